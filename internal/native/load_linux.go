@@ -1,0 +1,38 @@
+package native
+
+import (
+	"fmt"
+
+	"github.com/ebitengine/purego"
+)
+
+// Open loads one library by soname or path, keeping its symbols to itself.
+func Open(path string) (*Library, error) { return open(path, purego.RTLD_LOCAL) }
+
+// OpenGlobal is like Open, but lets libraries loaded later see the symbols, as plug-ins need.
+func OpenGlobal(path string) (*Library, error) { return open(path, purego.RTLD_GLOBAL) }
+
+func open(path string, scope int) (*Library, error) {
+	handle, err := purego.Dlopen(path, purego.RTLD_NOW|scope)
+	if err != nil {
+		return nil, err
+	}
+	return &Library{Path: path, handle: handle}, nil
+}
+
+// Symbol returns the address of a function or variable.
+func (l *Library) Symbol(name string) (uintptr, error) {
+	address, err := purego.Dlsym(l.handle, name)
+	if err != nil {
+		return 0, fmt.Errorf("%s has no %s: %w", l.Path, name, err)
+	}
+	return address, nil
+}
+
+// Call calls a C function whose arguments and result are integers or pointers.
+//
+//go:uintptrescapes
+func Call(function uintptr, args ...uintptr) uintptr {
+	result, _, _ := purego.SyscallN(function, args...)
+	return result
+}

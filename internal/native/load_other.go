@@ -1,0 +1,19 @@
+//go:build !linux
+
+package native
+
+import "errors"
+
+var errLinuxOnly = errors.New("fanfold loads native libraries only on Linux")
+
+// Open fails on this system.
+func Open(string) (*Library, error) { return nil, errLinuxOnly }
+
+// OpenGlobal fails on this system.
+func OpenGlobal(string) (*Library, error) { return nil, errLinuxOnly }
+
+// Symbol fails on this system.
+func (l *Library) Symbol(string) (uintptr, error) { return l.handle, errLinuxOnly }
+
+// Call is unreachable on this system, where no function can be looked up.
+func Call(uintptr, ...uintptr) uintptr { panic(errLinuxOnly) }
