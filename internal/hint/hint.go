@@ -1,0 +1,22 @@
+// Package hint lets fanfold's own generators and policies tell the dispatcher which safeguards
+// they do not need. The methods name a type of this package, so no other module can claim them.
+package hint
+
+// Token seals the interfaces of this package.
+type Token struct{}
+
+// InMemory marks a generator whose methods return at once and run no user code, so that the
+// dispatcher may call them while it holds its lock. If it knows its total, the total is exact.
+// If it is also a Splitter, one large Next costs no more than a small one.
+type InMemory interface{ InMemory(Token) }
+
+// Policy is what a built-in scheduling policy says of itself.
+type Policy struct {
+	// Builtin policies run no user code.
+	Builtin bool
+	// Static policies ignore Dispatched, Completed and every time, so the clock is not read.
+	Static bool
+}
+
+// Described is a policy that gives hints.
+type Described interface{ Hints(Token) Policy }
