@@ -1,0 +1,194 @@
+package vec
+
+import (
+	"math"
+	"math/bits"
+	"unsafe"
+
+	"github.com/x448/float16"
+	"golang.org/x/exp/constraints"
+)
+
+// blockLen is how many elements are accumulated at a time: few enough that the
+// accumulator stays in the first-level cache while the sources stream past.
+const blockLen = 256
+
+type number interface {
+	constraints.Integer | constraints.Float
+}
+
+// reducePortable reduces bytes lo to hi in pure Go. It is the specification of
+// the assembly kernels. Each block is read from every source before any
+// destination is written, which is what lets a destination be a source.
+func reducePortable(op Op, t DType, dsts, srcs [][]byte, lo, hi int) {
+	for step := blockLen * t.Size(); lo < hi; lo += step {
+		b := block{dsts, srcs, lo, lo + min(step, hi-lo)}
+		switch t {
+		case Float16, BFloat16:
+			reduceHalves(op, t, b)
+		case Float32:
+			reduceFloats(op, b, math.Float32frombits(nanF32))
+		case Float64:
+			reduceFloats(op, b, math.Float64frombits(nanF64))
+		case Int8:
+			reduceIntegers[int8](op, b)
+		case Uint8:
+			reduceIntegers[uint8](op, b)
+		case Int32:
+			reduceIntegers[int32](op, b)
+		case Uint32:
+			reduceIntegers[uint32](op, b)
+		case Int64:
+			reduceIntegers[int64](op, b)
+		case Uint64:
+			reduceIntegers[uint64](op, b)
+		}
+	}
+}
+
+// block is bytes lo to hi of every buffer, at most blockLen elements.
+type block struct {
+	dsts, srcs [][]byte
+	lo, hi     int
+}
+
+func (b block) store(result []byte) {
+	for _, dst := range b.dsts {
+		copy(dst[b.lo:b.hi], result)
+	}
+}
+
+// elements returns src as Ts: in place when it is aligned, else copied to spare.
+func elements[T number](src []byte, spare *[blockLen]T) []T {
+	p, size := unsafe.Pointer(unsafe.SliceData(src)), unsafe.Sizeof(spare[0])
+	n := len(src) / int(size)
+	if uintptr(p)%size == 0 {
+		return unsafe.Slice((*T)(p), n)
+	}
+	copy(Bytes(spare[:]), src)
+	return spare[:n]
+}
+
+// combine folds xs into acc. Go's min and max already follow our rules.
+func combine[T number](op Op, acc, xs []T) {
+	acc = acc[:len(xs)]
+	switch op {
+	case Sum, Mean:
+		for i, x := range xs {
+			acc[i] += x
+		}
+	case Product:
+		for i, x := range xs {
+			acc[i] *= x
+		}
+	case Min:
+		for i, x := range xs {
+			acc[i] = min(acc[i], x)
+		}
+	case Max:
+		for i, x := range xs {
+			acc[i] = max(acc[i], x)
+		}
+	}
+}
+
+func accumulate[T number](op Op, b block, acc *[blockLen]T) []T {
+	var spare [blockLen]T
+	n := copy(acc[:], elements(b.srcs[0][b.lo:b.hi], &spare))
+	for _, src := range b.srcs[1:] {
+		combine(op, acc[:n], elements(src[b.lo:b.hi], &spare))
+	}
+	return acc[:n]
+}
+
+func divide[T constraints.Float](xs []T, k int) {
+	for i := range xs {
+		xs[i] /= T(k)
+	}
+}
+
+func reduceFloats[T constraints.Float](op Op, b block, nan T) {
+	var buf [blockLen]T
+	acc := accumulate(op, b, &buf)
+	if op == Mean {
+		divide(acc, len(b.srcs))
+	}
+	for i, x := range acc {
+		if x != x {
+			acc[i] = nan
+		}
+	}
+	b.store(Bytes(acc))
+}
+
+func reduceHalves(op Op, t DType, b block) {
+	var accBuf, nextBuf [blockLen]float32
+	var halves [blockLen]uint16
+	n := (b.hi - b.lo) / 2
+	acc, next := accBuf[:n], nextBuf[:n]
+	widen(t, acc, elements(b.srcs[0][b.lo:b.hi], &halves))
+	for _, src := range b.srcs[1:] {
+		widen(t, next, elements(src[b.lo:b.hi], &halves))
+		combine(op, acc, next)
+	}
+	if op == Mean {
+		divide(acc, len(b.srcs))
+	}
+	for i, x := range acc {
+		if t == Float16 {
+			halves[i] = uint16(ToF16(x))
+		} else {
+			halves[i] = uint16(ToBF16(x))
+		}
+	}
+	b.store(Bytes(halves[:n]))
+}
+
+func widen(t DType, dst []float32, halves []uint16) {
+	dst = dst[:len(halves)]
+	if t == Float16 {
+		for i, h := range halves {
+			dst[i] = float16.Float16(h).Float32()
+		}
+		return
+	}
+	for i, h := range halves {
+		dst[i] = BF16(h).Float32()
+	}
+}
+
+func reduceIntegers[T constraints.Integer](op Op, b block) {
+	var buf [blockLen]T
+	if op == Mean {
+		b.store(Bytes(integerMeans(b, &buf)))
+	} else {
+		b.store(Bytes(accumulate(op, b, &buf)))
+	}
+}
+
+// integerMeans sums in 128 bits, two's complement.
+func integerMeans[T constraints.Integer](b block, buf *[blockLen]T) []T {
+	var sums [blockLen]struct{ hi, lo uint64 }
+	var signMask uint64
+	if ^T(0) < 0 {
+		signMask = math.MaxUint64
+	}
+	for _, src := range b.srcs {
+		for i, x := range elements(src[b.lo:b.hi], buf) {
+			s := &sums[i]
+			lo, carry := bits.Add64(s.lo, uint64(x), 0)
+			s.hi, _ = bits.Add64(s.hi, uint64(int64(x)>>63)&signMask, carry)
+			s.lo = lo
+		}
+	}
+	means := buf[:(b.hi-b.lo)/int(unsafe.Sizeof(buf[0]))]
+	for i := range means {
+		// Dividing the magnitude truncates toward zero; x^sign - sign is -x where sign is all ones.
+		sign := uint64(int64(sums[i].hi) >> 63)
+		lo, borrow := bits.Sub64(sums[i].lo^sign, sign, 0)
+		hi, _ := bits.Sub64(sums[i].hi^sign, sign, borrow)
+		q, _ := bits.Div64(hi, lo, uint64(len(b.srcs)))
+		means[i] = T(q ^ sign - sign)
+	}
+	return means
+}

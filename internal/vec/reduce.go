@@ -1,0 +1,76 @@
+// Package vec combines arrays in host memory, element by element.
+//
+// Its rules are those of the GPU kernels too, so that both give the same bits:
+//
+//   - Sources are combined from first to last, starting from the first one's
+//     value and not from an identity.
+//   - float16 and bfloat16 accumulate in float32 and round once, to nearest even.
+//   - Min and Max propagate NaN and order -0 below +0.
+//   - Any NaN result is the canonical quiet NaN of its type, [DType.NaN], also
+//     when there is only one source.
+//   - Subnormals are kept.
+//   - Integer sums and products wrap.
+//   - A float mean is the sum divided by the number of sources. An integer mean
+//     is the exact sum, which cannot overflow, divided and truncated toward zero.
+package vec
+
+import (
+	"fmt"
+	"unsafe"
+)
+
+// Reduce combines srcs with op and writes the result to each of dsts, on the
+// calling goroutine and without allocating. It reads and writes each byte once.
+//
+// There must be a source, and all slices must hold the same whole number of
+// elements, in native byte order and at any alignment; otherwise Reduce panics.
+// A destination may be one of the sources, but may not partly overlap any slice.
+func Reduce(op Op, t DType, dsts, srcs [][]byte) {
+	ReduceRange(op, t, dsts, srcs, 0, len(srcs[0])/t.Size())
+}
+
+// ReduceRange is [Reduce] for elements lo to hi only. Calls on disjoint ranges
+// may run concurrently. Prefer it to slicing the buffers: their whole length
+// decides whether results are written past the cache.
+func ReduceRange(op Op, t DType, dsts, srcs [][]byte, lo, hi int) {
+	size, total := t.Size(), len(srcs[0])
+	if !op.Valid() || total%size != 0 || lo < 0 || lo > hi || hi > total/size {
+		panic(fmt.Sprintf("vec: cannot take the %v of elements %d to %d in %d bytes of %v", op, lo, hi, total, t))
+	}
+	for _, bufs := range [...][][]byte{dsts, srcs} {
+		for _, b := range bufs {
+			if len(b) != total {
+				panic(fmt.Sprintf("vec: buffers of %d and %d bytes", total, len(b)))
+			}
+		}
+	}
+	if len(dsts) > 0 && lo < hi {
+		reduceBytes(op, t, dsts, srcs, lo*size, hi*size)
+	}
+}
+
+// Bytes returns the memory of xs, whose elements must hold no pointers.
+func Bytes[T any](xs []T) []byte {
+	var x T
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(xs))), len(xs)*int(unsafe.Sizeof(x)))
+}
+
+// IdentityOf returns [Identity] as a T. It panics unless [TypeOf] accepts T.
+func IdentityOf[T any](op Op) T {
+	t, ok := TypeOf[T]()
+	var x T
+	if !ok {
+		panic(fmt.Sprintf("vec: %T is not an element type", x))
+	}
+	switch p, bits := unsafe.Pointer(&x), Identity(op, t); t.Size() {
+	case 1:
+		*(*uint8)(p) = uint8(bits)
+	case 2:
+		*(*uint16)(p) = uint16(bits)
+	case 4:
+		*(*uint32)(p) = uint32(bits)
+	default:
+		*(*uint64)(p) = bits
+	}
+	return x
+}
