@@ -1,0 +1,131 @@
+package generator
+
+import (
+	"context"
+	"errors"
+	"io"
+	"iter"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/fanfold/fanfold/internal/hint"
+)
+
+// Seq generates full batches of the items that seq yields, and never reads ahead of them.
+//
+// The iterator runs on a goroutine of its own, also in sync mode; a panic in it is an error. When
+// a run ends early the iterator is told to stop, and has returned before the run does. One that
+// stays blocked between items is left behind, and stops at its next yield.
+func Seq[T any](seq iter.Seq[T]) WorkGenerator[[]T] {
+	if seq == nil {
+		return invalid[[]T]("the iterator is nil")
+	}
+	return &seqGenerator[T]{seq: seq}
+}
+
+// stopGrace is how long the end of a run waits for an iterator that is busy making an item.
+const stopGrace = 100 * time.Millisecond
+
+var errSeqStopped = errors.New("generator: the iterator was stopped when an earlier run ended")
+
+// seqGenerator cannot use iter.Pull, which neither returns on cancellation nor lets lanes with
+// different thread locking take turns.
+type seqGenerator[T any] struct {
+	sliceSplitter[T]
+	seq iter.Seq[T]
+
+	orders  chan int       // batch sizes; nil until the iterator starts, closed to stop it
+	batches chan filled[T] // one for each order; closed once the iterator has returned
+	stopped atomic.Bool
+
+	ordered bool  // an order is not yet answered
+	ready   []T   // items received but not handed out
+	err     error // what follows ready
+}
+
+func (g *seqGenerator[T]) Next(ctx context.Context, n int) ([]T, int, error) {
+	if n < 1 {
+		return nil, 0, badSize(n)
+	}
+	if len(g.ready) == 0 && g.err == nil {
+		if err := g.fill(ctx, boundItems(n, sizeOf[T]())); err != nil {
+			return nil, 0, err
+		}
+	}
+	if len(g.ready) == 0 {
+		return nil, 0, g.err
+	}
+	// An order that a cancelled call placed may be larger than n.
+	batch, rest := g.Split(g.ready, min(n, len(g.ready)))
+	g.ready = rest
+	return batch, len(batch), nil
+}
+
+func (g *seqGenerator[T]) fill(ctx context.Context, n int) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if g.orders == nil {
+		g.start()
+	}
+	if !g.ordered {
+		g.orders <- n
+		g.ordered = true
+	}
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case f := <-g.batches:
+		g.ready, g.err, g.ordered = f.batch, f.err, false
+		return nil
+	}
+}
+
+func (g *seqGenerator[T]) start() {
+	// The iterator never waits to send: there is room for an answer and for its last word.
+	g.orders, g.batches = make(chan int, 1), make(chan filled[T], 2)
+	var batch []T
+	detach("iterator", func() error {
+		n, lastLen := <-g.orders, 0
+		for item := range g.seq {
+			if g.stopped.Load() {
+				break
+			}
+			if batch == nil {
+				batch = make([]T, 0, min(n, max(lastLen, 16)))
+			}
+			if batch = append(batch, item); len(batch) < n {
+				continue
+			}
+			g.batches <- filled[T]{batch: slices.Clip(batch)}
+			batch, lastLen = nil, n
+			if n = <-g.orders; n == 0 {
+				break
+			}
+		}
+		return io.EOF
+	}, func(err error) {
+		g.batches <- filled[T]{batch, err}
+		close(g.batches)
+	})
+}
+
+// Stop releases the iterator. The dispatcher calls it at the end of a run, never during Next.
+func (g *seqGenerator[T]) Stop(hint.Token) {
+	if g.orders == nil || g.err != nil {
+		return
+	}
+	g.ready, g.err = nil, errSeqStopped
+	g.stopped.Store(true)
+	close(g.orders)
+	if g.ordered {
+		select {
+		case <-g.batches:
+		case <-time.After(stopGrace):
+			return
+		}
+	}
+	for range g.batches { // until the iterator's deferred calls have run
+	}
+}

@@ -1,0 +1,45 @@
+package generator
+
+import (
+	"context"
+
+	"github.com/fanfold/fanfold/internal/hint"
+)
+
+// WithTotal says that g has total items left, which makes it [Sized]. The total guides scheduling
+// and progress; the run still ends when g does. The result is a [Splitter] if g is.
+func WithTotal[I any](g WorkGenerator[I], total int) WorkGenerator[I] {
+	if g == nil {
+		return invalid[I]("the generator is nil")
+	}
+	if total < 0 {
+		return invalid[I]("the total is %d items, want at least 0", total)
+	}
+	c := &counted[I]{g, total}
+	if s, ok := g.(Splitter[I]); ok {
+		return struct {
+			*counted[I]
+			Splitter[I]
+		}{c, s}
+	}
+	return c
+}
+
+type counted[I any] struct {
+	source WorkGenerator[I]
+	left   int
+}
+
+func (c *counted[I]) Next(ctx context.Context, n int) (I, int, error) {
+	work, items, err := c.source.Next(ctx, n)
+	c.left -= items
+	return work, items, err
+}
+
+func (c *counted[I]) Remaining() int { return c.left }
+
+func (c *counted[I]) Stop(t hint.Token) {
+	if s, ok := c.source.(interface{ Stop(hint.Token) }); ok {
+		s.Stop(t)
+	}
+}
