@@ -1,0 +1,133 @@
+// Package checkpoint stores how far a job has got.
+//
+// A file is the line "fanfold checkpoint VERSION", one line of JSON, the tallies of each
+// unfinished sweep point as little-endian bytes, and the CRC-32C of all that. It names no device,
+// lane or process, so any of them may continue the work.
+package checkpoint
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"os"
+	"strconv"
+
+	"github.com/fanfold/fanfold/job/internal/ranges"
+)
+
+// Version is the format that [State.Encode] writes.
+const Version = 1
+
+const magic = "fanfold checkpoint "
+
+var (
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+	errDamaged = errors.New("it is damaged")
+)
+
+// State is the content of a checkpoint.
+type State struct {
+	// Identity maps each thing that decides the answer, such as `input x`, to its digest.
+	Identity map[string]string `json:"identity"`
+	// Finished holds the sweep points whose outputs and tallies are all in the staged files.
+	Finished ranges.Set `json:"finished,omitempty"`
+	// Started holds the sweep points that are partly done.
+	Started []*Point `json:"started,omitempty"`
+	// Publishing is set once the staged files are whole; some may have their final names already.
+	Publishing bool `json:"publishing,omitempty"`
+}
+
+// A Point is a sweep point that is partly done.
+type Point struct {
+	// Index numbers the point, with the last swept name varying fastest.
+	Index int `json:"index"`
+	// Done holds the items whose outputs are in the staged files.
+	Done ranges.Set `json:"done"`
+	// Tallies holds each tally, in order of name, over exactly the items in Done.
+	Tallies [][]byte `json:"-"`
+}
+
+// header is the line of JSON.
+type header struct {
+	State
+	// TallyBytes gives, for each started point, the size of each tally.
+	TallyBytes [][]int `json:"tally_bytes,omitempty"`
+}
+
+// Encode writes s to w.
+func (s *State) Encode(w io.Writer) error {
+	h := header{State: *s, TallyBytes: make([][]int, len(s.Started))}
+	var tallies [][]byte
+	for i, p := range s.Started {
+		for _, t := range p.Tallies {
+			h.TallyBytes[i] = append(h.TallyBytes[i], len(t))
+			tallies = append(tallies, t)
+		}
+	}
+	line, err := json.Marshal(h)
+	if err != nil {
+		return err
+	}
+	var sum uint32
+	for _, part := range append([][]byte{fmt.Appendf(nil, "%s%d\n%s\n", magic, Version, line)}, tallies...) {
+		if _, err := w.Write(part); err != nil {
+			return err
+		}
+		sum = crc32.Update(sum, castagnoli, part)
+	}
+	return binary.Write(w, binary.LittleEndian, sum)
+}
+
+// Load reads the checkpoint at path.
+func Load(path string) (*State, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	s, err := decode(data)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use the checkpoint %s: %w", path, err)
+	}
+	return s, nil
+}
+
+func decode(data []byte) (*State, error) {
+	rest, ok := bytes.CutPrefix(data, []byte(magic))
+	if !ok {
+		return nil, errors.New("it is not a fanfold checkpoint")
+	}
+	number, rest, _ := bytes.Cut(rest, []byte("\n"))
+	version, err := strconv.Atoi(string(number))
+	if err != nil {
+		return nil, errDamaged
+	}
+	if version != Version {
+		return nil, fmt.Errorf("it has format version %d, and this fanfold reads version %d", version, Version)
+	}
+	end := len(data) - crc32.Size
+	if len(rest) < crc32.Size || crc32.Checksum(data[:end], castagnoli) != binary.LittleEndian.Uint32(data[end:]) {
+		return nil, errDamaged
+	}
+	line, rest, _ := bytes.Cut(rest[:len(rest)-crc32.Size], []byte("\n"))
+	var h header
+	if json.Unmarshal(line, &h) != nil || len(h.TallyBytes) != len(h.Started) {
+		return nil, errDamaged
+	}
+	for i, p := range h.Started {
+		if p == nil {
+			return nil, errDamaged
+		}
+		for _, size := range h.TallyBytes[i] {
+			if size < 0 || size > len(rest) {
+				return nil, errDamaged
+			}
+			p.Tallies = append(p.Tallies, bytes.Clone(rest[:size])) // the copy is aligned for its elements
+			rest = rest[size:]
+		}
+	}
+	return &h.State, nil
+}
