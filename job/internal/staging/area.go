@@ -1,0 +1,224 @@
+// Package staging keeps a job's files out of sight until all are whole.
+//
+// Beside each output NAME lie NAME.partial, which is being written, and NAME.lock. Beside the
+// output whose path sorts first lies NAME.checkpoint. Each lock file names that checkpoint, so a
+// different job that shares only some outputs still finds the work that it would destroy.
+package staging
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+const (
+	partialSuffix    = ".partial"
+	lockSuffix       = ".lock"
+	checkpointSuffix = ".checkpoint"
+	draftSuffix      = ".checkpoint.new"
+)
+
+// Partial returns the path at which an output is written until it is published.
+func Partial(output string) string { return output + partialSuffix }
+
+// WorkFiles returns every path that an [Area] may write or remove on an output's behalf.
+func WorkFiles(output string) []string {
+	return []string{Partial(output), output + lockSuffix, output + checkpointSuffix, output + draftSuffix}
+}
+
+// An Area is the sole right to write a set of outputs.
+type Area struct {
+	outputs []string
+	locks   []*os.File
+	foreign []string // checkpoints of other jobs that depend on our partial files
+	claimed bool
+}
+
+// Lock takes the outputs, whose paths are canonical, and makes their folders. It does not wait:
+// if another run holds one, the error is [ErrLocked]. The locks end with the process.
+func Lock(outputs []string) (*Area, error) {
+	a := &Area{outputs: slices.Sorted(slices.Values(outputs))}
+	for _, output := range a.outputs {
+		if err := a.lock(output); err != nil {
+			a.Close()
+			return nil, fmt.Errorf("cannot write %s: %w", output, err)
+		}
+	}
+	return a, nil
+}
+
+func (a *Area) lock(output string) error {
+	dir := filepath.Dir(output)
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	f, err := lockFile(output + lockSuffix)
+	if err != nil {
+		return err
+	}
+	a.locks = append(a.locks, f)
+	owner, err := namedCheckpoint(f)
+	if owner != "" && owner != a.Checkpoint() && !slices.Contains(a.foreign, owner) {
+		a.foreign = append(a.foreign, owner)
+	}
+	return err
+}
+
+// namedCheckpoint returns the checkpoint that a lock file names, if that still exists.
+func namedCheckpoint(lock *os.File) (string, error) {
+	name, err := io.ReadAll(io.NewSectionReader(lock, 0, 1<<16))
+	if err != nil || !strings.HasSuffix(string(name), checkpointSuffix) {
+		return "", err
+	}
+	path := string(name)
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(filepath.Dir(lock.Name()), path)
+	}
+	if !exists(path) {
+		return "", nil
+	}
+	return path, nil
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// Checkpoint returns the path of this set's checkpoint.
+func (a *Area) Checkpoint() string { return a.outputs[0] + checkpointSuffix }
+
+// HasCheckpoint reports whether that checkpoint exists.
+func (a *Area) HasCheckpoint() bool { return exists(a.Checkpoint()) }
+
+// Foreign returns the checkpoints, kept under other names, whose work lies in these outputs.
+func (a *Area) Foreign() []string { return a.foreign }
+
+// Claim takes over the partial files. Unless keep is set it discards them, with every checkpoint
+// that depends on them.
+func (a *Area) Claim(keep bool) error {
+	if !keep {
+		for _, path := range append(a.foreign, a.Checkpoint()) {
+			if err := remove(path); err != nil {
+				return err
+			}
+		}
+		if err := a.removePartials(); err != nil {
+			return err
+		}
+	}
+	a.claimed = true
+	for _, f := range a.locks {
+		// A relative name survives a move of the whole folder.
+		name, err := filepath.Rel(filepath.Dir(f.Name()), a.Checkpoint())
+		if err != nil {
+			name = a.Checkpoint()
+		}
+		if _, err := f.WriteAt([]byte(name), 0); err != nil {
+			return err
+		}
+		if err := f.Truncate(int64(len(name))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// SaveCheckpoint replaces the checkpoint, durably and in one step, with what encode writes.
+func (a *Area) SaveCheckpoint(encode func(io.Writer) error) error {
+	draft := a.outputs[0] + draftSuffix
+	if err := remove(draft); err != nil {
+		return err
+	}
+	f, err := os.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return err
+	}
+	if err = encode(f); err == nil {
+		err = f.Sync()
+	}
+	if err := errors.Join(err, f.Close()); err != nil {
+		return errors.Join(err, remove(draft))
+	}
+	if err := os.Rename(draft, a.Checkpoint()); err != nil {
+		return err
+	}
+	a.syncFolders()
+	return nil
+}
+
+// Publish gives each partial file its final name and removes the checkpoint. It completes a
+// Publish that was cut short.
+func (a *Area) Publish() error {
+	for _, output := range a.outputs {
+		earlier, err := os.Stat(output)
+		if err == nil {
+			if !exists(Partial(output)) {
+				continue
+			}
+			// Not every file system keeps modes, and the result matters more.
+			_ = os.Chmod(Partial(output), earlier.Mode().Perm())
+		}
+		if err := os.Rename(Partial(output), output); err != nil {
+			return err
+		}
+	}
+	if !a.HasCheckpoint() {
+		return nil
+	}
+	a.syncFolders() // the renames must not be undone by a power cut that the removal survives
+	return remove(a.Checkpoint())
+}
+
+// syncFolders makes renames durable where the system can; some cannot sync a folder.
+func (a *Area) syncFolders() {
+	synced := map[string]bool{}
+	for _, output := range a.outputs {
+		dir := filepath.Dir(output)
+		if synced[dir] {
+			continue
+		}
+		synced[dir] = true
+		if f, err := os.Open(dir); err == nil {
+			_ = f.Sync()
+			f.Close()
+		}
+	}
+}
+
+// Close releases the outputs. It leaves only the files that a checkpoint depends on.
+func (a *Area) Close() error {
+	var err error
+	if a.claimed && !a.HasCheckpoint() {
+		err = a.removePartials()
+	}
+	for _, f := range a.locks {
+		if owner, _ := namedCheckpoint(f); owner != "" {
+			f.Close()
+		} else {
+			removeLock(f)
+		}
+	}
+	a.locks, a.claimed = nil, false
+	return err
+}
+
+func (a *Area) removePartials() error {
+	errs := []error{remove(a.outputs[0] + draftSuffix)}
+	for _, output := range a.outputs {
+		errs = append(errs, remove(Partial(output)))
+	}
+	return errors.Join(errs...)
+}
+
+func remove(path string) error {
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
