@@ -1,0 +1,155 @@
+package npy
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/fanfold/fanfold/internal/vec"
+)
+
+// Reader reads rows of a file. It is safe for concurrent use. Its Header must
+// not be changed.
+type Reader struct {
+	layout
+	file    *os.File
+	columns *columnReader // nil unless the file is in Fortran order
+}
+
+// Open opens a file and checks that it holds a whole array of a supported type.
+func Open(path string) (*Reader, error) {
+	f, l, err := open(path, os.O_RDONLY)
+	if err != nil {
+		return nil, err
+	}
+	r := &Reader{layout: l, file: f}
+	if l.fortran && l.Len() > 0 {
+		r.columns = newColumnReader(f, l, defaultColumnLimits)
+	}
+	return r, nil
+}
+
+func open(path string, flag int) (*os.File, layout, error) {
+	// Look first, since opening a pipe can block for ever.
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return nil, layout{}, named(path, err)
+	case info.IsDir():
+		return nil, layout{}, named(path, errors.New("not a .npy file: it is a directory"))
+	case !info.Mode().IsRegular():
+		return nil, layout{}, named(path, errors.New("not a regular file: a pipe or device cannot be read in pieces"))
+	}
+	f, err := os.OpenFile(path, flag, 0)
+	if err != nil {
+		return nil, layout{}, named(path, err)
+	}
+	l, err := readLayout(f, info.Size())
+	if err != nil {
+		f.Close()
+		return nil, layout{}, named(path, err)
+	}
+	return f, l, nil
+}
+
+// ReadRows reads rows lo to hi into dst, which must be exactly their size.
+// Bools come back as 0 or 1.
+func (r *Reader) ReadRows(dst []byte, lo, hi int) error {
+	err := r.checkRows(len(dst), lo, hi)
+	if err == nil && len(dst) > 0 {
+		if r.columns != nil {
+			err = r.columns.readRows(dst, lo, hi)
+		} else {
+			err = readAt(r.file, dst, r.start+int64(lo*r.RowBytes()))
+		}
+	}
+	if err != nil {
+		return named(r.file.Name(), err)
+	}
+	if r.swapped {
+		swapBytes(dst, r.DType.Size())
+	}
+	if r.DType == Bool {
+		// NumPy takes any other byte as true; in C and Go it is undefined.
+		for i, b := range dst {
+			dst[i] = min(b, 1)
+		}
+	}
+	return nil
+}
+
+// Stat describes the open file, even if its name has since gone to another.
+func (r *Reader) Stat() (fs.FileInfo, error) { return r.file.Stat() }
+
+// Close closes the file.
+func (r *Reader) Close() error { return named(r.file.Name(), r.file.Close()) }
+
+// Load reads a whole array, whose element type must be T.
+func Load[T Element](path string) (data []T, shape []int, err error) {
+	r, err := Open(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer r.Close()
+	if want := TypeOf[T](); r.DType != want {
+		return nil, nil, named(path, fmt.Errorf("holds %v, not %v; convert it with astype('%[2]v')", r.DType, want))
+	}
+	data = make([]T, r.Len())
+	if err := r.ReadRows(vec.Bytes(data), 0, r.Rows()); err != nil {
+		return nil, nil, err
+	}
+	return data, r.Shape, nil
+}
+
+func (h Header) checkRows(bytes, lo, hi int) error {
+	if lo < 0 || lo > hi || hi > h.Rows() {
+		return fmt.Errorf("rows %d to %d are outside its %d rows", lo, hi, h.Rows())
+	}
+	if want := (hi - lo) * h.RowBytes(); bytes != want {
+		return fmt.Errorf("rows %d to %d take %d bytes, not %d", lo, hi, want, bytes)
+	}
+	return nil
+}
+
+func readAt(r io.ReaderAt, dst []byte, offset int64) error {
+	n, err := r.ReadAt(dst, offset)
+	switch {
+	case n == len(dst):
+		return nil
+	case errors.Is(err, io.EOF):
+		return errors.New("truncated since it was opened")
+	default:
+		return err
+	}
+}
+
+// named puts the path in front of err, once. It keeps nil.
+func named(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return fmt.Errorf("%s: %w", path, err)
+}
+
+func swapBytes(b []byte, size int) {
+	switch size {
+	case 2:
+		for ; len(b) >= 2; b = b[2:] {
+			binary.LittleEndian.PutUint16(b, binary.BigEndian.Uint16(b))
+		}
+	case 4:
+		for ; len(b) >= 4; b = b[4:] {
+			binary.LittleEndian.PutUint32(b, binary.BigEndian.Uint32(b))
+		}
+	case 8:
+		for ; len(b) >= 8; b = b[8:] {
+			binary.LittleEndian.PutUint64(b, binary.BigEndian.Uint64(b))
+		}
+	}
+}
