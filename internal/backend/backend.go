@@ -1,0 +1,116 @@
+// Package backend is the contract between the device front end and a kind of hardware.
+//
+// The front end checks every length, owner and lifetime before it calls a back end, never passes
+// an empty transfer, and destroys nothing that a queue may still touch. A back end only does the
+// work. Every method may be called from any goroutine.
+package backend
+
+import (
+	"context"
+	"errors"
+	"unsafe"
+)
+
+// ErrOutOfMemory is wrapped by every failure that freeing memory could cure.
+var ErrOutOfMemory = errors.New("out of memory")
+
+// Hardware is an open CPU or GPU.
+type Hardware interface {
+	// Info and Health return the same values for life.
+	Info() Info
+	Health() *Health
+	Memory() (free, total int64, err error)
+	// Alloc returns zeroed memory aligned to Info().Alignment.
+	Alloc(ctx context.Context, bytes int) (Memory, error)
+	Free(Memory) error
+	// Pin lets queues reach host memory directly, and reports whether they now can. The memory
+	// must stay in place until Unpin succeeds.
+	Pin(host []byte) (bool, error)
+	Unpin(host []byte) error
+	NewQueue() (Queue, error)
+	NewEvent() (Event, error)
+	Load(image []byte) (Module, error)
+	// Reach lets this hardware's kernels use the memory of peer, and reports whether they can.
+	Reach(peer Hardware) (bool, error)
+	// Enter makes native calls on this goroutine address the hardware, until leave is called.
+	Enter() (leave func() error, err error)
+	// Retain adds a reference and Release drops one; hardware is opened with one.
+	Retain()
+	Release() error
+}
+
+// Info describes hardware. The fields after Alignment are zero for the CPU.
+type Info struct {
+	Name      string
+	Alignment int
+
+	Multiprocessors          int
+	ThreadsPerMultiprocessor int
+	// Major and Minor are the compute capability.
+	Major, Minor int
+	// Context is the CUcontext.
+	Context uintptr
+}
+
+// Memory is a position in an allocation.
+type Memory struct {
+	Address uintptr
+	// Host is the same position for memory that Go can address, and otherwise nil.
+	Host unsafe.Pointer
+}
+
+// Bytes views host memory.
+func (m Memory) Bytes(n int) []byte { return unsafe.Slice((*byte)(m.Host), n) }
+
+// A Queue runs operations in order, possibly after their calls return. Only Record, Wait,
+// Interrupt and Handle are called concurrently with other methods.
+//
+// A method that has to wait must end once ctx has: by finishing, or by losing the hardware.
+type Queue interface {
+	// Upload is done with src when it returns, unless src is pinned.
+	Upload(ctx context.Context, dst Memory, src []byte, pinned bool) error
+	// Download fills dst by the time that Sync succeeds.
+	Download(ctx context.Context, dst []byte, src Memory, pinned bool) error
+	// Copy moves bytes between ranges that do not overlap, on hardware of the queue's own kind.
+	Copy(to Hardware, dst Memory, from Hardware, src Memory, bytes int) error
+	// Fill repeats pattern over a whole multiple of its length.
+	Fill(ctx context.Context, dst Memory, bytes int, pattern []byte) error
+	// Launch is done with params, the addresses of the arguments, when it returns.
+	Launch(function uintptr, shape Shape, params []uintptr) error
+	Record(Event) error
+	// Wait takes an event of the queue's own kind of hardware.
+	Wait(Event) error
+	// Sync returns nil once the queue is empty. It fails only if the hardware is lost.
+	Sync(ctx context.Context) error
+	// Interrupt makes present and future waits behave as if their context had ended.
+	Interrupt()
+	// Handle returns the native stream, or 0.
+	Handle() uintptr
+	// Close follows a Sync.
+	Close() error
+}
+
+// Shape is the geometry of a launch.
+type Shape struct {
+	Blocks, Threads [3]int
+	SharedBytes     int
+}
+
+// An Event is a position in a queue.
+type Event interface {
+	// Sync blocks the caller until the position has been reached.
+	Sync(ctx context.Context) error
+	Close() error
+}
+
+// A Module is loaded code.
+type Module interface {
+	Function(name string) (uintptr, error)
+	Close() error
+}
+
+// ErrPending is Unpin's answer when the driver is still busy with the request after the grace.
+var ErrPending = errors.New("the driver has not finished")
+
+// ErrUnavailable is wrapped by the failure to find a driver or a GPU.
+var ErrUnavailable = errors.New("CUDA is unavailable")
