@@ -1,7 +1,9 @@
 package generator
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"runtime/debug"
 )
 
@@ -33,8 +35,16 @@ func abnormalEnd(source string, panicked any) error {
 	case nil:
 		return fmt.Errorf("generator: the %s called runtime.Goexit", source)
 	case error:
-		return fmt.Errorf("generator: the %s panicked: %w\n%s", source, v, debug.Stack())
+		return fmt.Errorf("generator: the %s panicked: %w\n%s", source, notEOF(v), debug.Stack())
 	default:
 		return fmt.Errorf("generator: the %s panicked: %v\n%s", source, v, debug.Stack())
 	}
+}
+
+// notEOF keeps a failure that wraps io.EOF from passing for the end of the input.
+func notEOF(err error) error {
+	if errors.Is(err, io.EOF) {
+		return errors.New(err.Error())
+	}
+	return err
 }

@@ -3,7 +3,6 @@ package generator
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 )
@@ -83,10 +82,7 @@ func (g *recordsGenerator) end() error {
 	record := g.given / int64(g.size)
 	switch {
 	case g.err != io.EOF: //nolint:errorlint // Only a bare io.EOF is the end of a reader.
-		if errors.Is(g.err, io.EOF) { // Wrapping it would pass a failure off as the end.
-			return fmt.Errorf("generator: reading record %d: %s: %w", record, g.err.Error(), io.ErrUnexpectedEOF)
-		}
-		return fmt.Errorf("generator: reading record %d: %w", record, g.err)
+		return fmt.Errorf("generator: reading record %d: %w", record, notEOF(g.err))
 	case len(g.ready) > 0:
 		return fmt.Errorf("generator: record %d is truncated to %d of %d bytes: %w",
 			record, len(g.ready), g.size, io.ErrUnexpectedEOF)
