@@ -1,0 +1,7 @@
+//go:build !linux
+
+package standin
+
+import "os"
+
+func lockUntilClosed(*os.File) error { return errCannotBuild }
