@@ -14,6 +14,8 @@
 //     is the exact sum, which cannot overflow, divided and truncated toward zero.
 package vec
 
+//go:generate go run -C gen . -pkg vec -out ../avx2_amd64.s -stubs ../avx2_amd64.go -dispatch ../avx2_switch_amd64.go
+
 import (
 	"fmt"
 	"unsafe"

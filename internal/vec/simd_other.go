@@ -1,5 +1,13 @@
+//go:build !amd64 || purego
+
 package vec
+
+import "golang.org/x/exp/constraints"
 
 func reduceBytes(op Op, t DType, dsts, srcs [][]byte, lo, hi int) {
 	reducePortable(op, t, dsts, srcs, lo, hi)
+}
+
+func addExact[T constraints.Float](limbs [][]float64, xs []T, outlier func(int, float64)) [][]float64 {
+	return addExactPortable(limbs, xs, 0, len(xs), outlier)
 }

@@ -1,0 +1,252 @@
+package vec
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"math"
+	"math/big"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/x448/float16"
+)
+
+func eachPair(t *testing.T, test func(*testing.T, Op, DType)) {
+	for _, dtype := range DTypes {
+		for _, op := range Ops {
+			t.Run(fmt.Sprint(dtype, "/", op), func(t *testing.T) { test(t, op, dtype) })
+		}
+	}
+}
+
+func encode(t DType, bits uint64) []byte {
+	return binary.LittleEndian.AppendUint64(nil, bits)[:t.Size()]
+}
+
+func decode(t DType, b []byte) uint64 {
+	var word [8]byte
+	copy(word[:], b[:t.Size()])
+	return binary.LittleEndian.Uint64(word[:])
+}
+
+func fromFloat(t DType, x float64) uint64 {
+	switch {
+	case x != x:
+		return t.NaN()
+	case t == Float16:
+		return uint64(ToF16(float32(x)))
+	case t == BFloat16:
+		return uint64(ToBF16(float32(x)))
+	case t == Float32:
+		return uint64(math.Float32bits(float32(x)))
+	}
+	return math.Float64bits(x)
+}
+
+func toFloat(t DType, bits uint64) float64 {
+	switch t {
+	case Float16:
+		return float64(float16.Float16(bits).Float32())
+	case BFloat16:
+		return float64(BF16(bits).Float32())
+	case Float32:
+		return float64(math.Float32frombits(uint32(bits)))
+	}
+	return math.Float64frombits(bits)
+}
+
+// reference reduces one element, by other means than the package does.
+func reference(op Op, t DType, xs []uint64) uint64 {
+	if t.IsFloat() {
+		acc := toFloat(t, xs[0])
+		for _, bits := range xs[1:] {
+			x := toFloat(t, bits)
+			if acc != acc || x != x {
+				return t.NaN()
+			}
+			acc = [...]float64{Sum: acc + x, Mean: acc + x, Product: acc * x, Min: math.Min(acc, x), Max: math.Max(acc, x)}[op]
+			if t != Float64 {
+				acc = float64(float32(acc))
+			}
+		}
+		if op == Mean {
+			acc /= float64(len(xs))
+		}
+		return fromFloat(t, acc)
+	}
+	unused := 64 - 8*t.Size()
+	var acc *big.Int
+	for _, bits := range xs {
+		x := new(big.Int).SetUint64(bits)
+		if t == Int8 || t == Int32 || t == Int64 {
+			x.SetInt64(int64(bits<<unused) >> unused)
+		}
+		switch {
+		case acc == nil, op == Min && x.Cmp(acc) < 0, op == Max && x.Cmp(acc) > 0:
+			acc = x
+		case op == Sum, op == Mean:
+			acc.Add(acc, x)
+		case op == Product:
+			acc.Mul(acc, x)
+		}
+	}
+	if op == Mean {
+		acc.Quo(acc, big.NewInt(int64(len(xs))))
+	}
+	return acc.And(acc, new(big.Int).SetUint64(math.MaxUint64>>unused)).Uint64()
+}
+
+// randomBits favours zeros, subnormals, infinities, NaNs and the ends of the
+// range, or, when tame, values that round and cancel.
+func randomBits(rng *rand.Rand, t DType, tame bool) uint64 {
+	sign := uint64(rng.IntN(2)) << (8*t.Size() - 1)
+	switch {
+	case tame && t.IsFloat():
+		return fromFloat(t, rng.NormFloat64())
+	case tame:
+		return rng.Uint64() | 1
+	}
+	top := Identity(Min, t)
+	return sign ^ [...]uint64{0, 0, 0, 1, 3, top - 1, top, top + 1, rng.Uint64(), rng.Uint64()}[rng.IntN(10)]
+}
+
+// checkRandomReductions compares whole arenas, so it also sees any stray write.
+func checkRandomReductions(t *testing.T, op Op, dtype DType) {
+	rng, size := rand.New(rand.NewPCG(uint64(op), uint64(dtype))), dtype.Size()
+	for trial := range 40 {
+		n, k := rng.IntN(900/size), 1+rng.IntN(1+trial%17)
+		pitch := (n*size/64 + 3) * 64
+		arena := bytes.Repeat([]byte{0xA5}, (k+3)*pitch)
+		starts := make([]int, k+3)
+		for i := range starts {
+			starts[i] = i*pitch + 32 + [...]int{0, 3 * size, rng.IntN(64)}[trial%3]
+		}
+		var dsts, srcs [][]byte
+		for _, start := range starts[:k] {
+			srcs = append(srcs, arena[start:][:n*size])
+			for i := range n {
+				copy(arena[start+i*size:], encode(dtype, randomBits(rng, dtype, i%2 == trial%2)))
+			}
+		}
+		lo, hi := 0, n
+		if trial%4 == 0 {
+			lo, hi = rng.IntN(n/4+1), n-rng.IntN(n/4+1)
+		}
+		want, targets := slices.Clone(arena), rng.Perm(k + 3)[:1+rng.IntN(3)]
+		for i := lo; i < hi; i++ {
+			var xs []uint64
+			for _, src := range srcs {
+				xs = append(xs, decode(dtype, src[i*size:]))
+			}
+			result := encode(dtype, reference(op, dtype, xs))
+			for _, target := range targets {
+				copy(want[starts[target]+i*size:], result)
+			}
+		}
+		for _, target := range targets {
+			dsts = append(dsts, arena[starts[target]:][:n*size])
+		}
+		ReduceRange(op, dtype, dsts, srcs, lo, hi)
+		for i := range arena {
+			if arena[i] != want[i] {
+				t.Fatalf("trial %d, %d sources, elements %d to %d: byte %d of buffer %d is %#x, want %#x",
+					trial, k, lo, hi, i-starts[i/pitch], i/pitch, arena[i], want[i])
+			}
+		}
+	}
+}
+
+func TestReduceMatchesReference(t *testing.T) { eachPair(t, checkRandomReductions) }
+
+func TestRules(t *testing.T) {
+	for _, c := range []struct {
+		rule string
+		op   Op
+		t    DType
+		xs   []uint64
+		want uint64
+	}{
+		{"2048+1+1 rounds once", Sum, Float16, []uint64{0x6800, 0x3C00, 0x3C00}, 0x6801},
+		{"256+1+1 rounds once", Sum, BFloat16, []uint64{0x4380, 0x3F80, 0x3F80}, 0x4381},
+		{"257 ties down", Sum, BFloat16, []uint64{0x4380, 0x3F80}, 0x4380},
+		{"259 ties up", Sum, BFloat16, []uint64{0x4381, 0x3F80}, 0x4382},
+		{"the sum is not narrowed first", Mean, Float16, []uint64{0x7BFF, 0x7BFF}, 0x7BFF},
+		{"rank order", Sum, Float32, []uint64{0x4B800000, 0x3F800000, 0xCB800000}, 0},
+		{"-0 survives", Sum, Float32, []uint64{1 << 31, 1 << 31}, 1 << 31},
+		{"-0 is lower", Min, Float64, []uint64{0, 1 << 63, 0}, 1 << 63},
+		{"+0 is higher", Max, Float16, []uint64{1 << 15, 0, 1 << 15}, 0},
+		{"NaN beats infinity", Max, Float32, []uint64{0xFF800001, 0x7F800000}, 0x7FC00000},
+		{"a lone NaN is canonical", Sum, BFloat16, []uint64{0xFFFF}, 0x7FC0},
+		{"inf-inf is canonical", Sum, Float64, []uint64{0x7FF0 << 48, 0xFFF0 << 48}, 0x7FF8 << 48},
+		{"subnormals stay", Sum, Float32, []uint64{1, 2}, 3},
+		{"wraps", Sum, Int8, []uint64{127, 1}, 128},
+		{"-3/2 is -1", Mean, Int8, []uint64{0xFF, 0xFE}, 0xFF},
+		{"no overflow", Mean, Uint64, []uint64{math.MaxUint64, math.MaxUint64 - 1}, math.MaxUint64 - 1},
+		{"no overflow", Mean, Int64, []uint64{1 << 63, 1 << 63, 1 << 63}, 1 << 63},
+		{"just under an integer", Mean, Uint8, append(slices.Repeat([]uint64{255}, 1<<15-2), 254), 254},
+		{"just under an integer", Mean, Uint8, append(slices.Repeat([]uint64{255}, 1<<17+9), 254), 254},
+		{"just under an integer", Mean, Int32, append(slices.Repeat([]uint64{1<<31 - 1}, 1<<15-2), 1<<31-2), 1<<31 - 2},
+	} {
+		n := 264 / c.t.Size() // a vector chunk and a tail
+		var srcs [][]byte
+		for _, x := range c.xs {
+			srcs = append(srcs, bytes.Repeat(encode(c.t, x), n))
+		}
+		Reduce(c.op, c.t, srcs[:1], srcs)
+		if !bytes.Equal(srcs[0], bytes.Repeat(encode(c.t, c.want), n)) {
+			t.Errorf("%v %v, %s: got % x, want %#x", c.t, c.op, c.rule, srcs[0], c.want)
+		}
+	}
+}
+
+func TestIdentityChangesNothing(t *testing.T) {
+	eachPair(t, func(t *testing.T, op Op, dtype DType) {
+		if op == Mean {
+			op = Sum
+		}
+		rng := rand.New(rand.NewPCG(1, 1))
+		for range 100 {
+			x := decode(dtype, encode(dtype, randomBits(rng, dtype, false)))
+			if dtype.IsFloat() && op == Sum && toFloat(dtype, x) == 0 {
+				continue
+			}
+			if got := reference(op, dtype, []uint64{Identity(op, dtype), x}); got != reference(op, dtype, []uint64{x}) {
+				t.Fatalf("%#x became %#x", x, got)
+			}
+		}
+	})
+	type celsius float32
+	if IdentityOf[celsius](Product) != 1 || IdentityOf[int](Max) != math.MinInt || IdentityOf[uint8](Min) != 255 ||
+		IdentityOf[BF16](Product).String() != "1" || !IdentityOf[float16.Float16](Max).IsInf(-1) {
+		t.Error("IdentityOf is wrong")
+	}
+	if _, ok := TypeOf[uint16](); ok {
+		t.Error("uint16 passes for a half type")
+	}
+}
+
+func TestLongBuffersAllocateNothing(t *testing.T) {
+	a, sum := make([]int32, 200_003), make([]int32, 200_003)
+	for i := range a {
+		a[i] = int32(i)
+	}
+	if n := testing.AllocsPerRun(2, func() { Reduce(Sum, Int32, [][]byte{Bytes(sum)}, [][]byte{Bytes(a), Bytes(a)}) }); n != 0 {
+		t.Errorf("%v allocations", n)
+	}
+	for i, x := range sum {
+		if x != int32(2*i) {
+			t.Fatalf("element %d is %d", i, x)
+		}
+	}
+}
+
+func TestUnequalLengthsPanic(t *testing.T) {
+	defer func() {
+		if recover() == nil {
+			t.Error("no panic")
+		}
+	}()
+	Reduce(Sum, Uint8, [][]byte{make([]byte, 256, 512)}, [][]byte{make([]byte, 512)})
+}
