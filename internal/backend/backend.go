@@ -14,6 +14,12 @@ import (
 // ErrOutOfMemory is wrapped by every failure that freeing memory could cure.
 var ErrOutOfMemory = errors.New("out of memory")
 
+// ErrPending is Unpin's answer when the driver is still busy with the request after the grace.
+var ErrPending = errors.New("the driver has not finished")
+
+// ErrUnavailable is wrapped by the failure to find a driver or a GPU.
+var ErrUnavailable = errors.New("CUDA is unavailable")
+
 // Hardware is an open CPU or GPU.
 type Hardware interface {
 	// Info and Health return the same values for life.
@@ -62,7 +68,7 @@ type Memory struct {
 // Bytes views host memory.
 func (m Memory) Bytes(n int) []byte { return unsafe.Slice((*byte)(m.Host), n) }
 
-// A Queue runs operations in order, possibly after their calls return. Only Record, Wait,
+// A Queue runs operations in order, possibly after their calls return. Only Record, Wait, Idle,
 // Interrupt and Handle are called concurrently with other methods.
 //
 // A method that has to wait must end once ctx has: by finishing, or by losing the hardware.
@@ -80,6 +86,8 @@ type Queue interface {
 	Record(Event) error
 	// Wait takes an event of the queue's own kind of hardware.
 	Wait(Event) error
+	// Idle reports, without waiting, whether the hardware has finished all that is queued.
+	Idle() (bool, error)
 	// Sync returns nil once the queue is empty. It fails only if the hardware is lost.
 	Sync(ctx context.Context) error
 	// Interrupt makes present and future waits behave as if their context had ended.
@@ -108,9 +116,3 @@ type Module interface {
 	Function(name string) (uintptr, error)
 	Close() error
 }
-
-// ErrPending is Unpin's answer when the driver is still busy with the request after the grace.
-var ErrPending = errors.New("the driver has not finished")
-
-// ErrUnavailable is wrapped by the failure to find a driver or a GPU.
-var ErrUnavailable = errors.New("CUDA is unavailable")

@@ -155,6 +155,21 @@ func (s *Stream) Sync(ctx context.Context) error {
 	return s.device.fail("sync", s.sync(ctx))
 }
 
+// Idle reports, without waiting, whether the device has finished the stream's work. Downloads
+// still land only with Sync. Any goroutine may call it at any time.
+func (s *Stream) Idle() (bool, error) {
+	s.alive.RLock()
+	defer s.alive.RUnlock()
+	if err := s.device.Err(); err != nil {
+		return false, err
+	}
+	if s.closed.Load() {
+		return false, s.device.fail("query", errStreamClosed)
+	}
+	idle, err := s.queue.Idle()
+	return idle, s.device.fail("query", err)
+}
+
 func (s *Stream) sync(ctx context.Context) error {
 	// Whatever a wrapper says, the stream drains: callers reuse their memory after any Sync.
 	refusal := s.device.admit(ctx, OpSync, 0)

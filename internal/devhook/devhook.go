@@ -55,6 +55,10 @@ func WaitFor(ctx context.Context, s, other *device.Stream) error {
 	return stream(s).WaitFor(ctx, stream(other))
 }
 
+// Idle reports, without waiting, whether the device has finished a stream's work. Downloads still
+// land only with Sync.
+func Idle(s *device.Stream) (bool, error) { return stream(s).Idle() }
+
 // Info returns the hardware's facts: multiprocessors, compute capability and the CUcontext.
 func Info(d device.Device) backend.Info { return Core(d).Info() }
 

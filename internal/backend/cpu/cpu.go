@@ -101,6 +101,7 @@ func (queue) Launch(uintptr, backend.Shape, []uintptr) error { return errNoKerne
 func (queue) Record(backend.Event) error                     { return nil }
 func (queue) Wait(backend.Event) error                       { return nil }
 func (queue) Sync(context.Context) error                     { return nil }
+func (queue) Idle() (bool, error)                            { return true, nil }
 func (queue) Interrupt()                                     {}
 func (queue) Handle() uintptr                                { return 0 }
 func (queue) Close() error                                   { return nil }
