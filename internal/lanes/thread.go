@@ -1,0 +1,45 @@
+package lanes
+
+import (
+	"fmt"
+	"runtime"
+
+	"github.com/fanfold/fanfold/internal/devhook"
+)
+
+// Enter makes the calling goroutine the lane: its device's context becomes current, and the
+// thread is locked and pinned if the lane asks for that. Leave must follow, unless Enter fails.
+func (l *Lane) Enter() error {
+	if !l.locked {
+		return nil
+	}
+	unbind, err := devhook.Bind(l.stream)
+	if err != nil {
+		return err
+	}
+	runtime.LockOSThread()
+	unpin := func() error { return nil }
+	if l.core >= 0 {
+		if unpin, err = pinThread(l.core); err != nil {
+			runtime.UnlockOSThread()
+			unbind()
+			return fmt.Errorf("pinning to a core: %w", err)
+		}
+	}
+	l.release = func() {
+		// A thread that is still pinned stays locked, so that it ends with its goroutine.
+		if unpin() == nil {
+			runtime.UnlockOSThread()
+		}
+		unbind()
+	}
+	return nil
+}
+
+// Leave undoes Enter.
+func (l *Lane) Leave() {
+	if l.release != nil {
+		l.release()
+		l.release = nil
+	}
+}
