@@ -1,0 +1,164 @@
+package dispatcher
+
+import (
+	"context"
+	"time"
+
+	"github.com/fanfold/fanfold/internal/guard"
+	"github.com/fanfold/fanfold/internal/hint"
+)
+
+// A caller is the side of a run that waits for it and reads its results.
+type caller[I, O any] struct {
+	*run[I, O]
+	cancelled <-chan struct{} // the parent context's Done, until it has been acted on
+	over      bool            // the run is known to be finished
+	ended     bool
+}
+
+func (r *run[I, O]) caller() caller[I, O] {
+	return caller[I, O]{run: r, cancelled: r.parent.Done()}
+}
+
+// exchange returns done batches to the window, and takes the results of the next ones. It blocks
+// until there are some, or the run is finished.
+func (c *caller[I, O]) exchange(done int, into []result[O]) (_ []result[O], batches int) {
+	for {
+		if into, batches = c.poll(done, into); batches > 0 || c.over {
+			return into, batches
+		}
+		done = 0
+		if c.d.sync {
+			c.step()
+		} else {
+			c.sleep(nil)
+		}
+	}
+}
+
+// poll takes at most half a window, so that the lanes fill the other half meanwhile.
+func (c *caller[I, O]) poll(done int, into []result[O]) (_ []result[O], batches int) {
+	d := c.d
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if done > 0 && !c.finished {
+		c.held -= done
+		d.now = max(d.now, d.clock())
+		d.kick()
+	}
+	c.finishIfDone()
+	into, batches = c.results.take(into, (d.window+1)/2)
+	c.over, c.asleep = c.finished, batches == 0
+	return into, batches
+}
+
+// sleep blocks until the run may have moved on.
+func (c *caller[I, O]) sleep(alarm <-chan time.Time) {
+	if c.cancelled == nil && alarm == nil {
+		<-c.wake
+		return
+	}
+	select {
+	case <-c.wake:
+	case <-alarm:
+	case <-c.cancelled:
+		c.cancelled = nil
+		c.stopWith(func() {
+			if !c.finished {
+				c.noticeCancellation()
+			}
+		})
+	}
+}
+
+// stopWith stops the run under the lock, and lets other runs have what it was waiting for.
+func (c *caller[I, O]) stopWith(stop func()) {
+	c.d.lock()
+	defer c.d.mu.Unlock()
+	stop()
+	c.finishIfDone()
+	c.d.kick()
+}
+
+// consume passes each streamed result to use, until that returns false or the run is over.
+func (c *caller[I, O]) consume(use func(*result[O]) bool) {
+	var ready []result[O]
+	for batches := 0; ; {
+		clear(ready)
+		if ready, batches = c.exchange(batches, ready[:0]); batches == 0 {
+			return
+		}
+		for i := range ready {
+			if c.parent.Err() != nil {
+				c.stopWith(c.noticeCancellation)
+				return
+			}
+			if !use(&ready[i]) {
+				return
+			}
+		}
+	}
+}
+
+// abandon stops a run whose results will not be read.
+func (c *caller[I, O]) abandon() {
+	c.stopWith(func() { c.interrupt(errAbandoned) })
+}
+
+// wait blocks until the run is finished, and tells those who keep results on the lanes.
+func (c *caller[I, O]) wait() {
+	for !c.over {
+		c.exchange(0, nil)
+	}
+	if c.stopped {
+		c.shared.End(c.err())
+	} else {
+		c.shared.End(nil)
+	}
+}
+
+// end waits for the run, releases what it holds and returns its error.
+func (c *caller[I, O]) end() error {
+	c.ended = true
+	c.wait()
+	c.cancel(context.Canceled)
+	if g, ok := c.source.(interface{ Stop(hint.Token) }); ok {
+		c.call(StageGenerate, func() error { g.Stop(hint.Token{}); return nil })
+	}
+	if c.id != 0 {
+		r := c.run
+		r.call(StageObserve, func() error {
+			r.emit(Event{Kind: RunEnded, Start: r.started, Elapsed: time.Since(r.started),
+				Stages: StageTimes{Reduce: r.reducing}, Err: r.err()})
+			return nil
+		})
+	}
+	return c.err()
+}
+
+// unwind is deferred, so that nothing outlives a call whose goroutine panics or exits.
+func (c *caller[I, O]) unwind() {
+	if !c.ended {
+		c.abandon()
+		_ = c.end() // there is no one to return it to
+	}
+}
+
+// timeReduce calls a reducing function, and counts its time if anyone is watching.
+func (r *run[I, O]) timeReduce(f func() error) error {
+	if r.id != 0 {
+		defer func(start time.Time) { r.reducing += time.Since(start) }(time.Now())
+	}
+	return f()
+}
+
+// reduceFailed stops the run because a reducing function failed on some items.
+func (c *caller[I, O]) reduceFailed(e *BatchError, err error) {
+	c.stopWith(func() {
+		if guard.Echoes(c.parent, err) {
+			c.noticeCancellation()
+		} else {
+			c.fail(e)
+		}
+	})
+}

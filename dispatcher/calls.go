@@ -1,0 +1,124 @@
+package dispatcher
+
+import (
+	"context"
+	"errors"
+	"iter"
+
+	"github.com/fanfold/fanfold/generator"
+)
+
+// Run processes everything that g generates and returns the results, in order. After an error
+// there are none, unless it matches [ErrPartial].
+func (d *WorkDispatcher[I, O]) Run(ctx context.Context, g generator.WorkGenerator[I]) ([]O, error) {
+	c := d.newRun(ctx, g, collect).caller()
+	defer c.unwind()
+	c.begin()
+	err := c.end()
+	if c.stopped {
+		return nil, err
+	}
+	return c.results.collected(), err
+}
+
+// Each is like Run, but keeps no results: it is for work that writes to the caller's arrays, to
+// files or to a collective reducer.
+func (d *WorkDispatcher[I, O]) Each(ctx context.Context, g generator.WorkGenerator[I]) error {
+	c := d.newRun(ctx, g, discard).caller()
+	defer c.unwind()
+	c.begin()
+	return c.end()
+}
+
+// Stream yields the results in order as they become ready. The run starts with the loop, and
+// leaving the loop cancels it and waits for its batches. If the run fails, the results that were
+// ready in order come first, and the error last.
+func (d *WorkDispatcher[I, O]) Stream(ctx context.Context, g generator.WorkGenerator[I]) iter.Seq2[O, error] {
+	return d.stream(ctx, g, streamInOrder)
+}
+
+// Unordered is like Stream, but yields results as they finish, so a slow batch holds up no other.
+func (d *WorkDispatcher[I, O]) Unordered(ctx context.Context, g generator.WorkGenerator[I]) iter.Seq2[O, error] {
+	return d.stream(ctx, g, streamAsFinished)
+}
+
+func (d *WorkDispatcher[I, O]) stream(ctx context.Context, g generator.WorkGenerator[I], to delivery) iter.Seq2[O, error] {
+	return func(yield func(O, error) bool) {
+		c := d.newRun(ctx, g, to).caller()
+		defer c.unwind()
+		c.begin()
+		reading := true
+		c.consume(func(r *result[O]) bool {
+			reading = yield(r.out, nil)
+			return reading
+		})
+		if !reading {
+			return
+		}
+		if err := c.end(); err != nil {
+			yield(*new(O), err)
+		}
+	}
+}
+
+var errNilReduce = errors.New("dispatcher: the reducing function is nil")
+
+// Reduce is like [WorkDispatcher.Run], but returns what f makes of all the results.
+func Reduce[I, O, Of any](ctx context.Context, d *WorkDispatcher[I, O], g generator.WorkGenerator[I],
+	f func([]O) (Of, error)) (Of, error) {
+	var reduced, none Of
+	if f == nil {
+		return none, errNilReduce
+	}
+	c := d.newRun(ctx, g, collect).caller()
+	defer c.unwind()
+	c.begin()
+	c.wait()
+	if r := c.run; !r.stopped {
+		r.call(StageReduce, func() error {
+			return r.timeReduce(func() (err error) {
+				reduced, err = f(r.results.collected())
+				return err
+			})
+		})
+	}
+	err := c.end()
+	if c.stopped {
+		return none, err
+	}
+	return reduced, err
+}
+
+// Fold folds the results into acc, in order and one at a time, while later batches run. It holds
+// only a [Window] of them. After an error it returns the zero value, unless the error matches
+// [ErrPartial].
+func Fold[I, O, Of any](ctx context.Context, d *WorkDispatcher[I, O], g generator.WorkGenerator[I],
+	acc Of, f func(Of, O) (Of, error)) (Of, error) {
+	var none Of
+	if f == nil {
+		return none, errNilReduce
+	}
+	c := d.newRun(ctx, g, streamInOrder).caller()
+	defer c.unwind()
+	c.begin()
+	var last result[O]
+	foldLast := func() (err error) {
+		acc, err = f(acc, last.out)
+		return err
+	}
+	if err := d.protect(func() (err error) {
+		c.consume(func(r *result[O]) bool {
+			last = *r
+			err = c.timeReduce(foldLast)
+			return err == nil
+		})
+		return err
+	}); err != nil {
+		c.reduceFailed(newBatchError(StageReduce, d.devices[last.device].device, last.offset, last.len, err), err)
+	}
+	err := c.end()
+	if c.stopped {
+		return none, err
+	}
+	return acc, err
+}

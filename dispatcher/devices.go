@@ -1,0 +1,157 @@
+package dispatcher
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/lanes"
+	"github.com/fanfold/fanfold/pool"
+	"github.com/fanfold/fanfold/scheduler"
+)
+
+// deviceLanes is what the dispatcher keeps for a device beside its scheduler.DeviceState.
+type deviceLanes[I, O any] struct {
+	idle    []*worker[I, O] // the last to finish is on top: its core is awake and its cache warm
+	device  device.Device
+	locked  bool
+	streak  int   // failures in a row
+	lastErr error // why it was retired
+}
+
+// hire makes a worker for each lane, all idle.
+func (d *WorkDispatcher[I, O]) hire(devices []device.Device, all []*lanes.Lane) {
+	d.states = make([]scheduler.DeviceState, len(devices))
+	d.syncView = make([]scheduler.DeviceState, len(devices))
+	d.devices = make([]deviceLanes[I, O], len(devices))
+	for _, l := range all {
+		w := &worker[I, O]{d: d, lane: l, device: slices.Index(devices, l.Device()), signal: make(chan struct{}, 1)}
+		w.batch.lane = (*pool.Lane)(l)
+		if d.labels || len(d.observers) > 0 {
+			w.batch.watch = &stopwatch{lane: w.batch.lane}
+		}
+		d.workers, d.lanes = append(d.workers, w), append(d.lanes, w.batch.lane)
+		d.devices[w.device].device, d.devices[w.device].locked = l.Device(), l.Locked()
+		d.states[w.device].Lanes++
+		d.states[w.device].MaxBatch = d.maxBatch
+	}
+	for _, w := range slices.Backward(d.workers) {
+		d.busy++
+		d.release(w, 0)
+	}
+}
+
+// occupy takes an idle lane of a device for a batch of n items.
+func (d *WorkDispatcher[I, O]) occupy(dev, n int) *worker[I, O] {
+	idle := &d.devices[dev].idle
+	w := (*idle)[len(*idle)-1]
+	*idle = (*idle)[:len(*idle)-1]
+	d.states[dev].Idle--
+	d.states[dev].Load += n
+	d.idle--
+	d.busy++
+	return w
+}
+
+// release undoes occupy.
+func (d *WorkDispatcher[I, O]) release(w *worker[I, O], n int) {
+	d.devices[w.device].idle = append(d.devices[w.device].idle, w)
+	d.busy--
+	state := &d.states[w.device]
+	state.Load -= n
+	if !state.Retired {
+		state.Idle++
+		d.idle++
+	}
+}
+
+// offer shows a device's idle lanes to the policy, or hides them.
+func (d *WorkDispatcher[I, O]) offer(dev int, shown bool) {
+	n := 0
+	if shown && !d.states[dev].Retired {
+		n = len(d.devices[dev].idle)
+	}
+	d.idle += n - d.states[dev].Idle
+	d.states[dev].Idle = n
+}
+
+// workerOn returns the worker that a goroutine is running a batch for, if any.
+func (d *WorkDispatcher[I, O]) workerOn(goroutine int64) *worker[I, O] {
+	for _, w := range d.workers {
+		if w.run != nil && w.goroutine.Load() == goroutine {
+			return w
+		}
+	}
+	return nil
+}
+
+// checkDevices readies the devices for a run. Those that were retired for failing get one more
+// chance, since what made them fail may have been the last run's work.
+func (d *WorkDispatcher[I, O]) checkDevices() error {
+	for i := range d.devices {
+		dev := &d.devices[i]
+		switch err := dev.device.Err(); {
+		case err != nil && !d.tolerant():
+			return fmt.Errorf("dispatcher: %v: %w", dev.device, err)
+		case err != nil:
+			d.setRetired(i, err)
+		case d.states[i].Retired && len(d.runs) == 0:
+			dev.streak = d.retireAfter - 1
+			d.setRetired(i, nil)
+		}
+	}
+	return d.checkSomeDeviceLeft()
+}
+
+func (d *WorkDispatcher[I, O]) setRetired(dev int, why error) {
+	d.devices[dev].lastErr, d.states[dev].Retired = why, why != nil
+	d.offer(dev, true)
+}
+
+func (d *WorkDispatcher[I, O]) checkSomeDeviceLeft() error {
+	if slices.ContainsFunc(d.states, func(s scheduler.DeviceState) bool { return !s.Retired }) {
+		return nil
+	}
+	all := []error{ErrNoDevices}
+	for _, dev := range d.devices {
+		all = append(all, fmt.Errorf("%v: %w", dev.device, dev.lastErr))
+	}
+	return errors.Join(all...)
+}
+
+// blame counts a failure against a device, and reports whether that retires it. While every
+// device is failing, the work is the likelier culprit, and its retries decide.
+func (d *WorkDispatcher[I, O]) blame(dev int, failure error, movable bool) (retired bool) {
+	if d.states[dev].Retired {
+		return false
+	}
+	if lost := d.devices[dev].device.Err(); lost != nil {
+		d.setRetired(dev, lost)
+		return true
+	}
+	d.devices[dev].streak++
+	if !movable || d.retireAfter == 0 || d.devices[dev].streak < d.retireAfter {
+		return false
+	}
+	for other := range d.devices {
+		if d.devices[other].streak == 0 && !d.states[other].Retired {
+			d.setRetired(dev, failure)
+			return true
+		}
+	}
+	return false
+}
+
+// announceRetired tells the observers, and ends the runs that have no device left.
+func (d *WorkDispatcher[I, O]) announceRetired(r *run[I, O], dev int) {
+	if err := d.checkSomeDeviceLeft(); err != nil {
+		for _, each := range d.runs {
+			each.interrupt(err)
+		}
+	}
+	r.guarded(StageObserve, func() {
+		r.emit(Event{Kind: DeviceRetired, Start: time.Now(), Device: d.devices[dev].device, Err: d.devices[dev].lastErr})
+	})
+}

@@ -1,0 +1,169 @@
+package dispatcher
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/guard"
+	"github.com/fanfold/fanfold/internal/hint"
+	"github.com/fanfold/fanfold/internal/lanes"
+	"github.com/fanfold/fanfold/pool"
+	"github.com/fanfold/fanfold/scheduler"
+)
+
+// A WorkDispatcher turns batches of type I into results of type O on the lanes of its scheduler's
+// devices. It is safe for concurrent use, and must be closed.
+type WorkDispatcher[I, O any] struct {
+	// mu guards everything that changes, in the dispatcher and in its runs. The fields written on
+	// every batch follow it, so that they reach a core together with the lock.
+	mu   sync.Mutex
+	idle int           // lanes on offer to the policy
+	busy int           // lanes that hold a batch or call a generator
+	now  time.Duration // the latest reading of clock
+	_    [64]byte
+
+	runs     []*run[I, O]
+	turn     int                     // which run is served first
+	states   []scheduler.DeviceState // by device
+	devices  []deviceLanes[I, O]
+	withheld []int                   // devices whose idle lanes are kept for a batch that waits
+	syncView []scheduler.DeviceState // what the policy sees in sync mode
+	closed   bool
+	drained  chan struct{} // closed once the dispatcher is, and its last run has finished
+
+	config
+	maxBatch   int
+	stages     Func[I, O]
+	firstStage Stage
+	policy     scheduler.Policy
+	hints      hint.Policy
+	epoch      time.Time
+	workers    []*worker[I, O]
+	lanes      []*pool.Lane
+	tearDown   func() error
+}
+
+// New returns a dispatcher that calls work on each batch. It starts the lanes and blocks until they
+// are set up. The scheduler's devices stay the caller's, to close after the dispatcher.
+func New[I, O any](s scheduler.WorkScheduler, work Func[I, O], opts ...Option) (*WorkDispatcher[I, O], error) {
+	if work == nil {
+		return nil, errors.New("dispatcher: the work function is nil")
+	}
+	return open(s, work, StageWork, opts)
+}
+
+// NewStaged is like [New], but calls pre, work and post in turn, all on the batch's lane.
+func NewStaged[Ip, I, O, Op any](s scheduler.WorkScheduler,
+	pre Func[Ip, I], work Func[I, O], post Func[O, Op], opts ...Option) (*WorkDispatcher[Ip, Op], error) {
+	if pre == nil || work == nil || post == nil {
+		return nil, errors.New("dispatcher: pre, work or post is nil")
+	}
+	return open(s, chain(pre, work, post), StagePre, opts)
+}
+
+func open[I, O any](s scheduler.WorkScheduler, stages Func[I, O], first Stage, opts []Option) (*WorkDispatcher[I, O], error) {
+	d := &WorkDispatcher[I, O]{stages: stages, firstStage: first, epoch: time.Now(), drained: make(chan struct{})}
+	if err := d.start(s, opts); err != nil {
+		return nil, fmt.Errorf("dispatcher: %w", err)
+	}
+	return d, nil
+}
+
+func (d *WorkDispatcher[I, O]) start(s scheduler.WorkScheduler, opts []Option) (err error) {
+	if d.config, err = configure(opts); err != nil {
+		return err
+	}
+	devices, err := d.adopt(s)
+	if err != nil {
+		return err
+	}
+	laneConfig := lanes.Configure(d.pool)
+	laneConfig.Inline = d.sync
+	set, err := lanes.Plan(devices, laneConfig)
+	if err != nil {
+		return err
+	}
+	d.window, d.maxBatch = d.limits(len(set.Lanes))
+	d.hire(devices, set.Lanes)
+	d.tearDown = sync.OnceValue(set.Close)
+	if d.sync {
+		return set.StartInline()
+	}
+	return set.Start(func(l *lanes.Lane) { d.workers[l.ID()].beginShift() })
+}
+
+// adopt makes the scheduler's policy and returns its devices.
+func (d *WorkDispatcher[I, O]) adopt(s scheduler.WorkScheduler) ([]device.Device, error) {
+	if s == nil {
+		return nil, errors.New("the scheduler is nil")
+	}
+	if v, ok := s.(interface{ Validate() error }); ok {
+		if err := v.Validate(); err != nil {
+			return nil, err
+		}
+	}
+	if d.policy = s.NewPolicy(); d.policy == nil {
+		return nil, errors.New("the scheduler's policy is nil")
+	}
+	if p, ok := d.policy.(hint.Described); ok {
+		d.hints = p.Hints(hint.Token{})
+	}
+	return s.Devices(), nil
+}
+
+// Close cancels the runs in progress with [ErrClosed], waits for their batches, tears the lanes down
+// and returns the errors of their teardown hooks. Later calls return the same.
+//
+// Called from a batch or a generator of d, it cancels without waiting, since it would wait for
+// its own caller; call it again from outside.
+func (d *WorkDispatcher[I, O]) Close() error {
+	if inside := d.shut(); inside {
+		return nil
+	}
+	<-d.drained
+	return d.tearDown()
+}
+
+func (d *WorkDispatcher[I, O]) shut() (inside bool) {
+	self := guard.Goroutine()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !d.closed {
+		d.closed = true
+		d.dismissIfDrained()
+		for _, r := range slices.Clone(d.runs) {
+			r.interrupt(ErrClosed)
+			r.finishIfDone()
+		}
+	}
+	return d.workerOn(self) != nil || d.inGenerator(self)
+}
+
+func (d *WorkDispatcher[I, O]) dismissIfDrained() {
+	if !d.closed || len(d.runs) > 0 {
+		return
+	}
+	close(d.drained)
+	for _, w := range d.workers {
+		w.post(mailQuit)
+	}
+}
+
+// clock reads the time, unless the policy has no use for it.
+func (d *WorkDispatcher[I, O]) clock() time.Duration {
+	if d.hints.Static {
+		return 0
+	}
+	return time.Since(d.epoch)
+}
+
+// lock takes mu and advances now. The clock is read first, to keep that out of the lock.
+func (d *WorkDispatcher[I, O]) lock() {
+	now := d.clock()
+	d.mu.Lock()
+	d.now = max(d.now, now)
+}

@@ -1,0 +1,163 @@
+package dispatcher
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/guard"
+	"github.com/fanfold/fanfold/scheduler"
+)
+
+// An outcome is how an attempt ended.
+type outcome[O any] struct {
+	out       O
+	failure   *BatchError // the attempt left no trace
+	fatal     *BatchError // the run cannot go on, whatever its options
+	cancelled bool
+}
+
+// execute makes one attempt at the worker's task. Its outcome is in w, however the attempt ended.
+func (w *worker[I, O]) execute() {
+	d, r, t, b := w.d, w.run, &w.task, &w.batch
+	b.Offset, b.Len, b.Attempt, b.stage = t.offset, t.len, len(t.history.failedOn)+1, d.firstStage
+	if w.cancelled = r.ctx.Err() != nil; w.cancelled {
+		return
+	}
+	var ctx context.Context = &r.onLanes
+	if d.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, d.timeout)
+		defer cancel()
+	}
+	if b.watch != nil {
+		var labels *stageLabels
+		if r.labels != nil {
+			labels = &r.labels[w.device]
+		}
+		b.watch.start(b, r.id, t.generate, labels)
+	}
+	w.lane.Begin(ctx, &r.shared)
+	var err error
+	returned := false
+	defer func() {
+		if !returned {
+			err = guard.Caught(recover())
+		}
+		w.conclude(ctx, err)
+	}()
+	if w.out, err = d.stages(ctx, b, t.work); err == nil {
+		err = w.lane.Stream().Sync(ctx)
+	}
+	returned = true
+}
+
+// conclude commits or aborts the attempt on its lane, and tells the observers.
+func (w *worker[I, O]) conclude(ctx context.Context, err error) {
+	r := w.run
+	if w.d.timeout > 0 && ctx.Err() != nil && r.ctx.Err() == nil && (err == nil || guard.Echoes(ctx, err)) {
+		err = Recoverable(fmt.Errorf("batch timeout of %v: %w", w.d.timeout, context.DeadlineExceeded))
+	}
+	stage := w.batch.stage
+	if err == nil {
+		stage, err = StageReduce, w.lane.Commit(r.ctx)
+	} else if lost := w.lane.Abort(ctx); errors.Is(lost, device.ErrLost) && !errors.Is(err, device.ErrLost) {
+		err = errors.Join(err, lost)
+	}
+	switch {
+	case err == nil:
+	case guard.Echoes(r.ctx, err):
+		w.cancelled = true
+	case stage == StageReduce:
+		w.fatal = w.batchError(stage, err)
+	default:
+		w.failure = w.batchError(stage, err)
+	}
+	if w.batch.watch != nil {
+		w.observe(err)
+	}
+}
+
+func (w *worker[I, O]) batchError(s Stage, err error) *BatchError {
+	e := newBatchError(s, w.lane.Device(), w.task.offset, w.task.len, err)
+	e.Attempts = len(w.task.history.failedOn) + 1
+	return e
+}
+
+func (w *worker[I, O]) observe(err error) {
+	event := w.batch.watch.stop()
+	if event.Err = err; w.failure != nil {
+		event.Err = w.failure
+	}
+	guard.Then(func() error {
+		w.run.emit(event)
+		return nil
+	}, func(crash error) {
+		if crash != nil && w.fatal == nil {
+			w.fatal = w.batchError(StageObserve, crash)
+		}
+	})
+}
+
+// settle frees the lane and files the outcome, under the lock.
+func (w *worker[I, O]) settle() {
+	d, r, t := w.d, w.run, &w.task
+	n, failed := t.len, w.failure != nil || w.fatal != nil || w.cancelled
+	w.run = nil
+	r.active--
+	d.release(w, n)
+	if failed {
+		w.settleFailure(r)
+	} else {
+		if d.devices[w.device].streak != 0 {
+			d.devices[w.device].streak = 0
+		}
+		r.succeeded(t, w.out)
+		t.work, w.out = *new(I), *new(O)
+	}
+	if !d.hints.Static {
+		r.guarded(StageSchedule, func() {
+			d.policy.Completed(scheduler.Completion{Device: w.device, Lane: w.lane.Index(), Items: n,
+				Elapsed: d.now - w.since, Now: d.now, Failed: failed})
+		})
+	}
+}
+
+func (w *worker[I, O]) settleFailure(r *run[I, O]) {
+	t, o := w.task, w.outcome
+	w.task, w.outcome = task[I]{}, outcome[O]{}
+	if o.cancelled {
+		r.noticeCancellation()
+	}
+	if o.fatal != nil {
+		r.fail(o.fatal)
+	}
+	if o.failure != nil {
+		r.batchFailed(&t, o.failure)
+	}
+}
+
+func (r *run[I, O]) succeeded(t *task[I], out O) {
+	if t.len != t.whole {
+		r.settlePiece(t, out, false)
+		return
+	}
+	r.results.put(t.batch, out, t.offset, t.len, t.device)
+	r.batchComplete()
+}
+
+func (r *run[I, O]) settlePiece(t *task[I], out O, failed bool) {
+	if r.results.putPiece(t.batch, t.whole, result[O]{out, t.offset, t.len, t.device}, failed) {
+		r.batchComplete()
+	}
+}
+
+// batchComplete returns a batch to the window, or leaves that to the caller who will read it.
+func (r *run[I, O]) batchComplete() {
+	if !r.results.delivery.streams() {
+		r.held--
+	} else if r.asleep && r.results.ready() {
+		r.wakeCaller()
+	}
+}

@@ -1,0 +1,129 @@
+package dispatcher
+
+import (
+	"cmp"
+	"slices"
+)
+
+// A delivery says what a run does with its results.
+type delivery uint8
+
+const (
+	discard delivery = iota
+	collect
+	streamInOrder
+	streamAsFinished
+)
+
+func (d delivery) streams() bool { return d >= streamInOrder }
+
+// A result is the output for one range of items.
+type result[O any] struct {
+	out                 O
+	offset, len, device int
+}
+
+// A slot is what became of one generated batch: one result, or those of its pieces.
+type slot[O any] struct {
+	result[O]
+	pieces *pieces[O]
+	filled bool
+}
+
+// pieces stands in for the result of a batch that was split or that failed.
+type pieces[O any] struct {
+	results []result[O]
+	items   int // accounted for, with a result or without
+}
+
+// results puts the outputs of a run back in order.
+type results[O any] struct {
+	all      []O                // collect: by batch number
+	uneven   map[int]*pieces[O] // by batch number; kept to the end only by collect
+	stream   ring[slot[O]]
+	delivery delivery
+}
+
+// put files the output of a whole batch.
+func (s *results[O]) put(batch int, out O, offset, n, device int) {
+	switch s.delivery {
+	case discard:
+	case collect:
+		for len(s.all) <= batch {
+			s.all = append(s.all, *new(O))
+		}
+		s.all[batch] = out
+	default:
+		s.fill(batch, slot[O]{result: result[O]{out, offset, n, device}, filled: true})
+	}
+}
+
+// putPiece accounts for part of a batch of whole items, with no output if it failed. It reports
+// whether that completes the batch.
+func (s *results[O]) putPiece(batch, whole int, piece result[O], failed bool) bool {
+	p := s.uneven[batch]
+	if p == nil {
+		if s.uneven == nil {
+			s.uneven = map[int]*pieces[O]{}
+		}
+		p = new(pieces[O])
+		s.uneven[batch] = p
+	}
+	if !failed && s.delivery != discard {
+		p.results = append(p.results, piece)
+	}
+	if p.items += piece.len; p.items < whole {
+		return false
+	}
+	slices.SortFunc(p.results, func(a, b result[O]) int { return cmp.Compare(a.offset, b.offset) })
+	if s.delivery == collect {
+		s.put(batch, *new(O), 0, 0, 0)
+		return true
+	}
+	delete(s.uneven, batch)
+	if s.delivery.streams() {
+		s.fill(batch, slot[O]{pieces: p, filled: true})
+	}
+	return true
+}
+
+func (s *results[O]) fill(batch int, v slot[O]) {
+	if s.delivery == streamInOrder {
+		*s.stream.at(batch) = v
+	} else {
+		s.stream.push(v)
+	}
+}
+
+func (s *results[O]) ready() bool { return s.delivery.streams() && s.stream.front().filled }
+
+// take appends the results of up to limit batches that are next in line, and counts the batches.
+func (s *results[O]) take(into []result[O], limit int) (_ []result[O], batches int) {
+	for ; batches < limit && s.ready(); batches++ {
+		if v := s.stream.pop(); v.pieces != nil {
+			into = append(into, v.pieces.results...)
+		} else {
+			into = append(into, v.result)
+		}
+	}
+	return into, batches
+}
+
+// collected returns every output of a run that has ended.
+func (s *results[O]) collected() []O {
+	if len(s.uneven) == 0 {
+		return s.all
+	}
+	flat := make([]O, 0, len(s.all))
+	for batch, out := range s.all {
+		p := s.uneven[batch]
+		if p == nil {
+			flat = append(flat, out)
+			continue
+		}
+		for _, piece := range p.results {
+			flat = append(flat, piece.out)
+		}
+	}
+	return flat
+}

@@ -1,0 +1,106 @@
+package dispatcher
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/scheduler"
+)
+
+// A history is what a task has been through.
+type history struct {
+	failedOn  []int // the device of each failed attempt; never appended to in place, since pieces share it
+	notBefore time.Duration
+	alarm     *time.Timer
+}
+
+// batchFailed decides what becomes of a task whose attempt failed: it is halved, tried again,
+// skipped, or the end of the run.
+func (r *run[I, O]) batchFailed(t *task[I], e *BatchError) {
+	d := r.d
+	if !d.tolerant() || r.stopped {
+		r.fail(e)
+		return
+	}
+	crashed, lost := e.Stack != nil, d.devices[t.device].device.Err() != nil
+	outOfMemory := d.retry && !crashed && !lost && errors.Is(e.Err, device.ErrOutOfMemory)
+	t.generate = 0
+	if outOfMemory {
+		d.shrink(t)
+		if t.len > 1 && r.splitter != nil {
+			if r.splitOff(t, (t.len+1)/2); !r.stopped {
+				r.addLoose(*t)
+			}
+			return
+		}
+	}
+	retired := d.blame(t.device, e, t.placement != scheduler.Pinned)
+	homeless := lost && t.placement == scheduler.Pinned || d.checkSomeDeviceLeft() != nil
+	switch repeatable := outOfMemory || lost && !crashed || IsRecoverable(e); {
+	case homeless:
+		r.cause = d.checkSomeDeviceLeft()
+		r.fail(e)
+	case d.retry && repeatable && len(t.history.failedOn) < d.retries:
+		r.retryLater(t)
+	case d.keepGoing:
+		r.failures = append(r.failures, e)
+		r.settlePiece(t, *new(O), true)
+	default:
+		r.fail(e)
+	}
+	if retired {
+		d.announceRetired(r, t.device)
+	}
+}
+
+// shrink keeps a device's batches below one that ran out of memory. If a single item did, size is
+// not the trouble, and the halving that led there is taken back.
+func (d *WorkDispatcher[I, O]) shrink(t *task[I]) {
+	limit := &d.states[t.device].MaxBatch
+	switch half := (t.len + 1) / 2; {
+	case t.len == 1 && *limit > 0:
+		*limit = max(*limit, t.whole/2)
+	case t.len > 1 && (*limit == 0 || half < *limit):
+		*limit = half
+	}
+}
+
+const maxBackoffDoublings = 5
+
+func (r *run[I, O]) retryLater(t *task[I]) {
+	d := r.d
+	doublings := min(len(t.history.failedOn), maxBackoffDoublings)
+	delay := min(d.backoff, math.MaxInt64>>(maxBackoffDoublings+1)) << doublings
+	t.history = history{failedOn: append(slices.Clip(t.history.failedOn), t.device), notBefore: time.Since(d.epoch) + delay}
+	if delay > 0 && !d.sync {
+		t.history.alarm = time.AfterFunc(delay, d.reschedule)
+	}
+	r.addLoose(*t)
+}
+
+// deviceForRetry returns a device with an idle lane for a loose task, or -1 if it should wait. It
+// takes the devices on which the task failed longest ago, or never, even if they are busy.
+func (d *WorkDispatcher[I, O]) deviceForRetry(t *task[I]) int {
+	best, bestRank := -1, math.MaxInt
+	for dev, state := range d.states {
+		if state.Retired || t.placement == scheduler.Pinned && dev != t.device {
+			continue
+		}
+		rank := 0
+		for i, failed := range t.history.failedOn {
+			if failed == dev {
+				rank = i + 1
+			}
+		}
+		if rank < bestRank {
+			best, bestRank = -1, rank
+		}
+		if rank == bestRank && state.Idle > 0 && (best < 0 || d.devices[dev].streak < d.devices[best].streak) {
+			best = dev
+		}
+	}
+	return best
+}

@@ -1,0 +1,244 @@
+package dispatcher
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/fanfold/fanfold/generator"
+	"github.com/fanfold/fanfold/internal/guard"
+	"github.com/fanfold/fanfold/internal/hint"
+	"github.com/fanfold/fanfold/internal/lanes"
+)
+
+// A run is one call of a dispatcher. Its goroutines share it under the dispatcher's lock until it
+// is finished, and from then on it is the caller's alone.
+type run[I, O any] struct {
+	// Written on every batch.
+	offset  int // items generated
+	batches int // batches generated
+	held    int // batches that count against the window
+	active  int // batches on lanes
+	results results[O]
+
+	fetching  bool // the generator is being called, outside the lock
+	exhausted bool
+	stopped   bool // nothing more will start
+	finished  bool // and nothing is running
+	asleep    bool // the caller waits for a result
+	fetch[I, O]
+	backlog[I]
+
+	d        *WorkDispatcher[I, O]
+	source   generator.WorkGenerator[I]
+	splitter generator.Splitter[I] // nil if the source is none
+	inMemory bool
+	total    int
+
+	parent  context.Context
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	onLanes laneContext
+	wake    chan struct{}
+	shared  lanes.Run
+
+	failures []*BatchError
+	cause    error // what stopped the run, if none of its failures did
+
+	id       uint64 // 0 until RunStarted
+	started  time.Time
+	reducing time.Duration
+	labels   []stageLabels // by device
+}
+
+// A laneContext is a run's context as its batches get it. It answers to the dispatcher as a key,
+// which gives away a nested run.
+type laneContext struct {
+	context.Context
+	dispatcher any
+}
+
+func (c *laneContext) Value(key any) any {
+	if key == c.dispatcher {
+		return key
+	}
+	return c.Context.Value(key)
+}
+
+var lastRunID atomic.Uint64
+
+// newRun makes a run. The caller defers its end, and then calls begin.
+func (d *WorkDispatcher[I, O]) newRun(ctx context.Context, g generator.WorkGenerator[I], to delivery) *run[I, O] {
+	r := &run[I, O]{d: d, source: g, total: -1, parent: ctx, wake: make(chan struct{}, 1), finished: true}
+	r.results.delivery = to
+	r.ctx, r.cancel = context.WithCancelCause(ctx)
+	r.onLanes = laneContext{r.ctx, d}
+	r.splitter, _ = g.(generator.Splitter[I])
+	_, r.inMemory = g.(hint.InMemory)
+	if d.tolerant() {
+		r.shared.Isolate()
+	}
+	if d.labels {
+		for _, dev := range d.devices {
+			r.labels = append(r.labels, newStageLabels(ctx, dev.device.String()))
+		}
+	}
+	return r
+}
+
+// begin sets the run going, or leaves it finished with the reason why not.
+func (r *run[I, O]) begin() {
+	if r.source == nil {
+		r.interrupt(errors.New("dispatcher: the generator is nil"))
+		return
+	}
+	if r.ctx.Err() != nil {
+		r.noticeCancellation()
+		return
+	}
+	if sized, ok := r.source.(generator.Sized); ok && r.inMemory {
+		r.total = max(-1, sized.Remaining())
+	} else if ok {
+		r.call(StageGenerate, func() error { r.total = max(-1, sized.Remaining()); return nil })
+	}
+	if len(r.d.observers) > 0 {
+		r.id, r.started = lastRunID.Add(1), time.Now()
+		r.call(StageObserve, func() error {
+			r.emit(Event{Kind: RunStarted, Start: r.started, Total: r.total, Lanes: r.d.lanes})
+			return nil
+		})
+	}
+	if r.stopped {
+		return
+	}
+	if err := r.join(); err != nil {
+		r.interrupt(err)
+	}
+}
+
+// join adds the run to those that the lanes serve.
+func (r *run[I, O]) join() error {
+	d := r.d
+	d.lock()
+	defer d.mu.Unlock()
+	if d.closed {
+		return ErrClosed
+	}
+	if d.busy > 0 && d.calledFromBatch(r.parent) {
+		return ErrNested
+	}
+	if err := d.checkDevices(); err != nil {
+		return err
+	}
+	if len(d.runs) == 1 {
+		d.runs[0].yieldLane()
+	}
+	r.finished, r.exhausted = false, r.inMemory && r.total == 0
+	d.runs = append(d.runs, r)
+	d.kick()
+	return nil
+}
+
+// calledFromBatch knows a batch by its context, by its goroutine, or as the parent of the calling
+// goroutine. In sync mode that parent is the user's own, and may well have started other callers.
+func (d *WorkDispatcher[I, O]) calledFromBatch(ctx context.Context) bool {
+	self := guard.Goroutine()
+	return ctx.Value(d) != nil || d.workerOn(self) != nil ||
+		!d.sync && !d.inGenerator(self) && d.workerOn(guard.Parent()) != nil
+}
+
+// call runs a user's function for the caller, before the run has joined or after it has finished.
+func (r *run[I, O]) call(s Stage, f func() error) {
+	if err := r.d.protect(f); err != nil {
+		r.fail(newBatchError(s, nil, 0, r.offset, err))
+	}
+}
+
+// protect turns a crash in f into an error, on another goroutine unless that is ruled out.
+func (d *WorkDispatcher[I, O]) protect(f func() error) error {
+	if d.sync {
+		return guard.Here(f)
+	}
+	return guard.Aside(f)
+}
+
+// guarded runs a user's function under the lock, and reports whether it returned.
+func (r *run[I, O]) guarded(s Stage, f func()) (returned bool) {
+	defer func() {
+		if !returned {
+			r.crashed(s, guard.Caught(recover()))
+		}
+	}()
+	f()
+	return true
+}
+
+func (r *run[I, O]) crashed(s Stage, crash *guard.Crash) {
+	r.fail(newBatchError(s, nil, r.offset, 0, crash))
+	if crash.Exiting() && !r.d.sync {
+		go r.d.reschedule() // this goroutine will not finish its pass
+	}
+}
+
+func (r *run[I, O]) emit(e Event) {
+	e.Run = r.id
+	for _, o := range r.d.observers {
+		o.Observe(e)
+	}
+}
+
+// fail records a failure that ends the run.
+func (r *run[I, O]) fail(e *BatchError) {
+	r.failures = append(r.failures, e)
+	r.stop(e)
+}
+
+// interrupt ends the run for a reason that is no batch's failure.
+func (r *run[I, O]) interrupt(cause error) {
+	if !r.stopped {
+		r.cause = cause
+		r.stop(cause)
+	}
+}
+
+// noticeCancellation ends the run because its caller's context has.
+func (r *run[I, O]) noticeCancellation() {
+	err, cause := r.parent.Err(), context.Cause(r.parent)
+	if !errors.Is(cause, err) {
+		cause = fmt.Errorf("%w: %w", err, cause)
+	}
+	r.interrupt(cause)
+}
+
+func (r *run[I, O]) stop(cause error) {
+	r.stopped = true
+	r.cancel(cause)
+	r.dropBacklog()
+}
+
+// finishIfDone hands the run back to its caller once nothing of it runs or ever will.
+func (r *run[I, O]) finishIfDone() {
+	if r.active > 0 || r.fetching || r.finished || !r.stopped && (!r.exhausted || r.waiting > 0) {
+		return
+	}
+	d := r.d
+	i := slices.Index(d.runs, r)
+	d.runs = slices.Delete(d.runs, i, i+1)
+	r.finished = true
+	r.wakeCaller()
+	d.dismissIfDrained()
+}
+
+func (r *run[I, O]) wakeCaller() {
+	r.asleep = false
+	select {
+	case r.wake <- struct{}{}:
+	default:
+	}
+}
+
+// err is the error of a finished run.
+func (r *run[I, O]) err() error { return newRunError(r.failures, r.cause, !r.stopped) }

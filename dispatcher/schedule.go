@@ -1,0 +1,206 @@
+package dispatcher
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/fanfold/fanfold/internal/guard"
+	"github.com/fanfold/fanfold/scheduler"
+)
+
+// schedule starts every batch that can start, and finishes the runs that are done. Whoever changes
+// what can start calls it, with the lock held; self is the caller's own worker if that is idle.
+func (d *WorkDispatcher[I, O]) schedule(self *worker[I, O]) {
+	d.startBacklogs(self)
+	// Concurrent runs take turns, one batch each.
+	for refusals := 0; d.idle > 0 && refusals < len(d.runs); {
+		if d.turn >= len(d.runs) {
+			d.turn = 0
+		}
+		r := d.runs[d.turn]
+		if len(d.runs) > 1 {
+			d.turn++
+		}
+		if refusals++; r.advance(self) {
+			refusals = 0
+		}
+	}
+	for i := len(d.runs) - 1; i >= 0; i-- {
+		if r := d.runs[i]; r.active == 0 {
+			r.finishIfDone()
+		}
+	}
+}
+
+// reschedule is schedule for a goroutine of our own that does not hold the lock.
+func (d *WorkDispatcher[I, O]) reschedule() {
+	d.lock()
+	defer d.mu.Unlock()
+	d.schedule(nil)
+}
+
+// kick is schedule for a user's goroutine, which a Goexit in a user's policy must not end. In
+// sync mode every caller schedules for itself, and only needs waking.
+func (d *WorkDispatcher[I, O]) kick() {
+	switch {
+	case d.sync:
+		for _, r := range d.runs {
+			r.wakeCaller()
+		}
+	case d.hints.Builtin:
+		d.schedule(nil)
+	case d.idle > 0 || len(d.withheld) > 0:
+		go d.reschedule()
+	}
+}
+
+// advance generates the run's next batch, or has that begun. It reports whether there may be more.
+func (r *run[I, O]) advance(self *worker[I, O]) bool {
+	p := r.plan()
+	if p.size == 0 {
+		return false
+	}
+	if !r.inMemory {
+		r.beginFetch(p, self)
+		return false
+	}
+	var t task[I]
+	work, n, err := r.next(p.size, &t)
+	if t.work = work; r.accept(&p, &t, n, err) {
+		r.place(&t, self)
+	}
+	return true
+}
+
+// A plan is a checked assignment: what to ask of the generator, and where that goes.
+type plan struct {
+	size      int // 0 for nothing now
+	device    int
+	cut       int // the batch size, if size spans several
+	maxLoad   int
+	placement scheduler.Placement
+	// surplus makes this a probe for the generator's end: it is the error if there are more items.
+	surplus *BatchError
+}
+
+// plan asks the policy for the run's next batch, if the run can have one.
+func (r *run[I, O]) plan() (p plan) {
+	d := r.d
+	if r.exhausted || r.stopped || r.fetching || r.held >= d.window {
+		return p
+	}
+	if r.ctx.Err() != nil {
+		r.noticeCancellation()
+		return p
+	}
+	if r.offset == r.total {
+		return probe(StageGenerate, r.offset, errSurplus)
+	}
+	states := d.states
+	if d.sync {
+		states = d.viewForSync()
+	}
+	a, err := r.assign(states)
+	switch {
+	case r.stopped:
+		return p
+	case err != nil && r.total < 0:
+		return probe(StageSchedule, r.offset, err)
+	case err == nil && a.Wait && (!d.sync && d.busy > 0 || r.waiting > 0):
+		return p
+	case err == nil:
+		err = checkAssignment(&a, states)
+	}
+	if err != nil {
+		r.fail(newBatchError(StageSchedule, nil, r.offset, 0, err))
+		return p
+	}
+	p = plan{size: a.Size, device: a.Device, placement: a.Placement, maxLoad: states[a.Device].Load}
+	if limit := states[a.Device].MaxBatch; limit > 0 {
+		p.size = min(p.size, limit)
+	}
+	if a.Span > p.size && r.canSpan(a.Placement) {
+		p.size, p.cut = a.Span, p.size
+	}
+	if r.total >= 0 {
+		p.size = min(p.size, r.total-r.offset)
+	}
+	return p
+}
+
+var errSurplus = errors.New("the generator has more items than it announced")
+
+func probe(s Stage, offset int, ifMore error) plan {
+	return plan{size: 1, surplus: &BatchError{Stage: s, Offset: offset, Err: ifMore}}
+}
+
+// canSpan reports whether many batches may be generated as one, to be cut as lanes come free. That
+// holds no memory, but an ordered stream could not deliver the spans that run ahead.
+func (r *run[I, O]) canSpan(p scheduler.Placement) bool {
+	return p == scheduler.Pinned && r.inMemory && r.splitter != nil && !r.d.sync && r.results.delivery != streamInOrder
+}
+
+func (r *run[I, O]) assign(states []scheduler.DeviceState) (a scheduler.Assignment, err error) {
+	d := r.d
+	request := scheduler.Request{Devices: states, Batch: r.batches, Offset: r.offset, Total: r.total, Now: d.now, Sync: d.sync}
+	if r.results.delivery == streamInOrder {
+		request.Window = d.window
+	}
+	returned := false
+	defer func() {
+		if !returned {
+			r.crashed(StageSchedule, guard.Caught(recover()))
+		}
+	}()
+	a, err = d.policy.Assign(request)
+	returned = true
+	return a, err
+}
+
+func checkAssignment(a *scheduler.Assignment, states []scheduler.DeviceState) error {
+	switch {
+	case a.Wait:
+		return errors.New("the policy assigned nothing while every device was idle")
+	case a.Device < 0 || a.Device >= len(states):
+		return fmt.Errorf("the policy chose unknown device %d; the scheduler has %d", a.Device, len(states))
+	case a.Size < 1:
+		return fmt.Errorf("the policy chose a batch size of %d, want at least 1", a.Size)
+	case a.Placement < scheduler.AnyIdle || a.Placement > scheduler.Pinned:
+		return fmt.Errorf("the policy chose unknown placement %d", a.Placement)
+	case a.Placement == scheduler.AnyIdle && states[a.Device].Idle == 0:
+		return fmt.Errorf("the policy chose device %d, which has no idle lane", a.Device)
+	}
+	return nil
+}
+
+// place starts a new batch on its device, or has it wait there.
+func (r *run[I, O]) place(t *task[I], self *worker[I, O]) {
+	if r.waiting == 0 && t.cut == 0 && r.d.states[t.device].Idle > 0 {
+		r.start(t, self)
+		return
+	}
+	r.enqueue(t)
+	r.startBacklog(self)
+}
+
+// start hands a task to an idle lane of its device.
+func (r *run[I, O]) start(t *task[I], self *worker[I, O]) {
+	d := r.d
+	w := d.occupy(t.device, t.len)
+	w.run, w.task, w.since = r, *t, d.now
+	r.active++
+	if d.sync {
+		r.entered = w
+		return
+	}
+	if w == self {
+		w.hasOwnTask = true
+	} else {
+		w.post(mailTask)
+	}
+	if !d.hints.Static {
+		r.guarded(StageSchedule, func() {
+			d.policy.Dispatched(scheduler.Dispatch{Device: t.device, Lane: w.lane.Index(), Items: t.len, Now: d.now})
+		})
+	}
+}
