@@ -69,8 +69,9 @@ func elements[T number](src []byte, spare *[blockLen]T) []T {
 	return spare[:n]
 }
 
-// combine folds xs into acc. Go's min and max already follow our rules.
-func combine[T number](op Op, acc, xs []T) {
+// Combine folds xs into acc with a plain loop, which suits short rows and any
+// number type. It takes Mean as Sum, and does not make NaNs canonical.
+func Combine[T number](op Op, acc, xs []T) {
 	acc = acc[:len(xs)]
 	switch op {
 	case Sum, Mean:
@@ -96,7 +97,7 @@ func accumulate[T number](op Op, b block, acc *[blockLen]T) []T {
 	var spare [blockLen]T
 	n := copy(acc[:], elements(b.srcs[0][b.lo:b.hi], &spare))
 	for _, src := range b.srcs[1:] {
-		combine(op, acc[:n], elements(src[b.lo:b.hi], &spare))
+		Combine(op, acc[:n], elements(src[b.lo:b.hi], &spare))
 	}
 	return acc[:n]
 }
@@ -129,7 +130,7 @@ func reduceHalves(op Op, t DType, b block) {
 	widen(t, acc, elements(b.srcs[0][b.lo:b.hi], &halves))
 	for _, src := range b.srcs[1:] {
 		widen(t, next, elements(src[b.lo:b.hi], &halves))
-		combine(op, acc, next)
+		Combine(op, acc, next)
 	}
 	if op == Mean {
 		divide(acc, len(b.srcs))

@@ -27,6 +27,9 @@ var (
 	streamFrom = 32 << 20
 )
 
+// Accelerated reports whether vector kernels are in use.
+func Accelerated() bool { return useAVX2 }
+
 func reduceBytes(op Op, t DType, dsts, srcs [][]byte, lo, hi int) {
 	if !useAVX2 || op == Mean && !t.IsFloat() && len(srcs) > maxMeanSources {
 		reducePortable(op, t, dsts, srcs, lo, hi)

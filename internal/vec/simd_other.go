@@ -4,6 +4,9 @@ package vec
 
 import "golang.org/x/exp/constraints"
 
+// Accelerated reports whether vector kernels are in use.
+func Accelerated() bool { return false }
+
 func reduceBytes(op Op, t DType, dsts, srcs [][]byte, lo, hi int) {
 	reducePortable(op, t, dsts, srcs, lo, hi)
 }

@@ -1,0 +1,19 @@
+package reduce
+
+import (
+	"slices"
+
+	"github.com/fanfold/fanfold/generator"
+)
+
+// Concat joins parts, in order, into a new slice.
+func Concat[S ~[]E, E any](parts []S) (S, error) { return slices.Concat(parts...), nil }
+
+// Append is [Concat] for a fold.
+func Append[S ~[]E, E any](acc, part S) (S, error) { return append(acc, part...), nil }
+
+// ConcatTables joins the rows of parts, in order, into a new table. The parts
+// must have the same columns, with the same types and widths.
+func ConcatTables(parts []generator.Table) (generator.Table, error) {
+	return generator.ConcatTables(parts)
+}

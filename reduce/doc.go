@@ -1,0 +1,45 @@
+// Package reduce combines the results of batches into one.
+//
+// Its functions pass straight to dispatcher.Reduce, which collects every result
+// first, or to dispatcher.Fold, which holds only an accumulator:
+//
+//	each batch returns   for Reduce                for Fold
+//	a slice              Concat                    Append
+//	a generator.Table    ConcatTables
+//	a number             Sum, Product              Add, Multiply
+//	                     Min, Max                  Lesser, Greater
+//	                     Mean, Variance
+//	a row of numbers     SumEach, ProductEach      AddEach, MultiplyEach
+//	                     MinEach, MaxEach          LesserEach, GreaterEach
+//	                     MeanEach, VarianceEach
+//	an accumulator       MergeAll                  Merge
+//
+// The accumulators are [Moments], [ElementMoments], [Histogram], [ExactSum] and
+// [ElementSums]. None is safe for concurrent use: give each batch its own.
+//
+// Numbers combine from first to last in their own type, so integers wrap and a
+// float sum depends on where batches end, unless it is an exact one. Minima and
+// maxima propagate NaN and order -0 below +0.
+//
+// A Reduce function changes none of its input. A Fold function may change its
+// first argument, and leaves it as it was when it fails. No result shares
+// mutable memory with a batch's.
+package reduce
+
+import (
+	"errors"
+
+	"golang.org/x/exp/constraints"
+)
+
+// Number is any integer or floating-point type.
+type Number interface {
+	constraints.Integer | constraints.Float
+}
+
+var (
+	// ErrEmpty reports a minimum, maximum, mean or variance of nothing.
+	ErrEmpty = errors.New("reduce: no values")
+	// ErrMismatch reports rows of unequal length, or histograms with different bins.
+	ErrMismatch = errors.New("reduce: shapes differ")
+)

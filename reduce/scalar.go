@@ -1,0 +1,56 @@
+package reduce
+
+import (
+	"slices"
+
+	"golang.org/x/exp/constraints"
+)
+
+// Sum returns the sum of xs, or 0 if there are none.
+func Sum[T Number | constraints.Complex](xs []T) (T, error) {
+	if len(xs) == 0 {
+		return 0, nil
+	}
+	sum := xs[0]
+	for _, x := range xs[1:] {
+		sum += x
+	}
+	return sum, nil
+}
+
+// Product returns the product of xs, or 1 if there are none.
+func Product[T Number | constraints.Complex](xs []T) (T, error) {
+	product := T(1)
+	for _, x := range xs {
+		product *= x
+	}
+	return product, nil
+}
+
+// Min returns the least of xs, or [ErrEmpty].
+func Min[T constraints.Ordered](xs []T) (T, error) {
+	if len(xs) == 0 {
+		return *new(T), ErrEmpty
+	}
+	return slices.Min(xs), nil
+}
+
+// Max returns the greatest of xs, or [ErrEmpty].
+func Max[T constraints.Ordered](xs []T) (T, error) {
+	if len(xs) == 0 {
+		return *new(T), ErrEmpty
+	}
+	return slices.Max(xs), nil
+}
+
+// Add is [Sum] for a fold. Start from 0.
+func Add[T Number | constraints.Complex](acc, x T) (T, error) { return acc + x, nil }
+
+// Multiply is [Product] for a fold. Start from 1.
+func Multiply[T Number | constraints.Complex](acc, x T) (T, error) { return acc * x, nil }
+
+// Lesser is [Min] for a fold. Start from the highest value, such as math.Inf(1).
+func Lesser[T constraints.Ordered](acc, x T) (T, error) { return min(acc, x), nil }
+
+// Greater is [Max] for a fold. Start from the lowest value, such as math.Inf(-1).
+func Greater[T constraints.Ordered](acc, x T) (T, error) { return max(acc, x), nil }
