@@ -84,11 +84,10 @@ func (l *Launcher) Launch(p Pass, jobs ...Job) error {
 }
 
 // appendRow describes a job, keeps its memory alive for the stream, and returns the threads that
-// it needs. Vectors are possible when every region is the same distance from a 16-byte boundary.
+// it needs.
 func (l *Launcher) appendRow(j Job, size, firstBlock int) (threads int, err error) {
 	start := len(l.rows)
 	l.rows = append(l.rows, make([]uint64, rowPointers)...)
-	var differences uint64
 	for r := range j.Regions {
 		if err := (*devcore.Stream)(l.stream).Keep(r); err != nil {
 			return 0, err
@@ -98,12 +97,11 @@ func (l *Launcher) appendRow(j Job, size, firstBlock int) (threads int, err erro
 			return 0, err
 		}
 		l.rows = append(l.rows, uint64(address))
-		differences |= uint64(address) ^ l.rows[start+rowPointers]
 	}
 	row := l.rows[start:]
 	count, width := j.Bytes()/size, vectorBytes/size
 	head, vectors := 0, 0
-	if differences%vectorBytes == 0 {
+	if j.Vectorised() {
 		head = min(int(-row[rowPointers]%vectorBytes)/size, count)
 		vectors = (count - head) / width
 	}
@@ -138,4 +136,16 @@ func (l *Launcher) Free() error {
 		return nil
 	}
 	return table.Free()
+}
+
+// Vectorised reports whether a kernel can do the job in 16-byte loads and stores, which takes every
+// region to be the same distance from a 16-byte boundary.
+func (j Job) Vectorised() bool {
+	first, _ := j.Srcs[0].Address() // a launch reports the errors
+	for r := range j.Regions {
+		if address, _ := r.Address(); (address^first)%vectorBytes != 0 {
+			return false
+		}
+	}
+	return true
 }
