@@ -32,7 +32,8 @@ type Splitter[I any] interface {
 }
 
 // Sized is a generator that knows how much work is left. The scheduler uses that to make devices
-// finish together, and progress reports to estimate the time left.
+// finish together, and progress reports to estimate the time left. A run fails if the number
+// proves wrong.
 type Sized interface {
 	// Remaining is the number of items that Next has yet to return, or negative if unknown.
 	Remaining() int

@@ -11,9 +11,9 @@ import (
 // its records end to end, in new memory. A truncated last record is an error, as is a failed
 // read; the whole records before it are returned first.
 //
-// If r can seek, as a file can, the total is known. Any other reader might block, so it is read
-// on a goroutine of its own: a cancelled run returns at once, and leaves that read to end when r
-// has data or is closed.
+// If r can seek, as a file can, the total is known, and its length must not change. Any other
+// reader might block, so it is read on a goroutine of its own: a cancelled run returns at once,
+// and leaves that read to end when r has data or is closed.
 func Records(r io.Reader, size int) WorkGenerator[[]byte] {
 	if r == nil {
 		return invalid[[]byte]("the reader is nil")

@@ -6,8 +6,8 @@ import (
 	"github.com/fanfold/fanfold/internal/hint"
 )
 
-// WithTotal says that g has total items left, which makes it [Sized]. The total guides scheduling
-// and progress; the run still ends when g does. The result is a [Splitter] if g is.
+// WithTotal says that g has total items left, which makes it [Sized]. A run fails if g turns out
+// to have more or fewer. The result is a [Splitter] if g is.
 func WithTotal[I any](g WorkGenerator[I], total int) WorkGenerator[I] {
 	if g == nil {
 		return invalid[I]("the generator is nil")
