@@ -1,0 +1,85 @@
+package collective
+
+import (
+	"context"
+
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/devhook"
+	"github.com/fanfold/fanfold/internal/lanes"
+	"github.com/fanfold/fanfold/internal/tally"
+	"github.com/fanfold/fanfold/internal/vec"
+	"github.com/fanfold/fanfold/pool"
+)
+
+// The errors of a Reducer, to test for with errors.Is.
+var (
+	// ErrBusy means that a Reducer was asked to finish, reset or serve another run during a run.
+	ErrBusy = tally.ErrBusy
+	// ErrIncomplete means that a run failed or a device was lost, so that the partials of a Reducer
+	// would give a wrong result. [Reducer.Reset] clears it.
+	ErrIncomplete = tally.ErrIncomplete
+)
+
+// A Reducer lets the batches of a run accumulate into partial results that stay on their devices,
+// and combines those at the end. It is safe for concurrent use.
+//
+// It serves one run at a time, from the run's first call of Partial to its end, and successive runs
+// add up until Finish. It may outlive its dispatchers, but not the devices that hold its partials.
+type Reducer[T Number] tally.Tally
+
+func (r *Reducer[T]) core() *tally.Tally { return (*tally.Tally)(r) }
+
+// A ReducerOption configures a [Reducer].
+type ReducerOption func(*reducerConfig)
+
+type reducerConfig tally.Config
+
+// PerDevice gives each device one partial, which its lanes take turns at, in place of one for each
+// lane. A Reducer does this by itself where those would take over half of a device's free memory.
+func PerDevice() ReducerOption { return func(c *reducerConfig) { c.PerDevice = true } }
+
+// NewReducer returns a reducer of n elements for Sum, Product, Min or Max. Mean is refused, because
+// the number of partials is an accident of scheduling. Memory is allocated when lanes ask for it.
+func NewReducer[T Number](op Op, n int, opts ...ReducerOption) (*Reducer[T], error) {
+	var config reducerConfig
+	for _, opt := range opts {
+		opt(&config)
+	}
+	t, err := tally.New(vec.Op(op), typeOf[T](), n, tally.Config(config))
+	return (*Reducer[T])(t), err
+}
+
+// Op returns the operator that batches must accumulate with.
+func (r *Reducer[T]) Op() Op { return Op(r.core().Op()) }
+
+// Len returns the number of elements.
+func (r *Reducer[T]) Len() int { return r.core().Len() }
+
+// Partial returns the buffer, on the lane's device, that the lane's current batch must combine its
+// contribution into. It holds the operator's identity or earlier contributions, and is the batch's
+// alone until the batch ends. On a GPU, use it on the lane's stream. Ask again in every batch.
+//
+// With retries on, the buffer is scratch that counts only if the attempt succeeds. Partial neither
+// allocates nor locks after a lane's first call in a run, unless the lanes of the device share a
+// partial: then it blocks until the batch that has it ends.
+func (r *Reducer[T]) Partial(l *pool.Lane) (device.Buffer[T], error) {
+	b, err := r.core().Partial((*lanes.Lane)(l))
+	return devhook.Typed[T](devhook.Region(b)), err
+}
+
+// Finish combines the partials into dst, which must have n elements, and then resets. One kernel
+// fuses the partials of each GPU, and only its result crosses to the host. With no partials, dst
+// gets the operator's identity.
+//
+// Finish fails with [ErrIncomplete] after a run that took a partial has failed, or if a device
+// that held contributions is lost or closed. A wrong length, or a context that has already ended,
+// leaves the partials as they are.
+func (r *Reducer[T]) Finish(ctx context.Context, dst []T) error {
+	return r.core().Finish(ctx, vec.Bytes(dst))
+}
+
+// Reset discards the partials' contents and any failure, and keeps their memory.
+func (r *Reducer[T]) Reset() error { return r.core().Reset() }
+
+// Close frees the partials, at the end of the run if one is in progress. Further calls do nothing.
+func (r *Reducer[T]) Close() error { return r.core().Close() }

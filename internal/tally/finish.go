@@ -1,0 +1,198 @@
+package tally
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/devcore"
+	"github.com/fanfold/fanfold/internal/devhook"
+	"github.com/fanfold/fanfold/internal/fused"
+)
+
+// holdings are the partials in use, by the hardware that can read them in one pass.
+type holdings struct {
+	host [][]byte
+	gpus []gpuHolding
+}
+
+type gpuHolding struct {
+	site     *site // the first on this GPU
+	partials []devcore.Region
+}
+
+// Finish combines the partials into dst, then resets.
+func (t *Tally) Finish(ctx context.Context, dst []byte) error {
+	return t.finish(ctx, len(dst), func(h holdings) error { return t.toHost(ctx, h, dst) })
+}
+
+// FinishOn is Finish into a buffer on any device, on which no work may be queued. If every partial
+// is on that buffer's GPU, nothing crosses to the host.
+func (t *Tally) FinishOn(ctx context.Context, dst device.Buffer[byte]) error {
+	to := devhook.Region(dst)
+	if err := to.Check(); err != nil {
+		return err
+	}
+	return t.finish(ctx, to.Len(), func(h holdings) error {
+		err := t.toDevice(ctx, h, to)
+		to.SetStale(err != nil)
+		return err
+	})
+}
+
+func (t *Tally) finish(ctx context.Context, bytes int, combine func(holdings) error) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err := t.idle(); err != nil {
+		return err
+	}
+	switch size := t.pass.Type.Size(); {
+	case t.failure != nil:
+		return t.failure
+	case bytes != t.bytes:
+		return fmt.Errorf("%w: the reducer has %d elements and the destination %d", device.ErrLength, t.bytes/size, bytes/size)
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	}
+	h, err := t.holdings()
+	if err != nil {
+		return fmt.Errorf("%w until Reset, because some went with their device: %w", ErrIncomplete, err)
+	}
+	if err := combine(h); err != nil {
+		t.failure = incomplete("Finish failed", err) // it fuses in place
+		return err
+	}
+	return t.reset()
+}
+
+func (t *Tally) holdings() (h holdings, err error) {
+	for _, s := range t.sites {
+		for _, p := range s.partials {
+			if !p.used {
+				continue
+			}
+			if err := s.device.Err(); err != nil {
+				return h, err
+			}
+			if s.device.Kind() == device.CPU {
+				host, err := p.total.Host()
+				if err != nil {
+					return h, err
+				}
+				h.host = append(h.host, host)
+				continue
+			}
+			if len(h.gpus) == 0 || h.gpus[len(h.gpus)-1].site.device.Ordinal() != s.device.Ordinal() {
+				h.gpus = append(h.gpus, gpuHolding{site: s})
+			}
+			gpu := &h.gpus[len(h.gpus)-1]
+			gpu.partials = append(gpu.partials, p.total)
+		}
+	}
+	return h, nil
+}
+
+func (t *Tally) toDevice(ctx context.Context, h holdings, dst devcore.Region) error {
+	d := dst.Device()
+	if !d.GPU {
+		host, err := dst.Host()
+		if err != nil {
+			return err
+		}
+		return t.toHost(ctx, h, host)
+	}
+	if len(h.host) == 0 && len(h.gpus) == 1 && h.gpus[0].site.device.Ordinal() == d.Ordinal {
+		gpu := h.gpus[0]
+		return errors.Join(gpu.fuse(t.pass, dst), gpu.site.drain(ctx))
+	}
+	result := make([]byte, t.bytes)
+	if err := t.toHost(ctx, h, result); err != nil {
+		return err
+	}
+	s := t.siteOf(devhook.Public(d))
+	if err := s.openStream(); err != nil {
+		return err
+	}
+	s.stream.Watch(ctx)
+	return errors.Join(device.Upload(s.stream, devhook.Typed[byte](dst), result), s.drain(ctx))
+}
+
+func (t *Tally) toHost(ctx context.Context, h holdings, dst []byte) error {
+	if len(h.host)+len(h.gpus) == 0 {
+		for filled := copy(dst, t.identity); filled < len(dst); {
+			filled += copy(dst[filled:], dst[:filled])
+		}
+		return nil
+	}
+	pass := t.pass
+	joined := len(h.host)+len(h.gpus) > 1
+	pass.Unrounded = joined && len(h.gpus) > 0 && pass.Type.Size() == 2
+	results := make([][]byte, len(h.gpus))
+	for i := range results {
+		switch {
+		case pass.Unrounded:
+			results[i] = make([]byte, 2*len(dst))
+		case i == 0:
+			results[i] = dst
+		default:
+			results[i] = make([]byte, len(dst))
+		}
+	}
+	if err := fetch(ctx, pass, h.gpus, results); err != nil {
+		return err
+	}
+	switch {
+	case pass.Unrounded:
+		joinHalves(t.pass, dst, h.host, results)
+		return nil
+	case len(h.host) == 0 && !joined:
+		return nil
+	}
+	return pass.Spread(ctx, fused.HostJob{Dsts: [][]byte{dst}, Srcs: append(h.host, results...)})
+}
+
+// fetch has all GPUs fuse their partials at the same time, and downloads one result from each.
+func fetch(ctx context.Context, pass fused.Pass, gpus []gpuHolding, results [][]byte) (err error) {
+	fusedOn := make([]devcore.Region, len(gpus))
+	defer func() {
+		for _, gpu := range gpus {
+			err = errors.Join(err, gpu.site.drain(ctx))
+		}
+		if pass.Unrounded {
+			err = errors.Join(err, free(fusedOn...))
+		}
+	}()
+	for i, gpu := range gpus {
+		if !pass.Unrounded {
+			fusedOn[i] = gpu.partials[0]
+		} else if fusedOn[i], err = devhook.Core(gpu.site.device).Alloc(len(results[i])); err != nil {
+			return err
+		}
+		if err := gpu.fuse(pass, fusedOn[i]); err != nil {
+			return err
+		}
+	}
+	for i, gpu := range gpus {
+		gpu.site.stream.Watch(ctx)
+		if err := device.Download(gpu.site.stream, results[i], devhook.Typed[byte](fusedOn[i])); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (g gpuHolding) fuse(pass fused.Pass, dst devcore.Region) error {
+	if err := g.site.openStream(); err != nil {
+		return err
+	}
+	return g.site.launcher.Launch(pass, fused.Job{Dsts: []devcore.Region{dst}, Srcs: g.partials})
+}
+
+func (s *site) drain(ctx context.Context) error {
+	if s.stream == nil {
+		return nil
+	}
+	defer s.stream.Watch(context.Background())
+	return s.stream.Sync(ctx)
+}

@@ -1,0 +1,124 @@
+package tally
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/devcore"
+	"github.com/fanfold/fanfold/internal/devhook"
+	"github.com/fanfold/fanfold/internal/fused"
+)
+
+// A site is what a tally has on one device.
+type site struct {
+	device   device.Device
+	partials []*partial // by lane index
+	short    bool       // a partial for each lane did not fit, so none is added again
+
+	// Finish has a stream of its own, because lanes may be closed by then.
+	stream   *device.Stream
+	launcher *fused.Launcher
+}
+
+// A partial belongs to one batch at a time, and between runs to whoever holds the tally's mutex.
+type partial struct {
+	total devcore.Region
+	// attempt is where an isolated attempt accumulates, until it is merged into total.
+	attempt devcore.Region
+	used    bool // whether total holds anything
+}
+
+func (t *Tally) siteOf(d device.Device) *site {
+	if i := slices.IndexFunc(t.sites, func(s *site) bool { return s.device == d }); i >= 0 {
+		return t.sites[i]
+	}
+	s := &site{device: d}
+	t.sites = append(t.sites, s)
+	slices.SortStableFunc(t.sites, func(a, b *site) int { return device.Compare(a.device, b.device) })
+	return s
+}
+
+// provide readies a partial for each of a device's lanes or, if that would take over half of its
+// free memory, one for them to share. It is all or nothing, because a lane that has begun to use a
+// partial without a lock cannot be made to share it.
+func (s *site) provide(lanes, bytes int, isolated bool) (shared bool, err error) {
+	missing := s.missing(lanes, isolated)
+	if missing == 0 {
+		return false, nil
+	}
+	if !s.short && lanes > 1 {
+		free, _, err := s.device.Memory()
+		if err != nil {
+			return false, err
+		}
+		if int64(bytes) <= free/2/int64(missing) {
+			if err := s.grow(lanes, bytes, isolated); !errors.Is(err, device.ErrOutOfMemory) {
+				return false, err
+			}
+		}
+		s.short = true
+	}
+	return lanes > 1, s.grow(1, bytes, isolated)
+}
+
+// missing counts the buffers that grow would allocate.
+func (s *site) missing(lanes int, isolated bool) (n int) {
+	for i := range lanes {
+		if i >= len(s.partials) {
+			n++
+		}
+		if isolated && (i >= len(s.partials) || s.partials[i].attempt.Device() == nil) {
+			n++
+		}
+	}
+	return n
+}
+
+func (s *site) grow(lanes, bytes int, isolated bool) error {
+	fresh := make([]devcore.Region, s.missing(lanes, isolated))
+	for i := range fresh {
+		var err error
+		if fresh[i], err = devhook.Core(s.device).Alloc(bytes); err != nil {
+			return errors.Join(err, free(fresh...))
+		}
+	}
+	for i := range lanes {
+		if i == len(s.partials) {
+			s.partials, fresh = append(s.partials, &partial{total: fresh[0]}), fresh[1:]
+		}
+		if p := s.partials[i]; isolated && p.attempt.Device() == nil {
+			p.attempt, fresh = fresh[0], fresh[1:]
+		}
+	}
+	return nil
+}
+
+func (s *site) openStream() (err error) {
+	if s.stream == nil {
+		if s.stream, err = s.device.NewStream(); err == nil {
+			s.launcher = fused.NewLauncher(s.stream)
+		}
+	}
+	return err
+}
+
+func (s *site) free() (err error) {
+	if s.stream != nil {
+		err = errors.Join(s.stream.Close(), s.launcher.Free())
+	}
+	for _, p := range s.partials {
+		err = errors.Join(err, free(p.total, p.attempt))
+	}
+	return err
+}
+
+// free skips the regions that were never allocated.
+func free(regions ...devcore.Region) (err error) {
+	for _, r := range regions {
+		if r.Device() != nil {
+			err = errors.Join(err, r.Free())
+		}
+	}
+	return err
+}
