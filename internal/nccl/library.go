@@ -1,0 +1,115 @@
+// Package nccl binds NVIDIA's collective library at run time.
+//
+// Communicators are non-blocking: no call waits inside NCCL for another rank, so every wait here
+// can end with its context. A communicator that fails, or whose wait is given up, is aborted.
+package nccl
+
+import (
+	"fmt"
+	"sync"
+	"unsafe"
+
+	"github.com/fanfold/fanfold/internal/native"
+)
+
+// oldestVersion, 2.14, brought non-blocking communicators.
+const oldestVersion = 21400
+
+// An ID names a communicator before it exists. One rank makes it and sends it to the others.
+type ID [128]byte
+
+type function struct {
+	name    string
+	address uintptr
+}
+
+// A Library is the loaded NCCL.
+type Library struct {
+	// Version is NCCL's version code: 22803 for 2.28.3.
+	Version int
+
+	getVersion, getErrorString, getLastError, getUniqueID              function
+	commInitRankConfig, commGetAsyncError                              function
+	commFinalize, commDestroy, commAbort                               function
+	groupStart, groupEnd                                               function
+	allReduce, reduce, reduceScatter, allGather, broadcast, send, recv function
+
+	initRank initRankFunc
+}
+
+var loaded struct {
+	sync.Mutex
+	library *Library
+}
+
+// Load finds NCCL by its soname or at $FANFOLD_LIBNCCL. The first library that loads is kept.
+func Load() (*Library, error) {
+	loaded.Lock()
+	defer loaded.Unlock()
+	if loaded.library != nil {
+		return loaded.library, nil
+	}
+	shared, err := native.Find("FANFOLD_LIBNCCL", "libnccl.so.2")
+	if err != nil {
+		return nil, err
+	}
+	loaded.library, err = bind(shared)
+	return loaded.library, err
+}
+
+func bind(shared *native.Library) (*Library, error) {
+	l := new(Library)
+	for name, f := range map[string]*function{
+		"ncclGetVersion": &l.getVersion, "ncclGetErrorString": &l.getErrorString,
+		"ncclGetLastError": &l.getLastError, "ncclGetUniqueId": &l.getUniqueID,
+		"ncclCommInitRankConfig": &l.commInitRankConfig, "ncclCommGetAsyncError": &l.commGetAsyncError,
+		"ncclCommFinalize": &l.commFinalize, "ncclCommDestroy": &l.commDestroy, "ncclCommAbort": &l.commAbort,
+		"ncclGroupStart": &l.groupStart, "ncclGroupEnd": &l.groupEnd,
+		"ncclAllReduce": &l.allReduce, "ncclReduce": &l.reduce, "ncclReduceScatter": &l.reduceScatter,
+		"ncclAllGather": &l.allGather, "ncclBroadcast": &l.broadcast, "ncclSend": &l.send, "ncclRecv": &l.recv,
+	} {
+		address, err := shared.Symbol(name)
+		if err != nil {
+			return nil, fmt.Errorf("NCCL 2.14 or later is needed: %w", err)
+		}
+		*f = function{name, address}
+	}
+	var version int32
+	if err := l.call(l.getVersion, uintptr(unsafe.Pointer(&version))); err != nil {
+		return nil, err
+	}
+	if l.Version = int(version); l.Version < oldestVersion {
+		return nil, fmt.Errorf("NCCL 2.14 or later is needed: %s has version code %d", shared.Path, version)
+	}
+	l.initRank = bindInitRank(l.commInitRankConfig.address)
+	return l, nil
+}
+
+// NewID starts the rendezvous for one communicator.
+func (l *Library) NewID() (ID, error) {
+	var id ID
+	err := l.call(l.getUniqueID, uintptr(unsafe.Pointer(&id)))
+	return id, err
+}
+
+// Values of ncclResult_t.
+const (
+	success    = 0
+	inProgress = 7
+)
+
+//go:uintptrescapes
+func (l *Library) call(f function, args ...uintptr) error {
+	return l.check(f.name, int32(native.Call(f.address, args...)))
+}
+
+func (l *Library) check(what string, result int32) error {
+	if result == success || result == inProgress {
+		return nil
+	}
+	text := native.String(native.Call(l.getErrorString.address, uintptr(result)))
+	if detail := native.String(native.Call(l.getLastError.address, 0)); detail != "" {
+		text += ": " + detail
+	}
+	return fmt.Errorf("%s: %s (NCCL error %d)", what, text, result)
+}
