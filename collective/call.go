@@ -1,0 +1,223 @@
+package collective
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/devcore"
+	"github.com/fanfold/fanfold/internal/devhook"
+	"github.com/fanfold/fanfold/internal/fused"
+	"github.com/fanfold/fanfold/internal/nccl"
+)
+
+// A plan is a collective as jobs, which every transport but NCCL runs without knowing its kind.
+type plan struct {
+	pass fused.Pass
+	jobs []fused.Job
+	// viaNCCL queues the collective as NCCL's own. Without it the jobs become sends and receives.
+	viaNCCL func(*nccl.Batch)
+	// Only an all-to-all in place has these: footprint stands for the jobs in the checks, and saves
+	// copy sources aside before the jobs run, into buffers that the call frees.
+	footprint, saves []fused.Job
+	// only lists the members that take part, if not all do.
+	only []*member
+}
+
+// do plans a collective, checks it, waits for the group's turn and runs it.
+func (g *Group) do(ctx context.Context, name string, makePlan func() (plan, error)) (err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("%s: %w", name, err)
+		}
+	}()
+	if g == nil {
+		return fmt.Errorf("%w: no group", device.ErrInvalid)
+	}
+	if g.life.Err() != nil {
+		return errGroupClosed
+	}
+	p, err := makePlan()
+	defer func() {
+		for _, save := range p.saves {
+			err = errors.Join(err, save.Dsts[0].Free())
+		}
+	}()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(g.life, func() { cancel(errGroupClosed) })()
+	select {
+	case g.turn <- struct{}{}:
+		defer func() { <-g.turn }()
+	case <-ctx.Done():
+		return ended(ctx)
+	}
+	if g.life.Err() != nil {
+		return errGroupClosed
+	}
+	// Under the turn, so that a source left stale by the call before this one is seen.
+	if err := g.checkJobs(p); err != nil {
+		return err
+	}
+	p.jobs = withoutIdleWork(p)
+	return g.run(ctx, p)
+}
+
+// ended returns nil while ctx is live, and then an error that is both its Err and its Cause.
+func ended(ctx context.Context) error {
+	err, cause := ctx.Err(), context.Cause(ctx)
+	if err == nil || errors.Is(cause, err) || errors.Is(cause, errGroupClosed) {
+		return cause
+	}
+	return fmt.Errorf("%w: %w", err, cause)
+}
+
+// withoutIdleWork drops empty jobs, and copies of a region to itself.
+func withoutIdleWork(p plan) []fused.Job {
+	jobs := p.jobs[:0]
+	for _, j := range p.jobs {
+		if p.pass == fused.Copy && slices.ContainsFunc(j.Dsts, j.Srcs[0].Same) {
+			j.Dsts = slices.DeleteFunc(slices.Clone(j.Dsts), j.Srcs[0].Same)
+		}
+		if j.Bytes() > 0 && len(j.Dsts) > 0 {
+			jobs = append(jobs, j)
+		}
+	}
+	return jobs
+}
+
+func (g *Group) run(ctx context.Context, p plan) error {
+	members := g.members
+	if p.only != nil {
+		members = p.only
+	}
+	transport := g.Transport()
+	if len(p.jobs) > 0 && p.pass != fused.Copy {
+		transport = g.transportFor(p.pass.Op, p.pass.Type)
+	}
+	for _, m := range members {
+		m.stream.Watch(ctx)
+	}
+	leaders := leadersOf(members)
+	// On one GPU the kernel queues behind earlier work, and the host need not wait in between.
+	queueBehind := transport == Fused && len(leaders) == 1 && len(p.saves) == 0
+	err := g.prepare(ctx, p, transport, members, leaders, queueBehind)
+	if err != nil {
+		return errors.Join(err, syncAll(ctx, members))
+	}
+
+	switch {
+	case len(p.jobs) == 0:
+	case transport == Host:
+		err = runOnHost(ctx, p)
+	case transport == Fused:
+		err = g.runFused(ctx, p, leaders)
+	case transport == NCCL:
+		err = g.runNCCL(ctx, p)
+	default:
+		err = g.runStaged(ctx, p)
+	}
+	err = errors.Join(err, syncAll(ctx, members))
+	if late := ended(ctx); late != nil && !errors.Is(err, late) {
+		err = errors.Join(late, err)
+	}
+	for _, j := range p.jobs {
+		for _, dst := range j.Dsts {
+			dst.SetStale(err != nil)
+		}
+	}
+	return err
+}
+
+// prepare does all that comes before the first write to a destination.
+func (g *Group) prepare(ctx context.Context, p plan, t Transport, members, leaders []*member, queueBehind bool) error {
+	if err := ended(ctx); err != nil {
+		return err
+	}
+	for _, m := range members {
+		if err := followEarlierWork(ctx, leaderOf(m, leaders), m); err != nil {
+			return m.blame(err)
+		}
+	}
+	if queueBehind {
+		return nil
+	}
+	if err := syncAll(ctx, leaders); err != nil {
+		return err
+	}
+	for _, save := range p.saves {
+		m := g.holder(save.Srcs[0])
+		if err := errors.Join(m.copy(save.Dsts[0], save.Srcs[0]), m.stream.Sync(ctx)); err != nil {
+			return m.blame(err)
+		}
+	}
+	if t == NCCL && len(p.jobs) > 0 {
+		if err := g.connect(ctx); err != nil {
+			return err
+		}
+	}
+	return ended(ctx)
+}
+
+// followEarlierWork puts the leader's stream behind all that is queued on a member. A CPU has no
+// leader, since its streams finish each operation before returning.
+func followEarlierWork(ctx context.Context, leader, m *member) error {
+	if err := m.device.Err(); err != nil || leader == nil {
+		return err
+	}
+	for _, s := range devhook.Streams(m.device) {
+		if s == m.stream {
+			continue // drained by the last call
+		}
+		// A stream of a lost wrapper does not stop a member that is itself healthy.
+		if err := devhook.WaitFor(ctx, leader.stream, s); err != nil && s.Device().Err() == nil {
+			return err
+		}
+	}
+	return m.device.Err()
+}
+
+// leadersOf returns the first member on each GPU, whose stream does that GPU's work.
+func leadersOf(members []*member) (leaders []*member) {
+	for _, m := range members {
+		if m.onGPU() && leaderOf(m, leaders) == nil {
+			leaders = append(leaders, m)
+		}
+	}
+	return leaders
+}
+
+func leaderOf(m *member, leaders []*member) *member {
+	for _, leader := range leaders {
+		if m.onGPU() && leader.device.Ordinal() == m.device.Ordinal() {
+			return leader
+		}
+	}
+	return nil
+}
+
+func syncAll(ctx context.Context, members []*member) (err error) {
+	for _, m := range members {
+		err = errors.Join(err, m.blame(m.stream.Sync(ctx)))
+	}
+	return err
+}
+
+func (m *member) copy(dst, src devcore.Region) error {
+	return (*devcore.Stream)(m.stream).Copy(dst, src)
+}
+
+func runOnHost(ctx context.Context, p plan) (err error) {
+	jobs := make([]fused.HostJob, len(p.jobs))
+	for i, j := range p.jobs {
+		if jobs[i], err = j.OnHost(); err != nil {
+			return err
+		}
+	}
+	return p.pass.Spread(ctx, jobs...)
+}

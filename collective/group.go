@@ -1,0 +1,164 @@
+package collective
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/devcore"
+	"github.com/fanfold/fanfold/internal/devhook"
+	"github.com/fanfold/fanfold/internal/fused"
+	"github.com/fanfold/fanfold/internal/nccl"
+)
+
+// ErrStale means that a failed collective left a source undefined. The mark goes from the elements
+// that device.Upload, device.Fill, device.Copy or another collective then writes.
+var ErrStale = errors.New("left stale by an earlier failure")
+
+var errGroupClosed = fmt.Errorf("group %w", device.ErrClosed)
+
+// A Group is the devices that collectives run across. It is safe for concurrent use, and may share
+// its devices with other groups and with dispatchers.
+type Group struct {
+	members []*member
+	config  config
+	own     Transport     // the best transport but NCCL; zero under Via(NCCL)
+	nccl    *nccl.Library // nil unless it is used
+
+	life  context.Context // ends with Close
+	close context.CancelFunc
+
+	// Whoever has put a token in turn may use the members' streams and the fields below.
+	turn    chan struct{}
+	comm    *nccl.Comm
+	stagers []*stager
+}
+
+type member struct {
+	rank     int
+	device   device.Device
+	stream   *device.Stream
+	launcher *fused.Launcher
+}
+
+func (m *member) String() string { return fmt.Sprintf("member %d (%v)", m.rank, m.device) }
+
+func (m *member) onGPU() bool { return m.device.Kind() != device.CPU }
+
+// blame names the member in err, and passes nil through.
+func (m *member) blame(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("member %d: %w", m.rank, err)
+}
+
+// NewGroup returns a group whose member i is devices[i]. They must be distinct and in the order of
+// device.Compare, which is how device.Open returns them.
+func NewGroup(devices []device.Device, opts ...Option) (*Group, error) {
+	var c config
+	for _, opt := range opts {
+		opt(&c)
+	}
+	return newGroup(devices, c)
+}
+
+func newGroup(devices []device.Device, c config) (*Group, error) {
+	g := &Group{config: c, turn: make(chan struct{}, 1)}
+	g.life, g.close = context.WithCancel(context.Background())
+	if err := g.open(devices); err != nil {
+		return nil, fmt.Errorf("make a group: %w", errors.Join(err, g.Close()))
+	}
+	return g, nil
+}
+
+func (g *Group) open(devices []device.Device) error {
+	if len(devices) == 0 {
+		return fmt.Errorf("%w: no members", device.ErrInvalid)
+	}
+	for i, d := range devices {
+		if d == nil {
+			return fmt.Errorf("%w: member %d is nil", device.ErrInvalid, i)
+		}
+		m := &member{rank: i, device: d}
+		if same, found := g.rankOf(devhook.Core(d)); found {
+			return fmt.Errorf("%w: %v is the same device as member %d", device.ErrInvalid, m, same)
+		} else if same < i {
+			return fmt.Errorf("%w: %v must come before %v; sort them with device.Compare", device.ErrInvalid, m, g.members[same])
+		}
+		var err error
+		if m.stream, err = d.NewStream(); err != nil {
+			return m.blame(err)
+		}
+		m.launcher = fused.NewLauncher(m.stream)
+		g.members = append(g.members, m)
+	}
+	return g.chooseTransports(devices)
+}
+
+// rankOf returns the rank that a device has, or would have.
+func (g *Group) rankOf(d *devcore.Device) (rank int, found bool) {
+	return slices.BinarySearchFunc(g.members, d, func(m *member, d *devcore.Device) int {
+		return devcore.Compare(devhook.Core(m.device), d)
+	})
+}
+
+// holder returns the member that a checked region is on.
+func (g *Group) holder(r devcore.Region) *member {
+	rank, _ := g.rankOf(r.Device())
+	return g.members[rank]
+}
+
+// Size returns the number of members.
+func (g *Group) Size() int { return len(g.members) }
+
+// Devices returns the members' devices, by rank.
+func (g *Group) Devices() []device.Device {
+	devices := make([]device.Device, len(g.members))
+	for i, m := range g.members {
+		devices[i] = m.device
+	}
+	return devices
+}
+
+// Sub returns a group, with g's options, of the members that have the given ascending ranks. They
+// are ranked from 0 in it. The two groups are used and closed independently.
+func (g *Group) Sub(ranks ...int) (*Group, error) {
+	if g.life.Err() != nil {
+		return nil, errGroupClosed
+	}
+	devices := make([]device.Device, len(ranks))
+	for i, rank := range ranks {
+		if rank < 0 || rank >= len(g.members) {
+			return nil, fmt.Errorf("%w: a group of %d has no member %d", device.ErrInvalid, len(g.members), rank)
+		}
+		devices[i] = g.members[rank].device
+	}
+	return newGroup(devices, g.config)
+}
+
+// Barrier blocks until the work that is queued on all the members' streams has finished.
+func (g *Group) Barrier(ctx context.Context) error {
+	return g.do(ctx, "barrier", func() (plan, error) { return plan{}, nil })
+}
+
+// Close ends a call in progress with an error, waits for it, and releases what the group holds.
+// The devices and the caller's buffers stay. Further calls do nothing.
+func (g *Group) Close() (err error) {
+	g.close()
+	g.turn <- struct{}{}
+	defer func() { <-g.turn }()
+	if g.comm != nil {
+		err = g.comm.Close()
+	}
+	for _, s := range g.stagers {
+		err = errors.Join(err, s.close())
+	}
+	g.comm, g.stagers = nil, nil
+	for _, m := range g.members {
+		err = errors.Join(err, m.stream.Close(), m.launcher.Free())
+	}
+	return err
+}

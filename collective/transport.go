@@ -1,0 +1,141 @@
+package collective
+
+import (
+	"fmt"
+
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/devhook"
+	"github.com/fanfold/fanfold/internal/nccl"
+	"github.com/fanfold/fanfold/internal/vec"
+)
+
+// A Transport is a way for data to get from member to member.
+type Transport int
+
+// The transports.
+const (
+	// Host is one pass over host memory on all cores, for members that are all CPUs.
+	Host Transport = iota + 1
+	// Fused is one kernel on each GPU, for members on one GPU or on GPUs with peer access.
+	Fused
+	// NCCL is NVIDIA's library, for members that each have a GPU of their own.
+	NCCL
+	// Staged is a pipeline through pinned host memory, for members that include a GPU.
+	Staged
+)
+
+// String returns "host", "fused", "nccl" or "staged".
+func (t Transport) String() string {
+	if t < Host || t > Staged {
+		return fmt.Sprintf("Transport(%d)", int(t))
+	}
+	return [...]string{Host: "host", Fused: "fused", NCCL: "nccl", Staged: "staged"}[t]
+}
+
+// An Option configures a [Group].
+type Option func(*config)
+
+type config struct {
+	via          Transport
+	reproducible bool
+}
+
+// Reproducible keeps a group from using NCCL, so that every result is combined in rank order and
+// has the same bits on any hardware.
+func Reproducible() Option { return func(c *config) { c.reproducible = true } }
+
+// Via has a group use only the given transport, and [NewGroup] fail if its members cannot.
+func Via(t Transport) Option { return func(c *config) { c.via = t } }
+
+// Transport returns the transport that moves the group's data. Where that is NCCL, some reductions
+// take another; see [ReductionTransport].
+func (g *Group) Transport() Transport {
+	if g.nccl != nil {
+		return NCCL
+	}
+	return g.own
+}
+
+// ReductionTransport returns the transport with which g reduces T by op, and whether it does at
+// all. Only a group made with Via(NCCL) turns down some pairs of a [Number] and an operator.
+func ReductionTransport[T any](g *Group, op Op) (Transport, bool) {
+	dtype, ok := vec.TypeOf[T]()
+	if !ok {
+		return 0, false
+	}
+	t := g.transportFor(vec.Op(op), dtype)
+	return t, t != 0
+}
+
+func (g *Group) transportFor(op vec.Op, dtype vec.DType) Transport {
+	if !op.Valid() {
+		return 0
+	}
+	if _, ok := nccl.ReductionOf(op, dtype); ok && g.nccl != nil {
+		return NCCL
+	}
+	return g.own
+}
+
+func (g *Group) chooseTransports(devices []device.Device) (err error) {
+	gpus, ordinals := 0, map[int]bool{}
+	for _, d := range devices {
+		if d.Kind() != device.CPU {
+			gpus++
+			ordinals[d.Ordinal()] = true
+		}
+	}
+	distinctGPUs := len(ordinals) == len(devices)
+	cannot := func(why string) error {
+		return fmt.Errorf("%w: transport %v %s", device.ErrInvalid, g.config.via, why)
+	}
+	switch g.config.via {
+	case NCCL:
+		if g.config.reproducible {
+			return cannot("is not reproducible")
+		}
+		if !distinctGPUs {
+			return cannot("needs a GPU of its own for each member")
+		}
+		g.nccl, err = nccl.Load()
+		return err
+	case Staged:
+		if g.own = Staged; gpus == 0 {
+			return cannot("needs a member on a GPU")
+		}
+		return nil
+	}
+	if g.own, err = ownTransport(devices, gpus); err != nil {
+		return err
+	}
+	switch via := g.config.via; {
+	case via == 0 && distinctGPUs && gpus > 1 && !g.config.reproducible:
+		g.nccl, _ = nccl.Load() // optional here; Via(NCCL) says why it is missing
+	case via == 0 || via == g.own:
+	case via == Host:
+		return cannot("needs every member on the CPU")
+	case via == Fused:
+		return cannot("needs the members on one GPU, or on GPUs with peer access")
+	default:
+		return cannot("does not exist")
+	}
+	return nil
+}
+
+func ownTransport(devices []device.Device, gpus int) (Transport, error) {
+	switch gpus {
+	case 0:
+		return Host, nil
+	case len(devices):
+	default:
+		return Staged, nil
+	}
+	for _, a := range devices {
+		for _, b := range devices {
+			if reaches, err := devhook.EnablePeer(a, b); !reaches || err != nil {
+				return Staged, err
+			}
+		}
+	}
+	return Fused, nil
+}

@@ -1,0 +1,45 @@
+package collective
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/fanfold/fanfold/internal/nccl"
+)
+
+// connect makes the communicator when it is first needed, and again after a failure aborted it.
+func (g *Group) connect(ctx context.Context) error {
+	if g.comm != nil {
+		return nil
+	}
+	ranks := make([]nccl.Member, len(g.members))
+	for i, m := range g.members {
+		ranks[i] = nccl.Member{Rank: i, Stream: m.stream}
+	}
+	id, err := g.nccl.NewID()
+	if err == nil {
+		g.comm, err = g.nccl.Join(ctx, id, len(ranks), ranks...)
+	}
+	if err != nil && ctx.Err() == nil {
+		return fmt.Errorf("%w (the option Reproducible does without NCCL)", err)
+	}
+	return err
+}
+
+func (g *Group) runNCCL(ctx context.Context, p plan) error {
+	queue := p.viaNCCL
+	if queue == nil {
+		queue = func(b *nccl.Batch) {
+			for _, j := range p.jobs {
+				sender, receiver := g.holder(j.Srcs[0]).rank, g.holder(j.Dsts[0]).rank
+				b.Send(sender, receiver, j.Srcs[0])
+				b.Recv(receiver, sender, j.Dsts[0])
+			}
+		}
+	}
+	err := g.comm.Run(ctx, queue)
+	if err != nil {
+		g.comm = nil
+	}
+	return err
+}
