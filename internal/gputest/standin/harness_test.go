@@ -26,7 +26,7 @@ type rig struct {
 	stream   uintptr
 }
 
-func newRig(t *testing.T) *rig {
+func newRig(t testing.TB) *rig {
 	r := &rig{Controls: Control(t)}
 	runtime.LockOSThread()
 	t.Cleanup(runtime.UnlockOSThread)

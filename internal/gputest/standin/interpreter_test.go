@@ -118,6 +118,17 @@ func TestFloat16(t *testing.T) {
 	}
 }
 
+func TestBFloat16(t *testing.T) {
+	r := newRig(t)
+	ptx := strings.ReplaceAll(samples, ".f16", ".bf16") // NVRTC emits these only for newer targets
+	singles := upload(r, []uint32{0x3f808000, 0x3f818000, 0xbf808001, 0x7f7fffff, 0x00018000, 0x7f800001})
+	halves := upload(r, make([]uint16, 6))
+	r.launch(r.kernel(ptx, "narrow"), 6, singles, halves)
+	equal(t, download[uint16](r, halves, 6), []uint16{0x3f80, 0x3f82, 0xbf81, 0x7f80, 0x0002, 0x7fff})
+	r.launch(r.kernel(ptx, "widen"), 6, halves, singles)
+	equal(t, download[uint32](r, singles, 5), []uint32{0x3f800000, 0x3f820000, 0xbf810000, 0x7f800000, 0x00020000})
+}
+
 func TestVectors(t *testing.T) {
 	equal(t, runSample[float32](t, "swizzle", 2, []float32{1, 2, 3, 4, 5, 6, 7, 8}, 8), []float32{4, 3, 2, 1, 8, 7, 6, 5})
 }
@@ -190,4 +201,17 @@ func TestBadPTXIsRefusedByName(t *testing.T) {
 			t.Errorf("refused with %q, want a mention of %q", why, c.mention)
 		}
 	}
+}
+
+// BenchmarkInterpreter shows what a test can afford: each thread evaluates 20 math functions.
+func BenchmarkInterpreter(b *testing.B) {
+	const threads = 1024
+	r := newRig(b)
+	kernel := r.kernel(samples, "math64")
+	in, out := upload(r, slices.Repeat([]float64{2.5}, 2*threads)), upload(r, make([]float64, 20*threads))
+	for b.Loop() {
+		r.launch(kernel, threads, in, out)
+		r.ok("cuStreamSynchronize", r.stream)
+	}
+	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*threads), "ns/thread")
 }
