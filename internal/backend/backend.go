@@ -14,9 +14,6 @@ import (
 // ErrOutOfMemory is wrapped by every failure that freeing memory could cure.
 var ErrOutOfMemory = errors.New("out of memory")
 
-// ErrPending is Unpin's answer when the driver is still busy with the request after the grace.
-var ErrPending = errors.New("the driver has not finished")
-
 // ErrUnavailable is wrapped by the failure to find a driver or a GPU.
 var ErrUnavailable = errors.New("CUDA is unavailable")
 
@@ -26,13 +23,13 @@ type Hardware interface {
 	Info() Info
 	Health() *Health
 	Memory() (free, total int64, err error)
-	// Alloc returns zeroed memory aligned to Info().Alignment.
-	Alloc(ctx context.Context, bytes int) (Memory, error)
+	// Alloc returns memory aligned to Info().Alignment.
+	Alloc(ctx context.Context, bytes int, zeroed bool) (Memory, error)
 	Free(Memory) error
 	// Pin lets queues reach host memory directly, and reports whether they now can. The memory
-	// must stay in place until Unpin succeeds.
+	// must stay in place until Unpin calls released, which may be after it returns, or never.
 	Pin(host []byte) (bool, error)
-	Unpin(host []byte) error
+	Unpin(host []byte, released func()) error
 	NewQueue() (Queue, error)
 	NewEvent() (Event, error)
 	Load(image []byte) (Module, error)
@@ -90,6 +87,9 @@ type Queue interface {
 	Idle() (bool, error)
 	// Sync returns nil once the queue is empty. It fails only if the hardware is lost.
 	Sync(ctx context.Context) error
+	// Watch tells the hardware whose work is on the queue. Once ctx has ended, that work may hold up
+	// the hardware's own methods only for the grace.
+	Watch(ctx context.Context)
 	// Interrupt makes present and future waits behave as if their context had ended.
 	Interrupt()
 	// Handle returns the native stream, or 0.

@@ -73,9 +73,9 @@ func (a *Arena) grow(bytes int) error {
 	if d.limited() {
 		roomy = bytes // slack would make a small limit run out at sizes that a test cannot predict
 	}
-	block, err := d.allocate(ctx, roomy)
+	block, err := d.allocate(ctx, roomy, false)
 	if roomy > bytes && errors.Is(err, backend.ErrOutOfMemory) {
-		block, err = d.allocate(ctx, bytes)
+		block, err = d.allocate(ctx, bytes, false)
 	}
 	if err != nil {
 		return err

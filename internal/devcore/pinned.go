@@ -94,12 +94,7 @@ func (p *Pin) unregister() error {
 		return nil
 	}
 	if p.direct {
-		// Unless the driver has let go, the pages must not be reused.
-		if err := p.device.hardware.Unpin(p.host); errors.Is(err, backend.ErrPending) {
-			return nil
-		} else if err != nil {
-			return err
-		}
+		return p.device.hardware.Unpin(p.host, p.forget)
 	}
 	p.forget()
 	return nil

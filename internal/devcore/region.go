@@ -38,14 +38,14 @@ func tooLarge(n, size int) error {
 
 // Alloc returns zeroed memory.
 func (d *Device) Alloc(bytes int) (Region, error) {
-	block, err := d.allocate(context.Background(), bytes)
+	block, err := d.allocate(context.Background(), bytes, true)
 	if err != nil {
 		return Region{}, err
 	}
 	return Region{block: block, bytes: bytes}, nil
 }
 
-func (d *Device) allocate(ctx context.Context, bytes int) (_ *allocation, err error) {
+func (d *Device) allocate(ctx context.Context, bytes int, zeroed bool) (_ *allocation, err error) {
 	defer func() {
 		if err != nil {
 			err = d.fail(fmt.Sprintf("allocate %d bytes", bytes), err)
@@ -59,7 +59,7 @@ func (d *Device) allocate(ctx context.Context, bytes int) (_ *allocation, err er
 	}
 	var memory backend.Memory
 	if bytes > 0 {
-		if memory, err = d.hardware.Alloc(ctx, bytes); err != nil {
+		if memory, err = d.hardware.Alloc(ctx, bytes, zeroed); err != nil {
 			d.unreserve(int64(bytes))
 			return nil, errors.Join(err, d.hardware.Release())
 		}

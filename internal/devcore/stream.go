@@ -72,7 +72,12 @@ func (s *Stream) Moved() (uploaded, downloaded int64) { return s.uploaded.Load()
 
 // Watch sets the context for the waits of operations that take none. Only the goroutine that
 // queues work may call it.
-func (s *Stream) Watch(ctx context.Context) { s.watched = ctx }
+func (s *Stream) Watch(ctx context.Context) {
+	s.watched = ctx
+	if s.held != nil {
+		s.queue.Watch(ctx)
+	}
+}
 
 // Watched returns the context that Watch set.
 func (s *Stream) Watched() context.Context {

@@ -25,7 +25,7 @@ func (*hardware) Info() backend.Info {
 	return backend.Info{Name: modelName(), Alignment: cacheLine}
 }
 
-func (*hardware) Alloc(_ context.Context, bytes int) (backend.Memory, error) {
+func (*hardware) Alloc(_ context.Context, bytes int, _ bool) (backend.Memory, error) {
 	if err := CheckRoom(bytes); err != nil {
 		return backend.Memory{}, err
 	}
@@ -58,7 +58,7 @@ func (h *hardware) Health() *backend.Health              { return &h.health }
 func (*hardware) Memory() (free, total int64, err error) { return hostMemory() }
 func (*hardware) Free(backend.Memory) error              { return nil }
 func (*hardware) Pin([]byte) (bool, error)               { return false, nil }
-func (*hardware) Unpin([]byte) error                     { return nil }
+func (*hardware) Unpin([]byte, func()) error             { return nil }
 func (*hardware) NewQueue() (backend.Queue, error)       { return queue{}, nil }
 func (*hardware) NewEvent() (backend.Event, error)       { return event{}, nil }
 func (*hardware) Load([]byte) (backend.Module, error)    { return nil, errNoKernels }
@@ -102,6 +102,7 @@ func (queue) Record(backend.Event) error                     { return nil }
 func (queue) Wait(backend.Event) error                       { return nil }
 func (queue) Sync(context.Context) error                     { return nil }
 func (queue) Idle() (bool, error)                            { return true, nil }
+func (queue) Watch(context.Context)                          {}
 func (queue) Interrupt()                                     {}
 func (queue) Handle() uintptr                                { return 0 }
 func (queue) Close() error                                   { return nil }

@@ -22,7 +22,7 @@ type hardware struct {
 	overdue    atomic.Int64 // clean-ups that outlasted the grace and are still in the driver
 
 	mu      sync.Mutex
-	streams map[cuda.Stream]struct{}
+	streams map[cuda.Stream]context.Context // what each watches, or nil
 	peers   map[*hardware]bool
 
 	sharedMu     sync.Mutex
@@ -57,13 +57,13 @@ func (h *hardware) Memory() (free, total int64, err error) {
 	return free, total, h.check(err)
 }
 
-func (h *hardware) Alloc(ctx context.Context, bytes int) (backend.Memory, error) {
+func (h *hardware) Alloc(ctx context.Context, bytes int, zeroed bool) (backend.Memory, error) {
 	p := patience{ctx: ctx}
 	address, err := detached(h, &p, func() (uintptr, error) { return h.context.Alloc(bytes) })
-	if err != nil {
-		return backend.Memory{}, err
-	}
 	memory := backend.Memory{Address: address}
+	if err != nil || !zeroed {
+		return memory, err
+	}
 	if err = h.check(h.context.Memset(h.zeroing, address, []byte{0}, bytes)); err == nil {
 		err = h.poll(&p, func() (bool, error) { return h.context.StreamDone(h.zeroing) })
 	}
@@ -74,7 +74,7 @@ func (h *hardware) Alloc(ctx context.Context, bytes int) (backend.Memory, error)
 }
 
 func (h *hardware) Free(m backend.Memory) error {
-	return ignorePending(h.cleanUp(func() error { return h.context.Free(m.Address) }))
+	return h.cleanUp(func() error { return h.context.Free(m.Address) })
 }
 
 func (h *hardware) Pin(host []byte) (bool, error) {
@@ -87,8 +87,14 @@ func (h *hardware) Pin(host []byte) (bool, error) {
 	return err == nil, err
 }
 
-func (h *hardware) Unpin(host []byte) error {
-	return h.cleanUp(func() error { return h.context.HostUnregister(backend.Address(host)) })
+func (h *hardware) Unpin(host []byte, released func()) error {
+	return h.cleanUp(func() error {
+		err := h.context.HostUnregister(backend.Address(host))
+		if err == nil {
+			released()
+		}
+		return err
+	})
 }
 
 func (h *hardware) Enter() (leave func() error, err error) {
@@ -142,7 +148,7 @@ func (h *hardware) newStream() (cuda.Stream, error) {
 	s, err := h.context.NewStream()
 	if err == nil {
 		h.mu.Lock()
-		h.streams[s] = struct{}{}
+		h.streams[s] = nil
 		h.mu.Unlock()
 	}
 	return s, h.check(err)
@@ -153,6 +159,25 @@ func (h *hardware) destroyStream(s cuda.Stream) error {
 	delete(h.streams, s)
 	h.mu.Unlock()
 	return h.context.DestroyStream(s)
+}
+
+// hasUnwantedWork reports whether a stream is busy although the context that it watches has ended.
+func (h *hardware) hasUnwantedWork() bool {
+	return h.anyBusy(func(watched context.Context) bool { return watched != nil && watched.Err() != nil })
+}
+
+func (h *hardware) anyBusy(counts func(watched context.Context) bool) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for s, watched := range h.streams {
+		if !counts(watched) {
+			continue
+		}
+		if done, err := h.context.StreamDone(s); !done && err == nil {
+			return true
+		}
+	}
+	return false
 }
 
 type event struct {

@@ -29,13 +29,13 @@ func (m *module) Function(name string) (uintptr, error) {
 
 func (m *module) Close() error {
 	h := m.gpu
-	return ignorePending(h.cleanUp(func() error {
+	return h.cleanUp(func() error {
 		err := h.context.UnloadModule(m.handle)
 		h.sharedMu.Lock()
 		h.sharedLimits = nil // the driver may reuse this module's handles
 		h.sharedMu.Unlock()
 		return err
-	}))
+	})
 }
 
 // defaultSharedBytes is the dynamic shared memory that a kernel gets without asking.

@@ -6,6 +6,7 @@
 package gpu
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -75,7 +76,7 @@ func Open(ordinal int) (backend.Hardware, error) {
 			return h, nil
 		}
 	}
-	h := &hardware{device: device, streams: map[cuda.Stream]struct{}{}, peers: map[*hardware]bool{}}
+	h := &hardware{device: device, streams: map[cuda.Stream]context.Context{}, peers: map[*hardware]bool{}}
 	if err := h.open(); err != nil {
 		return nil, err
 	}
@@ -113,14 +114,7 @@ func (h *hardware) open() (err error) {
 
 // stillBusy reports whether work is running on the streams that a lost GPU has left behind.
 func (h *hardware) stillBusy() bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for s := range h.streams {
-		if done, err := h.context.StreamDone(s); !done && err == nil {
-			return true
-		}
-	}
-	return false
+	return h.anyBusy(func(context.Context) bool { return true })
 }
 
 func (h *hardware) tryRetain() bool {
@@ -139,7 +133,7 @@ func (h *hardware) Release() error {
 	if h.references.Add(-1) > 0 || h.health.Err() != nil {
 		return nil
 	}
-	return ignorePending(h.withinGrace(func() error {
+	return h.withinGrace(func() error {
 		return errors.Join(h.destroyStream(h.zeroing), h.device.Release())
-	}))
+	})
 }

@@ -141,11 +141,19 @@ func (q *queue) Sync(ctx context.Context) error {
 	return nil
 }
 
+func (q *queue) Watch(ctx context.Context) {
+	q.gpu.mu.Lock()
+	defer q.gpu.mu.Unlock()
+	if _, open := q.gpu.streams[q.stream]; open && !q.interrupted.Load() {
+		q.gpu.streams[q.stream] = ctx
+	}
+}
+
 func (q *queue) Interrupt()      { q.interrupted.Store(true) }
 func (q *queue) Handle() uintptr { return uintptr(q.stream) }
 
 func (q *queue) Close() error {
-	return ignorePending(q.gpu.cleanUp(func() error {
+	return q.gpu.cleanUp(func() error {
 		return errors.Join(q.freeChunks(), q.gpu.destroyStream(q.stream))
-	}))
+	})
 }

@@ -23,7 +23,7 @@ const (
 // patience tracks the grace of one wait.
 type patience struct {
 	ctx         context.Context
-	interrupted *atomic.Bool // may be nil
+	interrupted *atomic.Bool // nil unless the wait is a queue's
 	endedAt     time.Time
 }
 
@@ -32,22 +32,27 @@ func (p *patience) exhausted(h *hardware) error {
 	if err := h.health.Err(); err != nil {
 		return err
 	}
-	ended := p.ctx.Err() != nil
-	if !ended && (p.interrupted == nil || !p.interrupted.Load()) {
+	var reason string
+	switch {
+	case p.ctx.Err() != nil:
+		// The context's error is only quoted: as a cause it would make other runs look cancelled.
+		reason = "a wait ended (" + p.ctx.Err().Error() + ")"
+	case p.interrupted != nil && p.interrupted.Load():
+		reason = "its stream was closed"
+	case p.interrupted == nil && h.hasUnwantedWork():
+		// The caller may be the lane that queued that work, and so never reach its own Sync.
+		reason = "the context of its work ended"
+	default:
+		p.endedAt = time.Time{}
 		return nil
 	}
 	if p.endedAt.IsZero() {
 		p.endedAt = time.Now()
 	}
-	grace := backend.Grace()
-	switch {
-	case time.Since(p.endedAt) < grace:
-		return nil
-	case ended:
-		// The context's error is only quoted: as a cause it would make other runs look cancelled.
-		return h.health.Lose(fmt.Errorf("the GPU was still busy %v after a wait ended with %q", grace, p.ctx.Err().Error()))
+	if grace := backend.Grace(); time.Since(p.endedAt) >= grace {
+		return h.health.Lose(fmt.Errorf("the GPU was still busy %v after %s", grace, reason))
 	}
-	return h.health.Lose(fmt.Errorf("the GPU was still busy %v after its stream was closed", grace))
+	return nil
 }
 
 // poll waits until done says so. If it fails the GPU is lost, since work may still be running.
@@ -135,12 +140,5 @@ func (h *hardware) withinGrace(call func() error) error {
 	}
 	h.overdue.Add(1)
 	close(left)
-	return backend.ErrPending
-}
-
-func ignorePending(err error) error {
-	if errors.Is(err, backend.ErrPending) {
-		return nil
-	}
-	return err
+	return nil
 }
