@@ -1,0 +1,118 @@
+// Package cache keeps compiled kernels on disk. Any number of processes may share it: an entry
+// appears whole, by a rename, and one that fails its checksum counts as missing.
+package cache
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"time"
+)
+
+const (
+	// format is part of every key, so that entries of another layout are never read.
+	format = "fanfold kernel cache 1"
+	// Entries that nothing has used for this long are removed.
+	lifetime = 30 * 24 * time.Hour
+)
+
+var entryName = regexp.MustCompile(`^[0-9a-f]{64}\.kernel(\.\d+)?$`)
+
+// Key hashes everything that an entry depends on.
+func Key(parts ...string) string {
+	h := sha256.New()
+	for _, part := range parts {
+		fmt.Fprintf(h, "%d:%s", len(part), part)
+	}
+	return hex.EncodeToString(h.Sum(nil))
+}
+
+// Load hands the entry for key to use, as bytes and as a file that starts with them and lasts for
+// the call. It builds the entry if there is none, or if use refuses the stored one. A cache that
+// cannot be written or used costs only the time to build.
+func Load(key string, build func() ([]byte, error), use func(image []byte, path string) error) error {
+	name := Key(format, key) + ".kernel"
+	folder, folderErr := folder()
+	path := filepath.Join(folder, name)
+	if folderErr == nil {
+		if image, ok := read(path); ok && use(image, path) == nil {
+			_ = os.Chtimes(path, time.Now(), time.Now())
+			return nil
+		}
+	}
+	image, err := build()
+	if err != nil {
+		return err
+	}
+	if folderErr == nil && write(path, image) == nil {
+		prune(folder)
+		if use(image, path) == nil {
+			return nil
+		}
+	}
+	// The cache may be read-only, full, or mounted noexec.
+	if folder, err = os.MkdirTemp("", "fanfold-"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(folder)
+	path = filepath.Join(folder, name)
+	if err := write(path, image); err != nil {
+		return err
+	}
+	return use(image, path)
+}
+
+func folder() (string, error) {
+	root := os.Getenv("FANFOLD_CACHE")
+	if root == "" {
+		user, err := os.UserCacheDir()
+		if err != nil {
+			return "", err
+		}
+		root = filepath.Join(user, "fanfold")
+	}
+	return filepath.Abs(filepath.Join(root, "kernels"))
+}
+
+// The checksum follows the image, where a loader does not look.
+func read(path string) (image []byte, ok bool) {
+	entry, err := os.ReadFile(path)
+	if err != nil || len(entry) < sha256.Size {
+		return nil, false
+	}
+	image = entry[:len(entry)-sha256.Size]
+	sum := sha256.Sum256(image)
+	return image, bytes.Equal(sum[:], entry[len(image):])
+}
+
+func write(path string, image []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	f, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(f.Name())
+	sum := sha256.Sum256(image)
+	_, err = f.Write(slices.Concat(image, sum[:]))
+	if err := errors.Join(err, f.Close()); err != nil {
+		return err
+	}
+	return os.Rename(f.Name(), path)
+}
+
+func prune(folder string) {
+	entries, _ := os.ReadDir(folder)
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && entryName.MatchString(entry.Name()) && time.Since(info.ModTime()) > lifetime {
+			_ = os.Remove(filepath.Join(folder, entry.Name()))
+		}
+	}
+}

@@ -1,0 +1,168 @@
+// Package cc compiles C into a shared library for this machine's CPU, with the system's compiler.
+package cc
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+)
+
+// A Compiler is gcc, clang, or a program that takes their options.
+type Compiler struct {
+	// Version is the first line of what --version prints.
+	Version string
+	// Identity changes whenever the same source could compile to other code: with the compiler, its
+	// options or the CPU.
+	Identity string
+	command  []string
+}
+
+// A Refusal is the log of a compiler that ran and failed.
+type Refusal string
+
+func (r Refusal) Error() string { return string(r) }
+
+// Options returns the options that decide the code. None of them changes a floating-point result:
+// contraction is off, or the vector loop and its scalar remainder could round differently.
+func Options() []string {
+	options := []string{"-std=c11", "-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"}
+	if runtime.GOARCH == "amd64" {
+		options = append(options, "-march=native")
+	}
+	return options
+}
+
+var (
+	libraryOptions = []string{
+		"-fPIC", "-fvisibility=hidden", "-fno-plt", "-fstack-clash-protection",
+		"-Werror=implicit-function-declaration", "-Werror=implicit-int", "-Werror=return-type",
+		"-Werror=incompatible-pointer-types", "-Werror=int-conversion",
+	}
+
+	// gcc fuses alternating adds and subtracts with their multiplies even with contraction off, and
+	// only in the vector loop. Code in which it did is compiled again without fused instructions.
+	fusedAnyway      = regexp.MustCompile(`(?m)^\s+vfm(addsub|subadd)`)
+	launcherVariable = regexp.MustCompile(`^(OMPI_|PMIX?_|PRTE_|OPAL_|HYDI_|HYDRA_|MPI_LOCAL)`)
+	noFusing         = []string{"-mno-fma", "-mno-fma4", "-mno-avx512f"}
+)
+
+// Find returns the compiler that $CC names, with any options that follow it there, or else the
+// first of cc, gcc and clang.
+func Find(ctx context.Context) (*Compiler, error) {
+	if runtime.GOOS != "linux" {
+		return nil, errors.New("C kernels run only on Linux")
+	}
+	command, err := locate()
+	if err != nil {
+		return nil, err
+	}
+	c := &Compiler{command: command}
+	version, err := c.run(ctx, "", "--version")
+	if err != nil {
+		return nil, fmt.Errorf("%s --version: %w", command[0], err)
+	}
+	c.Version, _, _ = strings.Cut(version, "\n")
+	file, err := os.Stat(command[0])
+	if err != nil {
+		return nil, err
+	}
+	c.Identity = fmt.Sprintln(command, version, file.Size(), file.ModTime().UnixNano(),
+		Options(), libraryOptions, runtime.GOARCH, processor())
+	return c, nil
+}
+
+func locate() ([]string, error) {
+	if set := strings.TrimSpace(os.Getenv("CC")); set != "" {
+		command := []string{set}
+		if _, err := exec.LookPath(set); err != nil {
+			command = strings.Fields(set)
+		}
+		path, err := exec.LookPath(command[0])
+		if err != nil {
+			return nil, fmt.Errorf("install gcc or clang, or correct CC: %w", err)
+		}
+		command[0], err = filepath.Abs(path)
+		return command, err
+	}
+	for _, name := range []string{"cc", "gcc", "clang"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return []string{path}, nil
+		}
+	}
+	return nil, errors.New("none of cc, gcc and clang is on PATH: install one " +
+		"(apt install gcc libc6-dev, or dnf install gcc), or set CC")
+}
+
+// processor describes what -march=native depends on, so that unlike machines can share a cache.
+func processor() string {
+	f, err := os.Open("/proc/cpuinfo")
+	if err != nil {
+		host, _ := os.Hostname()
+		return host
+	}
+	defer f.Close()
+	var description []string
+	for lines := bufio.NewScanner(f); lines.Scan() && lines.Text() != ""; {
+		name, _, _ := strings.Cut(lines.Text(), ":")
+		if slices.Contains([]string{"vendor_id", "cpu family", "model", "flags", "Features"}, strings.TrimSpace(name)) {
+			description = append(description, lines.Text())
+		}
+	}
+	return strings.Join(description, "\n")
+}
+
+// Library compiles source and returns the shared library. If the source is at fault, the error is
+// a [Refusal].
+func (c *Compiler) Library(ctx context.Context, source string) ([]byte, error) {
+	assembly, err := c.Assembly(ctx, source)
+	if err != nil {
+		return nil, err
+	}
+	folder, err := os.MkdirTemp("", "fanfold-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(folder)
+	library := filepath.Join(folder, "kernel.so")
+	if _, err := c.run(ctx, assembly, "-shared", "-Wl,-z,defs", "-o", library, "-x", "assembler", "-", "-lm"); err != nil {
+		return nil, err
+	}
+	return os.ReadFile(library)
+}
+
+// Assembly returns the code that Library links.
+func (c *Compiler) Assembly(ctx context.Context, source string) (string, error) {
+	options := slices.Concat(Options(), libraryOptions, []string{"-S", "-o", "-", "-x", "c", "-"})
+	assembly, err := c.run(ctx, source, options...)
+	if err == nil && fusedAnyway.MatchString(assembly) {
+		return c.run(ctx, source, append(options, noFusing...)...)
+	}
+	return assembly, err
+}
+
+func (c *Compiler) run(ctx context.Context, stdin string, args ...string) (string, error) {
+	cmd := exec.CommandContext(ctx, c.command[0], slices.Concat(c.command[1:], args)...)
+	// The version is part of the cache key, and must not vary with the language.
+	cmd.Env = append(slices.DeleteFunc(os.Environ(), launcherVariable.MatchString), "LC_ALL=C")
+	cmd.WaitDelay = time.Second
+	var stdout, stderr bytes.Buffer
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
+	err := cmd.Run()
+	if ctx.Err() != nil {
+		return "", context.Cause(ctx)
+	}
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() && stderr.Len() > 0 {
+		return "", Refusal(strings.TrimSpace(stderr.String()))
+	}
+	return stdout.String(), err
+}
