@@ -1,0 +1,93 @@
+package kernel
+
+import (
+	"encoding/binary"
+
+	"github.com/fanfold/fanfold/collective"
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/devhook"
+	"github.com/fanfold/fanfold/internal/vec"
+	"github.com/fanfold/fanfold/pool"
+)
+
+// An Arg gives one name of a kernel its data for a call of [Kernel.Run]. It may be kept and reused.
+type Arg struct {
+	kind    argKind
+	typ     Type // zero for Bytes
+	name    string
+	bits    uint64
+	host    []byte
+	buffer  device.Buffer[byte]
+	reducer partials
+}
+
+type argKind uint8
+
+const (
+	noArg argKind = iota
+	hostArg
+	bufferArg
+	valueArg
+	reducerArg
+	seedArg
+)
+
+// Slice passes the batch's rows of an input or an output in host memory. For a GPU, Run copies them
+// through the lane's scratch.
+func Slice[T Element](name string, rows []T) Arg {
+	return Arg{kind: hostArg, typ: TypeOf[T](), name: name, host: vec.Bytes(rows)}
+}
+
+// Bytes is [Slice] for elements whose type is known only at run time. They must be in native byte
+// order, and aligned to their size.
+func Bytes(name string, rows []byte) Arg {
+	return Arg{kind: hostArg, name: name, host: rows}
+}
+
+// Buffer passes the batch's rows of an input or an output, or a whole tally, on the lane's device.
+// Nothing is copied. On the CPU, no other lane may use a tally's buffer meanwhile.
+func Buffer[T Element](name string, b device.Buffer[T]) Arg {
+	return Arg{kind: bufferArg, typ: TypeOf[T](), name: name, buffer: devhook.Bytes(b)}
+}
+
+// Value sets a param. T must be the param's type.
+func Value[T Element](name string, v T) Arg {
+	a := Arg{kind: valueArg, typ: TypeOf[T](), name: name}
+	switch raw := vec.Bytes([]T{v}); len(raw) {
+	case 1:
+		a.bits = uint64(raw[0])
+	case 2:
+		a.bits = uint64(binary.NativeEndian.Uint16(raw))
+	case 4:
+		a.bits = uint64(binary.NativeEndian.Uint32(raw))
+	default:
+		a.bits = binary.NativeEndian.Uint64(raw)
+	}
+	return a
+}
+
+// Reducer sends a tally to the lane's partial in r, which must have the tally's type, length and
+// operator. After the run, r's Finish gives the result.
+func Reducer[T Count](name string, r *collective.Reducer[T]) Arg {
+	a := Arg{kind: reducerArg, typ: TypeOf[T](), name: name}
+	if r != nil {
+		a.reducer = typedPartials[T]{r}
+	}
+	return a
+}
+
+// Seed sets the seed of the items' random streams, which is otherwise 0.
+func Seed(seed uint64) Arg { return Arg{kind: seedArg, bits: seed} }
+
+// partials is a reducer of any type.
+type partials interface {
+	Op() collective.Op
+	bytes(*pool.Lane) (device.Buffer[byte], error)
+}
+
+type typedPartials[T Count] struct{ *collective.Reducer[T] }
+
+func (r typedPartials[T]) bytes(l *pool.Lane) (device.Buffer[byte], error) {
+	b, err := r.Partial(l)
+	return devhook.Bytes(b), err
+}

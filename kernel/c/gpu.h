@@ -1,0 +1,114 @@
+/* What a kernel sees on a GPU. NVRTC has the math functions built in, but no standard headers. */
+typedef signed char int8_t;
+typedef unsigned char uint8_t;
+typedef short int16_t;
+typedef unsigned short uint16_t;
+typedef int int32_t;
+typedef unsigned int uint32_t;
+typedef long long int64_t;
+typedef unsigned long long uint64_t;
+
+#define INT8_MAX 127
+#define INT8_MIN (-128)
+#define UINT8_MAX 255
+#define INT16_MAX 32767
+#define INT16_MIN (-32768)
+#define UINT16_MAX 65535
+#define INT32_MAX 2147483647
+#define INT32_MIN (-INT32_MAX - 1)
+#define UINT32_MAX 4294967295U
+#define INT64_MAX 9223372036854775807LL
+#define INT64_MIN (-INT64_MAX - 1)
+#define UINT64_MAX 18446744073709551615ULL
+#define INT_MAX INT32_MAX
+#define INT_MIN INT32_MIN
+#define UINT_MAX UINT32_MAX
+#define LLONG_MAX INT64_MAX
+#define LLONG_MIN INT64_MIN
+#define ULLONG_MAX UINT64_MAX
+#define INT32_C(n) n
+#define UINT32_C(n) n##U
+#define INT64_C(n) n##LL
+#define UINT64_C(n) n##ULL
+#define FLT_EPSILON 1.1920928955078125e-7F
+#define FLT_MIN 1.1754943508222875e-38F
+#define FLT_MAX 3.4028234663852886e+38F
+#define DBL_EPSILON 2.220446049250313e-16
+#define DBL_MIN 2.2250738585072014e-308
+#define DBL_MAX 1.7976931348623157e+308
+#define INFINITY __uint_as_float(0x7F800000)
+#define HUGE_VAL ((double)INFINITY)
+#define NAN __uint_as_float(0x7FC00000)
+#define restrict __restrict__
+#define _Bool bool
+#define _Static_assert static_assert
+
+#define FF_GPU 1
+#define FF_FN static __device__ inline
+#define FF_WARP 0xffffffffU
+
+FF_FN double ff_double(uint64_t bits) { return __longlong_as_double(bits); }
+FF_FN float ff_float(uint64_t bits) { return __uint_as_float((uint32_t)bits); }
+
+/* op is FF_SUM, FF_MIN or FF_MAX, in that order. */
+#define FF_INTEGER_ATOMIC(T, Unsigned) \
+  FF_FN void ff_atomic(int op, T *at, T value) { \
+    if (op == 0) atomicAdd((Unsigned *)at, (Unsigned)value); \
+    else if (op == 1) atomicMin(at, value); \
+    else atomicMax(at, value); \
+  }
+FF_INTEGER_ATOMIC(int32_t, uint32_t)
+FF_INTEGER_ATOMIC(uint32_t, uint32_t)
+FF_INTEGER_ATOMIC(int64_t, uint64_t)
+FF_INTEGER_ATOMIC(uint64_t, uint64_t)
+
+/* A value that does not improve the bin, as most do not, costs only a load. */
+#define FF_FLOAT_ATOMIC(name, T, Bits, to_bits, from_bits) \
+  FF_FN T ff_combine_##name(int op, T a, T b); \
+  FF_FN void ff_atomic(int op, T *at, T value) { \
+    if (op == 0) { atomicAdd(at, value); return; } \
+    for (Bits seen = *(volatile Bits *)at;;) { \
+      Bits wanted = to_bits(ff_combine_##name(op, from_bits(seen), value)); \
+      if (wanted == seen) return; \
+      Bits found = atomicCAS((Bits *)at, seen, wanted); \
+      if (found == seen) return; \
+      seen = found; \
+    } \
+  }
+FF_FLOAT_ATOMIC(float32, float, uint32_t, __float_as_uint, ff_float)
+FF_FLOAT_ATOMIC(float64, double, uint64_t, __double_as_longlong, ff_double)
+
+/* How many interleaved copies of a tally fit in its shared memory: with 32, the threads of a warp
+   never meet; with none, the tally stays in global memory. */
+FF_FN int ff_copies(int64_t len, int slots) {
+  int copies = 32;
+  while (copies && len * copies > slots) copies /= 2;
+  return copies;
+}
+
+/* Short of 32 copies, a whole warp that hits one bin, as items in lock step do, combines its
+   values first and makes one atomic. */
+#define FF_ACCUMULATE(name, T) \
+  FF_FN void ff_accumulate_##name(T *bins, int copies, int64_t bin, int op, T value) { \
+    if (copies < 32 && __activemask() == FF_WARP) { \
+      uint64_t target = (uint64_t)(bins + bin * (copies ? copies : 1)); \
+      if (__all_sync(FF_WARP, target == __shfl_sync(FF_WARP, target, 0))) { \
+        for (int step = 16; step; step /= 2) \
+          value = ff_combine_##name(op, value, __shfl_xor_sync(FF_WARP, value, step)); \
+        if (threadIdx.x % 32) return; \
+      } \
+    } \
+    ff_atomic(op, bins + (copies ? bin * copies + (threadIdx.x & (copies - 1)) : bin), value); \
+  } \
+  FF_FN void ff_clear(T *shared, int64_t len, int copies, T identity) { \
+    for (int i = threadIdx.x; i < len * copies; i += blockDim.x) shared[i] = identity; \
+  } \
+  FF_FN void ff_flush(T *global, const T *shared, int64_t len, int copies, int op, T identity) { \
+    for (int bin = threadIdx.x; copies && bin < len; bin += blockDim.x) { \
+      T total = identity; \
+      for (int c = 0; c < copies; c++) total = ff_combine_##name(op, total, shared[bin * copies + c]); \
+      if (total != identity) ff_atomic(op, global + bin, total); \
+    } \
+  }
+
+#define ff_tally(tally, bin, value) ff_tally_any(tally, bin, value)

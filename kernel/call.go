@@ -1,0 +1,214 @@
+package kernel
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"unsafe"
+
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/pool"
+)
+
+// The failure word of c/common.h has 30 bits for an item's place in its launch.
+const (
+	maxLaunch = 1 << 29
+	noFailure = math.MaxInt64
+	badBin    = 1 << 32
+)
+
+// A call is the checked arguments of one Run. Kernels reuse them, so that Run does not allocate.
+type call struct {
+	*layout
+	first, n int
+	words    []uint64
+	arrays   []array // by field
+
+	launch  []device.Arg
+	failure [1]int64
+}
+
+// An array is a field's memory: host memory, a buffer on a GPU, or both while one stages the other.
+type array struct {
+	arg     int // its place among the arguments, from 1
+	onGPU   bool
+	host    []byte
+	buffer  device.Buffer[byte]
+	address uintptr
+	size    int
+}
+
+func newCall(l *layout) *call {
+	return &call{layout: l, words: make([]uint64, l.words), arrays: make([]array, len(l.fields))}
+}
+
+func (c *call) reset() {
+	clear(c.words)
+	clear(c.arrays)
+	clear(c.launch)
+}
+
+func (c *call) bind(l *pool.Lane, first, n int, args []Arg) error {
+	if first < 0 || n < 0 || first > math.MaxInt-n {
+		return fmt.Errorf("cannot run %d items from index %d", n, first)
+	}
+	c.first, c.n = first, n
+	c.words[wordFirst] = uint64(first)
+	for i := range args {
+		a := &args[i]
+		if a.kind == seedArg {
+			c.words[wordSeed] = a.bits
+			continue
+		}
+		number, known := c.byName[a.name]
+		if !known {
+			return fmt.Errorf("the kernel has nothing named %q", a.name)
+		}
+		if c.arrays[number].arg != 0 {
+			return fmt.Errorf("%s is given twice", a.name)
+		}
+		c.arrays[number].arg = i + 1
+	}
+	// Binding in the order of the fields keeps lanes that share partials from waiting for each other.
+	for i := range c.fields {
+		switch f, a := &c.fields[i], &c.arrays[i]; {
+		case a.arg != 0:
+			if err := c.bindField(l, f, a, &args[a.arg-1]); err != nil {
+				return fmt.Errorf("%s %s: %w", f.role, f.name, err)
+			}
+		case f.role == table:
+			a.setHost(f.data)
+			c.words[f.word+1] = uint64(len(f.data) / f.typ.Size())
+		default:
+			return fmt.Errorf("%s %s has no argument", f.role, f.name)
+		}
+	}
+	return c.checkOverlaps()
+}
+
+// accepted lists, for each role, the kinds of argument that it takes.
+var accepted = [...]struct {
+	one, other argKind
+	advice     string
+}{
+	input:  {hostArg, bufferArg, "pass it with Slice, Bytes or Buffer"},
+	output: {hostArg, bufferArg, "pass it with Slice, Bytes or Buffer"},
+	table:  {noArg, noArg, "its data belongs in the Spec"},
+	param:  {valueArg, valueArg, "pass it with Value"},
+	tally:  {reducerArg, bufferArg, "pass it with Reducer or Buffer"},
+}
+
+func (c *call) bindField(l *pool.Lane, f *field, to *array, a *Arg) error {
+	switch takes := accepted[f.role]; {
+	case a.kind != takes.one && a.kind != takes.other:
+		return errors.New(takes.advice)
+	case a.typ != 0 && a.typ != f.typ:
+		return fmt.Errorf("declared %s, but given %s", f.typ, a.typ)
+	}
+	var err error
+	switch a.kind {
+	case valueArg:
+		c.words[f.word] = a.bits
+		return nil
+	case hostArg:
+		if !wholeElements(a.host, f.typ) {
+			return fmt.Errorf("the bytes are not whole, aligned elements of %s", f.typ)
+		}
+		to.setHost(a.host)
+	case bufferArg:
+		err = to.setBuffer(l, a.buffer)
+	default:
+		err = to.setPartial(l, a.reducer, f)
+	}
+	if err != nil {
+		return err
+	}
+	length, err := c.rowLength(f, to.size/f.typ.Size())
+	c.words[f.word+1] = uint64(length)
+	return err
+}
+
+// rowLength checks how many elements a field was given, and returns its it.NAME_len.
+func (c *call) rowLength(f *field, elements int) (int, error) {
+	rows, length := c.n, f.length
+	if f.role == tally {
+		rows = 1
+	}
+	if rows == 0 && elements == 0 {
+		return length, nil
+	}
+	if rows > 0 && elements%rows == 0 {
+		if got := elements / rows; got == length || f.dynamic && got%length == 0 {
+			return got, nil
+		}
+	}
+	want := fmt.Sprint(length)
+	if f.dynamic {
+		want = "a multiple of " + want
+	}
+	if f.role != tally {
+		want = fmt.Sprintf("%d rows of %s", rows, want)
+	}
+	return 0, fmt.Errorf("%w: got %d elements, want %s", device.ErrLength, elements, want)
+}
+
+func (a *array) setHost(data []byte) {
+	a.host, a.size, a.address = data, len(data), uintptr(unsafe.Pointer(unsafe.SliceData(data)))
+}
+
+func (a *array) setBuffer(l *pool.Lane, b device.Buffer[byte]) (err error) {
+	if on := b.Device(); on == nil || device.Compare(on, l.Device()) != 0 {
+		return fmt.Errorf("%w: the buffer is on %v and the lane on %v", device.ErrWrongDevice, on, l.Device())
+	}
+	if l.Device().Kind() == device.CPU {
+		host, err := b.Host()
+		a.setHost(host)
+		return err
+	}
+	a.onGPU, a.buffer, a.size = true, b, b.Len()
+	a.address, err = b.Ptr()
+	return err
+}
+
+func (a *array) setPartial(l *pool.Lane, r partials, f *field) error {
+	if r == nil {
+		return errors.New("the reducer is nil")
+	}
+	if r.Op() != f.op {
+		return fmt.Errorf("declared with %v, but its reducer has %v", f.op, r.Op())
+	}
+	b, err := r.bytes(l)
+	if err != nil {
+		return err
+	}
+	return a.setBuffer(l, b)
+}
+
+// checkOverlaps upholds the restrict of the generated code.
+func (c *call) checkOverlaps() error {
+	for i := range c.arrays {
+		a, f := &c.arrays[i], &c.fields[i]
+		if f.role != output && f.role != tally || a.size == 0 {
+			continue
+		}
+		for j := range c.arrays {
+			b := &c.arrays[j]
+			if i != j && b.size > 0 && a.onGPU == b.onGPU &&
+				a.address < b.address+uintptr(b.size) && b.address < a.address+uintptr(a.size) {
+				return fmt.Errorf("%s %s overlaps %s %s", f.role, f.name, c.fields[j].role, c.fields[j].name)
+			}
+		}
+	}
+	return nil
+}
+
+// itemError decodes the failure word of a launch that started at item lo of the call.
+func (c *call) itemError(lo int, failure int64) error {
+	e := &ItemError{Index: c.first + lo + int(failure>>33)}
+	if failure&badBin != 0 {
+		e.Tally = c.fields[uint32(failure)].name
+	} else {
+		e.Code = int(int32(failure))
+	}
+	return e
+}

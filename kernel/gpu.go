@@ -1,0 +1,163 @@
+package kernel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/pool"
+)
+
+// maxTallyBlocks bounds how often the blocks' private tallies are cleared and flushed, and still
+// gives the largest GPU enough waves of blocks to even out their ends.
+const maxTallyBlocks = 1 << 14
+
+type gpuProgram struct {
+	module *device.Module
+	entry  *device.Kernel
+	tables map[int]device.Buffer[byte] // by field
+}
+
+func (k *Kernel) loadGPU(ctx context.Context, d device.Device) (program, error) {
+	module, err := k.module(d)
+	if err != nil {
+		return nil, err
+	}
+	p := &gpuProgram{module: module, tables: map[int]device.Buffer[byte]{}}
+	if p.entry, err = module.Kernel("ff_run"); err == nil {
+		err = p.loadTables(ctx, d, k.fields)
+	}
+	if err != nil {
+		return nil, errors.Join(err, p.close())
+	}
+	return p, nil
+}
+
+func (p *gpuProgram) loadTables(ctx context.Context, d device.Device, fields []field) error {
+	s, err := d.NewStream()
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	s.Watch(ctx)
+	for i, f := range fields {
+		if f.role != table {
+			continue
+		}
+		b, err := device.Alloc[byte](d, len(f.data))
+		if err == nil {
+			p.tables[i] = b
+			err = device.Upload(s, b, f.data)
+		}
+		if err != nil {
+			return fmt.Errorf("table %s: %w", f.name, err)
+		}
+	}
+	return s.Sync(ctx)
+}
+
+func (p *gpuProgram) run(ctx context.Context, l *pool.Lane, c *call) error {
+	if c.n == 0 {
+		return nil
+	}
+	err := p.queue(ctx, l, c)
+	// Even after an error, no copy may be left to touch the caller's memory.
+	if syncErr := l.Stream().Sync(ctx); err == nil {
+		err = syncErr
+	}
+	if err == nil && c.failure[0] != noFailure {
+		return c.itemError(int(c.words[wordLo]), c.failure[0])
+	}
+	return err
+}
+
+// queue queues the whole call, but stops after a launch that is known to have failed items.
+func (p *gpuProgram) queue(ctx context.Context, l *pool.Lane, c *call) error {
+	s := l.Stream()
+	if err := p.stage(l, c); err != nil {
+		return err
+	}
+	failure, err := pool.Scratch[int64](l, 1)
+	if err != nil {
+		return err
+	}
+	if err := device.Fill(s, failure, noFailure); err != nil {
+		return err
+	}
+	for lo := 0; lo < c.n; lo += maxLaunch {
+		if lo > 0 {
+			if err := s.Sync(ctx); err != nil || c.failure[0] != noFailure {
+				return err
+			}
+		}
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if err := p.launch(s, c, lo, min(maxLaunch, c.n-lo), failure); err != nil {
+			return err
+		}
+		if err := device.Download(s, c.failure[:], failure); err != nil {
+			return err
+		}
+	}
+	for i := range c.arrays {
+		if a := &c.arrays[i]; c.fields[i].role == output && !a.onGPU {
+			if err := device.Download(s, a.host, a.buffer); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// stage gives every array a buffer that is ready for the launch.
+func (p *gpuProgram) stage(l *pool.Lane, c *call) (err error) {
+	for i := range c.fields {
+		f, a := &c.fields[i], &c.arrays[i]
+		switch {
+		case f.role == table:
+			a.buffer = p.tables[i]
+		case f.role != param && !a.onGPU:
+			a.buffer, err = pool.Scratch[byte](l, a.size)
+			if err == nil && f.role == input {
+				err = device.Upload(l.Stream(), a.buffer, a.host)
+			}
+		}
+		if err == nil && f.role == output && c.words[f.word+1] > shortRow {
+			err = device.Fill(l.Stream(), a.buffer, 0)
+		}
+		if err != nil {
+			return fmt.Errorf("%s %s: %w", f.role, f.name, err)
+		}
+	}
+	return nil
+}
+
+func (p *gpuProgram) launch(s *device.Stream, c *call, lo, n int, failure device.Buffer[int64]) error {
+	c.words[wordLo], c.words[wordHi] = uint64(lo), uint64(lo+n)
+	c.launch = c.launch[:0]
+	for _, word := range c.words {
+		c.launch = append(c.launch, device.Value(word))
+	}
+	c.launch = append(c.launch, failure.Arg())
+	grid := device.Cover(n, threadsPerBlock)
+	for i := range c.fields {
+		f := &c.fields[i]
+		if f.role != param {
+			c.launch[f.word] = c.arrays[i].buffer.Arg()
+		}
+		if f.role == tally {
+			grid.Blocks.X = min(grid.Blocks.X, maxTallyBlocks)
+		}
+	}
+	return s.Launch(p.entry, grid, c.launch...)
+}
+
+func (p *gpuProgram) close() error {
+	err := p.module.Close()
+	for _, b := range p.tables {
+		err = errors.Join(err, b.Free())
+	}
+	return err
+}

@@ -1,0 +1,173 @@
+package kernel
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/kernel/internal/cache"
+	"github.com/fanfold/fanfold/kernel/internal/include"
+	"github.com/fanfold/fanfold/pool"
+)
+
+// A Kernel is a checked Spec, and its code on the devices that have used it. It is safe for
+// concurrent use.
+type Kernel struct {
+	layout
+	path   string
+	source include.Unit
+	ptx    []byte
+
+	// building admits one goroutine for each kind of device to compile and load.
+	building [device.CUDA + 1]chan struct{}
+	// programs maps a GPU, or nil for every CPU device, to a built.
+	programs sync.Map
+	closed   atomic.Bool
+	calls    sync.Pool
+}
+
+// A program is a kernel ready to run on a device.
+type program interface {
+	run(ctx context.Context, l *pool.Lane, c *call) error
+	close() error
+}
+
+// built is a program, or the compile error that another try would only repeat.
+type built struct {
+	program program
+	err     error
+}
+
+// New checks spec and reads its source and local headers. It compiles nothing. A field that cannot
+// be declared gives a [*NameError].
+func New(spec Spec) (*Kernel, error) {
+	fields, err := newLayout(spec)
+	if err != nil {
+		return nil, err
+	}
+	if spec.Path == "" && spec.Source == nil {
+		return nil, errors.New("a kernel needs a Source or a Path")
+	}
+	k := &Kernel{layout: fields, path: cmp.Or(spec.Path, "kernel.c"), ptx: spec.PTX}
+	if k.source, err = include.Expand(k.path, spec.Source); err != nil {
+		return nil, fmt.Errorf("cannot read the kernel: %w", err)
+	}
+	for i := range k.building {
+		k.building[i] = make(chan struct{}, 1)
+	}
+	k.calls.New = func() any { return newCall(&k.layout) }
+	return k, nil
+}
+
+// Digest returns a hash of the code in the source and its local headers, and of the fields. It does
+// not cover the paths of the files or the data of tables.
+func (k *Kernel) Digest() string { return cache.Key(k.source.Content, k.layout.String()) }
+
+// Compile compiles the kernel for d, or takes it from the cache, and loads it with its tables.
+// [Kernel.Run] does so on first use; call Compile to meet errors earlier. It returns a
+// [*CompileError] if the source is at fault, and wraps [ErrNoCompiler] if there is no compiler.
+func (k *Kernel) Compile(ctx context.Context, d device.Device) error {
+	_, err := k.program(ctx, d)
+	return err
+}
+
+func (k *Kernel) program(ctx context.Context, d device.Device) (program, error) {
+	if d == nil {
+		return nil, errors.New("a kernel needs a device")
+	}
+	key, load := d, k.loadGPU
+	if d.Kind() == device.CPU {
+		key, load = nil, k.loadCPU
+	}
+	if b, ok := k.lookUp(key); ok {
+		return b.program, b.err
+	}
+	select {
+	case k.building[d.Kind()] <- struct{}{}:
+		defer func() { <-k.building[d.Kind()] }()
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	if b, ok := k.lookUp(key); ok {
+		return b.program, b.err
+	}
+	p, err := load(ctx, d)
+	if _, final := errors.AsType[*CompileError](err); final || err == nil {
+		k.programs.Store(key, built{p, err})
+	}
+	return p, err
+}
+
+func (k *Kernel) lookUp(key device.Device) (built, bool) {
+	if k.closed.Load() {
+		return built{err: ErrClosed}, true
+	}
+	stored, _ := k.programs.Load(key)
+	b, ok := stored.(built)
+	return b, ok
+}
+
+// Run runs n items on a lane, from inside a function that runs on that lane. Their it.index counts
+// up from first. Every input, output, param and tally needs an argument, in any order, and what is
+// written may not overlap any other array. Outputs start from zero.
+//
+// Run returns when the outputs are complete. If items fail it returns an [*ItemError] for the
+// lowest index. After any error the outputs are undefined, and the tallies hold a part of the batch.
+// The end of ctx stops the CPU within milliseconds or a few items; a GPU finishes its launch.
+func (k *Kernel) Run(ctx context.Context, l *pool.Lane, first, n int, args ...Arg) error {
+	if l == nil {
+		return errors.New("a kernel needs a lane")
+	}
+	p, err := k.program(ctx, l.Device())
+	if err != nil {
+		return err
+	}
+	c := k.calls.Get().(*call)
+	defer func() {
+		c.reset()
+		k.calls.Put(c)
+	}()
+	if err := c.bind(l, first, n, args); err != nil {
+		return fmt.Errorf("%s: %w", k.path, err)
+	}
+	return p.run(ctx, l, c)
+}
+
+// Close frees the kernel's code and tables on GPUs. It waits for a compilation in progress.
+// Further calls do nothing.
+func (k *Kernel) Close() error {
+	k.closed.Store(true)
+	for _, gate := range k.building {
+		gate <- struct{}{}
+		defer func() { <-gate }()
+	}
+	var err error
+	for _, stored := range k.programs.Range {
+		if b := stored.(built); b.err == nil {
+			err = errors.Join(err, b.program.close())
+		}
+	}
+	k.programs.Clear()
+	return err
+}
+
+// Compiler describes the compiler that builds kernels for a kind of device. If there is none, the
+// error wraps [ErrNoCompiler].
+func Compiler(ctx context.Context, kind device.Kind) (string, error) {
+	if kind == device.CPU {
+		c, err := findCC(ctx)
+		if err != nil {
+			return "", err
+		}
+		return c.Version, nil
+	}
+	c, err := findNVRTC()
+	if err != nil {
+		return "", err
+	}
+	return nvrtcVersion(c), nil
+}

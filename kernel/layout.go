@@ -1,0 +1,146 @@
+package kernel
+
+import (
+	"fmt"
+	"math"
+	"unsafe"
+
+	"github.com/fanfold/fanfold/collective"
+)
+
+type role uint8
+
+const (
+	input role = iota
+	output
+	table
+	param
+	tally
+)
+
+func (r role) String() string { return [...]string{"input", "output", "table", "param", "tally"}[r] }
+
+// A launch's arguments are 64-bit words: these four, then a param's bits or an array's address and
+// length for each field.
+const (
+	wordLo = iota
+	wordHi
+	wordFirst
+	wordSeed
+	headerWords
+)
+
+// A field is one checked name of a Spec.
+type field struct {
+	name string
+	role role
+	typ  Type
+	// length counts the elements of a row or a tally. If dynamic, the true length is a multiple of it.
+	length  int
+	dynamic bool
+	op      collective.Op
+	data    []byte // a table's
+	word    int
+}
+
+// A layout is a Spec's fields in the order of the launch's arguments.
+type layout struct {
+	fields []field
+	byName map[string]int
+	words  int
+}
+
+func newLayout(spec Spec) (layout, error) {
+	if n := len(spec.Inputs) + len(spec.Outputs) + len(spec.Tables) + len(spec.Params) + len(spec.Tallies); n > MaxNames {
+		return layout{}, fmt.Errorf("a kernel may have %d names, and this one has %d", MaxNames, n)
+	}
+	l := layout{byName: map[string]int{}, words: headerWords}
+	var err error
+	add := func(f field, shape []int) {
+		if err == nil {
+			err = l.add(f, shape)
+		}
+	}
+	for _, f := range spec.Inputs {
+		add(field{name: f.Name, role: input, typ: f.Type}, f.Shape)
+	}
+	for _, f := range spec.Outputs {
+		add(field{name: f.Name, role: output, typ: f.Type}, f.Shape)
+	}
+	for _, f := range spec.Tables {
+		add(field{name: f.Name, role: table, typ: f.Type, data: f.Data}, []int{Dynamic})
+	}
+	for _, f := range spec.Params {
+		add(field{name: f.Name, role: param, typ: f.Type}, nil)
+	}
+	for _, f := range spec.Tallies {
+		add(field{name: f.Name, role: tally, typ: f.Type, op: f.Op}, f.Shape)
+	}
+	if err != nil {
+		return layout{}, err
+	}
+	for _, f := range l.fields {
+		if _, taken := l.byName[f.name+"_len"]; taken && f.role != param {
+			return layout{}, &NameError{f.name + "_len", fmt.Sprintf("is reserved: it is the length of %s %s", f.role, f.name)}
+		}
+	}
+	return l, nil
+}
+
+func (l *layout) add(f field, shape []int) error {
+	if err := CheckName(f.name); err != nil {
+		return err
+	}
+	refuse := func(format string, args ...any) error { return &NameError{f.name, fmt.Sprintf(format, args...)} }
+	earlier, duplicate := l.byName[f.name]
+	switch {
+	case duplicate:
+		return refuse("is declared twice: as %s and as %s", l.fields[earlier].role, f.role)
+	case !f.typ.valid():
+		return refuse("has no valid type")
+	case f.role == tally && types[f.typ].highest == "":
+		return refuse("cannot be a tally of %s: use int32, int64, uint32, uint64, float32 or float64", f.typ)
+	case f.role == tally && operators[f.op] == "":
+		return refuse("cannot tally by %v: use sum, min or max", f.op)
+	case !wholeElements(f.data, f.typ):
+		return refuse("has data that is not whole, aligned elements of %s", f.typ)
+	}
+	f.length = 1
+	for _, n := range shape {
+		switch {
+		case n == Dynamic && !f.dynamic:
+			f.dynamic = true
+		case n < 0:
+			return refuse("has shape %v: only one dimension may be Dynamic, and none otherwise negative", shape)
+		case n > 0 && f.length > math.MaxInt/f.typ.Size()/n:
+			return refuse("has shape %v, which is too large", shape)
+		default:
+			f.length *= n
+		}
+	}
+	f.dynamic = f.dynamic && f.length > 0
+	f.word = l.words
+	l.words += 2
+	if f.role == param {
+		l.words--
+	}
+	l.byName[f.name] = len(l.fields)
+	l.fields = append(l.fields, f)
+	return nil
+}
+
+func wholeElements(data []byte, t Type) bool {
+	return len(data) == 0 || len(data)%t.Size() == 0 && uintptr(unsafe.Pointer(&data[0]))%uintptr(t.Size()) == 0
+}
+
+// String describes everything about the fields that compiled code depends on.
+func (l layout) String() string {
+	var text []byte
+	for _, f := range l.fields {
+		text = fmt.Appendln(text, f.role, f.name, f.typ, f.length, f.dynamic)
+		if f.role == tally {
+			text = fmt.Appendln(text, operators[f.op])
+		}
+	}
+	return string(text)
+}

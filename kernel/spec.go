@@ -1,0 +1,72 @@
+package kernel
+
+import (
+	"github.com/fanfold/fanfold/collective"
+	"github.com/fanfold/fanfold/internal/vec"
+)
+
+const (
+	// MaxNames limits the inputs, outputs, tables, params and tallies of a kernel, taken together.
+	MaxNames = 128
+
+	// Dynamic, as one dimension of a shape, leaves it to the length of each call's argument.
+	// A fixed shape lets the compilers optimise more.
+	Dynamic = -1
+)
+
+// A Spec describes a kernel: its source, and the fields of the ff_item that its function gets.
+type Spec struct {
+	// Path names the source in compile errors, and #include "file" looks beside it.
+	Path string
+	// Source is C that defines FF_FN void item(ff_item it). If it is nil, Path is read.
+	Source []byte
+
+	Inputs  []Field
+	Outputs []Field
+	Tables  []Table
+	Params  []Param
+	Tallies []Tally
+
+	// PTX, if set, is what [Kernel.PTX] returned for the same source and fields. GPUs then need no
+	// compiler.
+	PTX []byte
+}
+
+// A Field is an input or an output: an array with a row for each item.
+type Field struct {
+	Name string
+	Type Type
+	// Shape is that of one row; nil is a scalar. C sees the row flat, in row-major order.
+	Shape []int
+}
+
+// A Table is a read-only array that every item sees whole. It is copied to each GPU once.
+type Table struct {
+	Name string
+	Type Type
+	// Data holds the elements in native byte order, aligned to their size. The CPU reads it in
+	// place, so it must not change until the kernel is closed.
+	Data []byte
+}
+
+// TableOf returns a Table that shares the memory of elements.
+func TableOf[T Element](name string, elements []T) Table {
+	return Table{Name: name, Type: TypeOf[T](), Data: vec.Bytes(elements)}
+}
+
+// A Param is a scalar that each call of [Kernel.Run] sets, with no new compilation.
+type Param struct {
+	Name string
+	Type Type
+}
+
+// A Tally is an array of bins into which all items combine values, with ff_tally.
+type Tally struct {
+	Name string
+	// Type is that of a [Count].
+	Type Type
+	// Shape is that of the whole tally; nil is one bin. C numbers the bins in row-major order.
+	Shape []int
+	// Op is Sum, Min or Max.
+	Op collective.Op
+}
