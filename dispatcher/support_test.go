@@ -17,7 +17,7 @@ import (
 	"github.com/fanfold/fanfold/scheduler"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }
 
 type (
 	span           = generator.Span

@@ -1,0 +1,154 @@
+package dispatcher_test
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/fanfold/fanfold/dispatcher"
+	"github.com/fanfold/fanfold/generator"
+	"github.com/fanfold/fanfold/scheduler"
+)
+
+// churn is arithmetic that takes time in proportion to steps.
+//
+//go:noinline
+func churn(seed, steps int) int {
+	for range steps {
+		seed = seed*6364136223846793005 + 1442695040888963407
+		seed ^= seed >> 29
+	}
+	return seed
+}
+
+func stepsFor(cost time.Duration) int {
+	const probe = 1 << 20
+	best := time.Hour
+	for range 10 {
+		best = min(best, timed(func() { churn(1, probe) }))
+	}
+	return int(cost * probe / best)
+}
+
+func timed(f func()) time.Duration {
+	start := time.Now()
+	f()
+	return time.Since(start)
+}
+
+// race times the contenders in turn, again and again, and returns each one's median in ns.
+func race(b *testing.B, contenders ...func()) []float64 {
+	times := make([][]time.Duration, len(contenders))
+	for b.Loop() {
+		for i, f := range contenders {
+			times[i] = append(times[i], timed(f))
+		}
+	}
+	medians := make([]float64, len(times))
+	for i := range times {
+		slices.Sort(times[i])
+		medians[i] = float64(times[i][len(times[i])/2])
+	}
+	b.ReportMetric(0, "ns/op")
+	return medians
+}
+
+// bareLoop is the limit for any dispatcher: goroutines that pull an atomic counter.
+func bareLoop(n, steps int) {
+	results := make([]int, n)
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	for range runtime.GOMAXPROCS(0) {
+		workers.Go(func() {
+			for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
+				results[i] = churn(i, steps)
+			}
+		})
+	}
+	workers.Wait()
+}
+
+// BenchmarkDispatch runs batches of one item with ordered results. bench/peers compares libraries.
+func BenchmarkDispatch(b *testing.B) {
+	for _, cost := range []time.Duration{0, 2 * time.Microsecond, 5 * time.Microsecond, 20 * time.Microsecond} {
+		steps, n := stepsFor(cost), int(20*time.Millisecond/(cost+200))
+		d := build(b, scheduler.Simple(open(b, "cpu")[0], 1), func(_ context.Context, _ *batch, in span) (int, error) {
+			return churn(in.Lo, steps), nil
+		})
+		for _, c := range []struct {
+			name string
+			run  func() error
+		}{
+			{"Run/range", func() error { _, err := d.Run(b.Context(), generator.Range(0, n)); return err }},
+			{"Run/own-generator", func() error { _, err := d.Run(b.Context(), &announcing{counter{end: n}, n}); return err }},
+			{"Fold/range", func() error {
+				_, err := dispatcher.Fold(b.Context(), d, generator.Range(0, n), 0, func(a, x int) (int, error) { return a + x, nil })
+				return err
+			}},
+		} {
+			b.Run(fmt.Sprint(c.name, "/", cost), func(b *testing.B) {
+				ns := race(b, func() { must(b, c.run()) }, func() { bareLoop(n, steps) }, func() { churn(1, n*steps) })
+				b.ReportMetric(ns[0]/float64(n), "ns/batch")
+				if cost > 0 {
+					b.ReportMetric(ns[0]/ns[1], "x-bare-loop")
+					b.ReportMetric(100*ns[2]/ns[0]/float64(runtime.GOMAXPROCS(0)), "%-efficiency")
+				}
+			})
+		}
+	}
+}
+
+// BenchmarkSmallRun repeats a run of one empty batch for each lane.
+func BenchmarkSmallRun(b *testing.B) {
+	const repeats = 1000
+	cpu, lanes := open(b, "cpu"), runtime.GOMAXPROCS(0)
+	for name, s := range map[string]scheduler.WorkScheduler{"simple": scheduler.Simple(cpu[0], 1), "adaptive": scheduler.Adaptive(cpu)} {
+		b.Run(name, func(b *testing.B) {
+			d := build(b, s, echo)
+			ns := race(b, func() {
+				for range repeats {
+					if _, err := d.Run(context.Background(), generator.Range(0, lanes)); err != nil {
+						b.Fatal(err)
+					}
+				}
+			}, func() {
+				for range repeats {
+					var workers sync.WaitGroup
+					for range lanes {
+						workers.Go(func() {})
+					}
+					workers.Wait()
+				}
+			})
+			b.ReportMetric(ns[0]/repeats, "ns/run")
+			b.ReportMetric(ns[0]/ns[1], "x-goroutines")
+		})
+	}
+}
+
+// BenchmarkTenTimesTheItems compares the time and the allocated bytes of two sizes of Fold.
+func BenchmarkTenTimesTheItems(b *testing.B) {
+	steps := stepsFor(time.Microsecond)
+	d := build(b, scheduler.Simple(open(b, "cpu")[0], 4), func(_ context.Context, _ *batch, in span) (int, error) {
+		return churn(in.Lo, steps*in.Len()), nil
+	})
+	fold := func(n int, bytes *uint64) func() {
+		return func() {
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			_, err := dispatcher.Fold(b.Context(), d, generator.Range(0, n), 0, func(a, x int) (int, error) { return a + x, nil })
+			must(b, err)
+			runtime.ReadMemStats(&after)
+			*bytes += after.TotalAlloc - before.TotalAlloc
+		}
+	}
+	var small, large uint64
+	ns := race(b, fold(30_000, &small), fold(300_000, &large))
+	b.ReportMetric(ns[1]/ns[0], "x-time")
+	b.ReportMetric(float64(large)/float64(small), "x-memory")
+}
