@@ -28,7 +28,10 @@ var driverSources embed.FS
 var errCannotBuild = errors.New("stand-in libraries need Linux and g++")
 
 // No soname: a library that had libcuda's would also answer later requests for the real one.
-var flags = []string{"-std=c++17", "-O1", "-shared", "-fPIC", "-pthread", "-ffp-contract=off", "-frounding-math"}
+var flags = []string{
+	"-std=c++17", "-shared", "-fPIC", "-pthread", "-ffp-contract=off", "-frounding-math",
+	"-O1", "-fno-semantic-interposition", "-fvisibility-inlines-hidden",
+}
 
 var driverPath = sync.OnceValues(func() (string, error) { return build("cuda", driverSources) })
 

@@ -39,6 +39,8 @@ enum class Op : uint8_t {
   And, Or, Xor, Not, CNot, Lop3, Shl, Shr, FunnelLeft, FunnelRight, Popc, Clz, Brev, Bfind, Bfe, Bfi, Prmt,
   Sqrt, Rsqrt, Rcp, Sin, Cos, Lg2, Ex2, Tanh, CopySign, TestP,
   Barrier, WarpBarrier, Shuffle, Vote, Match, ActiveMask,
+  // The commonest cases of the above, with no modifier left to look at.
+  AddInteger, SubInteger, MulLow, MadLow, AddDouble, SubDouble, MulDouble, FmaDouble,
 };
 
 // The variant of an operation that a modifier picks.

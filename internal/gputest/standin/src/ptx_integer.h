@@ -75,9 +75,6 @@ inline uint64_t integerResult(const Instruction &in, uint64_t a, uint64_t b, uin
     case Op::Max: return widen(a, t) > widen(b, t) ? a : b;
     case Op::Abs: return widen(a, t) < 0 ? -a : a;
     case Op::Neg: return -a;
-    case Op::And: return a & b;
-    case Op::Or: return a | b;
-    case Op::Xor: return a ^ b;
     case Op::Not: return ~a;
     case Op::CNot: return !extend(a, t);
     case Op::Lop3: {

@@ -59,6 +59,19 @@ inline bool decodeModifier(const std::string &word, Instruction &in) {
   return true;
 }
 
+inline Op specialised(const Instruction &in) {
+  bool plainInteger = !in.type.floating() && !in.carryIn && !in.carryOut && in.mode != Mode::Hi;
+  bool plainDouble = in.type.floating() && in.type.bits == 64 && in.rounding == Rounding::Nearest;
+  if (!plainInteger && !plainDouble) return in.op;
+  switch (in.op) {
+    case Op::Add: return plainInteger ? Op::AddInteger : Op::AddDouble;
+    case Op::Sub: return plainInteger ? Op::SubInteger : Op::SubDouble;
+    case Op::Mul: return plainInteger ? Op::MulLow : Op::MulDouble;
+    case Op::Mad: return plainInteger ? Op::MadLow : Op::FmaDouble;
+    default: return in.op;
+  }
+}
+
 // Reports whether the interpreter knows the opcode and all its modifiers.
 inline bool decodeOpcode(const std::string &opcode, Instruction &in) {
   static const std::map<std::string, Op> ops = {
@@ -89,6 +102,7 @@ inline bool decodeOpcode(const std::string &opcode, Instruction &in) {
   }
   bool integerSaturation = in.saturate && !in.type.floating() && in.op != Op::Convert;
   bool unsynchronised = (in.op == Op::Shuffle || in.op == Op::Vote) && opcode.find(".sync") == std::string::npos;
+  in.op = specialised(in);
   return !integerSaturation && !unsynchronised;
 }
 

@@ -55,6 +55,17 @@ class Thread {
       switch (in.op) {
         case Op::Nop: break;
         case Op::Move: result = read(o[1]); break;
+        case Op::AddInteger: result = read(o[1]) + read(o[2]); break;
+        case Op::SubInteger: result = read(o[1]) - read(o[2]); break;
+        case Op::MulLow: result = extend(read(o[1]), in.type) * extend(read(o[2]), in.type); break;
+        case Op::MadLow: result = extend(read(o[1]), in.type) * extend(read(o[2]), in.type) + read(o[3]); break;
+        case Op::AddDouble: result = bitCast<uint64_t>(real(o[1]) + real(o[2])); break;
+        case Op::SubDouble: result = bitCast<uint64_t>(real(o[1]) - real(o[2])); break;
+        case Op::MulDouble: result = bitCast<uint64_t>(real(o[1]) * real(o[2])); break;
+        case Op::FmaDouble: result = bitCast<uint64_t>(std::fma(real(o[1]), real(o[2]), real(o[3]))); break;
+        case Op::And: result = read(o[1]) & read(o[2]); break;
+        case Op::Or: result = read(o[1]) | read(o[2]); break;
+        case Op::Xor: result = read(o[1]) ^ read(o[2]); break;
         case Op::Select: result = read(read(o[3]) & 1 ? o[1] : o[2]); break;
         case Op::Convert: result = convert(in, read(o[1])); break;
         case Op::TestP: result = testFloat(in, read(o[1])); break;
@@ -110,6 +121,7 @@ class Thread {
   bool carry = false;
 
   uint64_t read(const Operand &o) const { return regs[o.reg] + o.constant; }
+  double real(const Operand &o) const { return bitCast<double>(read(o)); }
 
   static bool combine(Mode how, bool a, bool b) {
     return how == Mode::None ? a : how == Mode::And ? a && b : how == Mode::Or ? a || b : a != b;
