@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/fanfold/fanfold/internal/guard"
+	"github.com/fanfold/fanfold/internal/hint"
 	"github.com/fanfold/fanfold/scheduler"
 )
 
@@ -57,7 +58,7 @@ func (r *run[I, O]) accept(p *plan, t *task[I], n int, err error) bool {
 	case n > 0 && p.surplus != nil:
 		r.fail(p.surplus)
 		return false
-	case r.exhausted && r.offset+n < r.total:
+	case r.exhausted && r.offset+n < r.total && !r.mayEndEarly():
 		err = fmt.Errorf("the generator ended after %d of the %d items that it announced", r.offset+n, r.total)
 	}
 	if err != nil {
@@ -80,6 +81,11 @@ func (r *run[I, O]) accept(p *plan, t *task[I], n int, err error) bool {
 		r.exhausted = true
 	}
 	return true
+}
+
+func (r *run[I, O]) mayEndEarly() bool {
+	_, ok := r.source.(hint.Interruptible)
+	return ok
 }
 
 func (r *run[I, O]) generatorFailed(p *plan, err error) {

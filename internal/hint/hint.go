@@ -10,6 +10,9 @@ type Token struct{}
 // If it is also a Splitter, one large Next costs no more than a small one.
 type InMemory interface{ InMemory(Token) }
 
+// Interruptible marks a generator that may end before the total that it announced.
+type Interruptible interface{ Interruptible(Token) }
+
 // Policy is what a built-in scheduling policy says of itself.
 type Policy struct {
 	// Builtin policies run no user code.
