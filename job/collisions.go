@@ -1,0 +1,73 @@
+package job
+
+import (
+	"io/fs"
+	"os"
+	"slices"
+
+	"github.com/fanfold/fanfold/job/internal/staging"
+)
+
+// A use is a path that a run reads or writes.
+type use struct {
+	who  string
+	path string      // canonical
+	info fs.FileInfo // nil if there is no such file yet
+}
+
+func newUse(who, path string) use {
+	u := use{who: who, path: path}
+	if canonical, err := staging.Canonical(path); err == nil {
+		u.path = canonical
+	}
+	u.info, _ = os.Stat(path)
+	return u
+}
+
+func (u use) same(other use) bool {
+	return u.path == other.path || u.info != nil && other.info != nil && os.SameFile(u.info, other.info)
+}
+
+func (j *Job) reads() []use {
+	uses := []use{newUse("the job file", j.path)}
+	if j.kernel != "" {
+		uses = append(uses, newUse("the kernel", j.kernel))
+	}
+	for _, a := range slices.Concat(j.inputs, j.tables) {
+		uses = append(uses, newUse(a.String(), a.file))
+	}
+	return uses
+}
+
+func writes(result array) []use {
+	uses := []use{newUse(result.String(), result.file)}
+	for _, path := range staging.WorkFiles(uses[0].path) {
+		uses = append(uses, newUse("a working file of "+result.String(), path))
+	}
+	return uses
+}
+
+// Uses reports whether path is, by any name or link, a file that the job reads or writes. Ask it
+// before writing a file of your own beside a job.
+func (j *Job) Uses(path string) bool {
+	uses := j.reads()
+	for _, a := range j.results() {
+		uses = append(uses, writes(a)...)
+	}
+	return slices.ContainsFunc(uses, newUse("", path).same)
+}
+
+// checkCollisions refuses a job that would write over a file that it reads, or one file twice.
+func (p *plan) checkCollisions() error {
+	uses := p.reads()
+	for _, t := range p.targets {
+		written := writes(t.array)
+		for _, u := range written {
+			if i := slices.IndexFunc(uses, u.same); i >= 0 {
+				return p.errorf(t.line, "%s would overwrite %s: both are %s", u.who, uses[i].who, uses[i].path)
+			}
+		}
+		uses = append(uses, written...)
+	}
+	return nil
+}

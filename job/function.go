@@ -1,0 +1,171 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/kernel"
+)
+
+// A Func is a Go work function. It is called on many CPU lanes at once, each with its own batch.
+// An error or a panic fails the run. For a resumed run to equal an unbroken one, an item's result
+// must depend only on the batch's data, the seed and the item's index.
+type Func func(ctx context.Context, b *Batch) error
+
+var registry = struct {
+	sync.Mutex
+	binders map[string]func(*Binding) Func
+}{binders: map[string]func(*Binding) Func{}}
+
+// Register makes a Go function available to job files as `function: name`.
+//
+// Before each check or run, bind is called to look up what the function needs, with [Input],
+// [Output], [Table], [Param] and [Tally], and to return the function. It should do no other work.
+// Register panics if the name is empty or taken, or if bind is nil.
+func Register(name string, bind func(*Binding) Func) {
+	registry.Lock()
+	defer registry.Unlock()
+	if name == "" || bind == nil {
+		panic("job.Register: a function needs a name and a body")
+	}
+	if registry.binders[name] != nil {
+		panic(fmt.Sprintf("job.Register: the name %q is taken", name))
+	}
+	registry.binders[name] = bind
+}
+
+func registered(name string) (func(*Binding) Func, error) {
+	registry.Lock()
+	defer registry.Unlock()
+	if bind := registry.binders[name]; bind != nil {
+		return bind, nil
+	}
+	if len(registry.binders) == 0 {
+		return nil, fmt.Errorf("unknown function %.80q; this program registers no Go functions", name)
+	}
+	return nil, errors.New(unknown("function", name, slices.Sorted(maps.Keys(registry.binders))))
+}
+
+// A Binding offers a job's names to a registered function. Asking it for a name that the job
+// lacks, or with another type, refuses the job before any item runs.
+type Binding struct {
+	plan    *plan
+	tallies []int // those asked for, by their place in order of name
+	err     error
+}
+
+func (b *Binding) refuse(line int, format string, args ...any) {
+	if b.err == nil {
+		b.err = b.plan.errorf(line, "function %s needs %s", b.plan.function, fmt.Sprintf(format, args...))
+	}
+}
+
+func (b *Binding) find(arrays []array, role, name string, want kernel.Type) int {
+	i := indexOf(arrays, name)
+	if i < 0 {
+		b.refuse(b.plan.lines["function"], "the %s %s, which the job lacks", role, name)
+	} else if a := arrays[i]; a.dtype != want {
+		b.refuse(a.line, "%s to be %s, not %s", a, want, a.dtype)
+	}
+	return i
+}
+
+// Input returns a function that gives a batch's rows of an input, one after another.
+func Input[T kernel.Element](b *Binding, name string) func(*Batch) []T {
+	i := b.find(b.plan.inputs, "input", name, kernel.TypeOf[T]())
+	return func(batch *Batch) []T { return view[T](batch.inputs[i]) }
+}
+
+// Output returns a function that gives a batch's rows of an output. They start as zeros.
+func Output[T kernel.Element](b *Binding, name string) func(*Batch) []T {
+	i := b.find(b.plan.outputs, "output", name, kernel.TypeOf[T]())
+	return func(batch *Batch) []T { return view[T](batch.outputs[i]) }
+}
+
+// Table returns a function that gives a whole table, which all lanes share and none may change.
+func Table[T kernel.Element](b *Binding, name string) func(*Batch) []T {
+	i := b.find(b.plan.tables, "table", name, kernel.TypeOf[T]())
+	return func(*Batch) []T { return view[T](b.plan.tableData[i]) }
+}
+
+// Tally returns a function that gives the bins of a tally that the batch alone may update. They
+// hold earlier values: add to them, or keep the least or greatest, as the tally's op says.
+func Tally[T kernel.Element](b *Binding, name string) func(*Batch) []T {
+	slot := len(b.tallies)
+	b.tallies = append(b.tallies, b.find(byName(b.plan.tallies), "tally", name, kernel.TypeOf[T]()))
+	return func(batch *Batch) []T { return view[T](batch.bins[slot]) }
+}
+
+// Param returns a function that gives a parameter's value at the batch's sweep point.
+func Param[T kernel.Element](b *Binding, name string) func(*Batch) T {
+	i := b.plan.param(name)
+	if i < 0 {
+		b.refuse(b.plan.lines["function"], "the param %s, which the job lacks", name)
+	} else if p, want := b.plan.params[i], kernel.TypeOf[T](); p.dtype != want {
+		b.refuse(p.line, "param %s to be %s, not %s", name, want, p.dtype)
+	}
+	return func(batch *Batch) T { return scalarAs[T](batch.params[i].value) }
+}
+
+type goWork struct {
+	*Binding
+	run     Func
+	program *watchedFile // opened now, as it may be rebuilt before a checkpoint reads it
+}
+
+func newGoWork(p *plan) (work, error) {
+	bind, err := registered(p.function)
+	if err != nil {
+		return nil, p.errorf(p.lines["function"], "%w", err)
+	}
+	w := goWork{Binding: &Binding{plan: p}}
+	if w.run = bind(w.Binding); w.err != nil {
+		return nil, w.err
+	}
+	if w.run == nil {
+		return nil, fmt.Errorf("the function registered as %s is nil", p.function)
+	}
+	path, err := os.Executable()
+	if err == nil {
+		w.program, err = watch(path)
+	}
+	return w, err
+}
+
+func (w goWork) prepare(_ context.Context, d device.Device) error {
+	if d.Kind() != device.CPU {
+		return w.plan.errorf(w.plan.lines["devices"], "the Go function %s runs on the CPU only, not on %s", w.plan.function, d)
+	}
+	return nil
+}
+
+func (w goWork) at(p point, tallies []tally) Func {
+	return func(ctx context.Context, b *Batch) error {
+		b.Seed, b.params, b.bins = p.seed, p.params, b.bins[:0]
+		for _, i := range w.tallies {
+			bins, err := tallies[i].partial(b.lane)
+			if err != nil {
+				return err
+			}
+			b.bins = append(b.bins, bins)
+		}
+		for _, rows := range b.outputs {
+			clear(rows) // what an item leaves unwritten must not depend on the batch before
+		}
+		return w.run(ctx, b)
+	}
+}
+
+// digest covers the whole program, since any of it may decide the answer.
+func (w goWork) digest() (string, error) {
+	sum, err := w.program.contentDigest()
+	return w.plan.function + " " + sum, err
+}
+
+func (w goWork) Close() error { return w.program.Close() }

@@ -1,0 +1,155 @@
+// Package job runs batch jobs that a YAML file describes: a kernel, the .npy files that it reads
+// and writes, and its parameters.
+//
+// [Load] reads a job file, [Job.Check] validates it against its files and compiles its kernel, and
+// [Job.Run] streams it through the devices. Outputs appear only when whole, and a run that was
+// stopped or killed can be resumed. The work is a C kernel (see package kernel) or a Go function
+// given to [Register]. docs/jobs.md describes the file.
+package job
+
+import (
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/fanfold/fanfold/job/internal/staging"
+	"github.com/fanfold/fanfold/kernel"
+)
+
+// The limits that docs/jobs.md states.
+const (
+	maxFileBytes  = 256 << 10
+	maxTallyBytes = 1 << 30  // all tallies of one sweep point
+	maxItemBytes  = 64 << 20 // all inputs and outputs of one item
+	maxPoints     = 1_000_000
+	maxAxes       = 32 // of a file, as in NumPy 1
+	maxItems      = 1 << 62
+	maxLanes      = 1024
+	maxRetries    = 100
+)
+
+//go:embed job.schema.json
+var schema string
+
+// Schema returns the JSON Schema of job files, for editors.
+func Schema() string { return schema }
+
+// A Job is a parsed job file. Run and Check do not change it, so it can be run again.
+type Job struct {
+	path     string
+	kernel   string // a path; exactly one of kernel and function is set
+	function string
+	items    int // -1 if the inputs say
+	seed     uint64
+	inputs   []array
+	tables   []array
+	params   []param
+	outputs  []array
+	tallies  []array
+	sweep    []axis
+	lines    map[string]int // of each top-level key that the file decides
+	settings
+}
+
+// settings are the keys that change how a job runs, and never its answer.
+type settings struct {
+	devices    string
+	scheduler  string // empty if left out
+	batch      int    // 0 if left out
+	lanes      int    // on each device; 0 if left out
+	sync       bool
+	retries    int
+	checkpoint time.Duration // 0 when off
+}
+
+// An array is a named .npy file. The type and shape of inputs and tables come from the file.
+type array struct {
+	role  string // input, table, output or tally
+	name  string
+	line  int
+	file  string
+	dtype kernel.Type
+	shape []int  // of one item; of the whole for a table or tally
+	op    string // of a tally
+}
+
+func (a array) String() string { return a.role + " " + a.name }
+
+func (a array) elements() int { return product(a.shape) }
+
+func (a array) bytes() int { return product([]int{a.elements(), a.dtype.Size()}) }
+
+// product multiplies sizes. Past maxItems it returns maxItems+1, which every limit refuses.
+func product(sizes []int) int {
+	if slices.Contains(sizes, 0) {
+		return 0
+	}
+	n := 1
+	for _, size := range sizes {
+		if size > maxItems/n {
+			return maxItems + 1
+		}
+		n *= size
+	}
+	return n
+}
+
+type param struct {
+	name  string
+	line  int
+	dtype kernel.Type
+	value scalar
+}
+
+// results returns the outputs, then the tallies.
+func (j *Job) results() []array { return slices.Concat(j.outputs, j.tallies) }
+
+// Outputs returns the paths of the output and tally files, in that order.
+func (j *Job) Outputs() []string {
+	var paths []string
+	for _, a := range j.results() {
+		paths = append(paths, a.file)
+	}
+	return paths
+}
+
+// resolve returns a path from the job file as seen from the working directory.
+func (j *Job) resolve(path string) string {
+	dir, _ := filepath.Split(j.path)
+	return staging.Join(dir, path)
+}
+
+func (j *Job) param(name string) int {
+	return slices.IndexFunc(j.params, func(p param) bool { return p.name == name })
+}
+
+// Load reads a job file. It opens none of the files that the job names. Its errors are of type
+// [*Error].
+func Load(path string) (*Job, error) {
+	data, err := readJobFile(path)
+	if err != nil {
+		return nil, &Error{File: path, Err: withoutPath(err)}
+	}
+	return parse(path, data)
+}
+
+func readJobFile(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	if info, err := f.Stat(); err == nil && info.IsDir() {
+		return nil, errors.New("this is a folder; name the job file in it")
+	}
+	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+	if len(data) > maxFileBytes {
+		return nil, fmt.Errorf("a job file holds at most %d KiB; put large data in a table", maxFileBytes>>10)
+	}
+	return data, err
+}

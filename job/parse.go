@@ -1,0 +1,389 @@
+package job
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/fanfold/fanfold/job/internal/yamltree"
+	"github.com/fanfold/fanfold/kernel"
+)
+
+// The words that a job file may use. The schema lists them too.
+var (
+	sectionKeys = []string{"version", "kernel", "function", "inputs", "tables", "params", "outputs", "tallies", "sweep"}
+	topKeys     = slices.Concat(sectionKeys, slices.Sorted(maps.Keys(scalarKeys)))
+	paramKeys   = []string{"dtype", "value"}
+	arrayKeys   = map[string][]string{
+		"input":  {"file"},
+		"table":  {"file"},
+		"output": {"file", "dtype", "shape"},
+		"tally":  {"file", "dtype", "shape", "op"},
+	}
+	tallyDtypes = []string{"float64", "float32", "int64", "int32", "uint64", "uint32"}
+	allDtypes   = slices.Concat(tallyDtypes, []string{"int16", "int8", "uint16", "uint8", "bool"})
+	opNames     = []string{"sum", "min", "max"}
+)
+
+// A parser turns the tree of a job file into a Job.
+type parser struct {
+	*Job
+	declared map[string]int // the line of each name that the kernel sees
+}
+
+func parse(path string, data []byte) (*Job, error) {
+	p := parser{
+		Job: &Job{
+			path: path, items: -1, lines: map[string]int{},
+			settings: settings{devices: "auto", checkpoint: defaultCheckpoint},
+		},
+		declared: map[string]int{},
+	}
+	root, err := yamltree.Parse(data)
+	if mistake, ok := errors.AsType[*yamltree.Error](err); ok {
+		return nil, p.errorf(mistake.Line, "%s", mistake.Cause)
+	}
+	if err := p.document(root); err != nil {
+		return nil, err
+	}
+	return p.Job, nil
+}
+
+func (p parser) document(root *yamltree.Node) error {
+	if root.Kind != yamltree.Map {
+		return p.errorf(root.Line, "a job file holds keys and values, such as `kernel: decay.c`; `fanfold init` writes one")
+	}
+	// The version says what the other keys mean, and the sweep refers to the params.
+	order := map[string]int{"version": -1, "sweep": 1}
+	slices.SortStableFunc(root.Entries, func(a, b yamltree.Entry) int { return order[a.Key] - order[b.Key] })
+	for _, e := range root.Entries {
+		p.lines[e.Key] = e.Line
+		if err := p.key(e); err != nil {
+			return err
+		}
+	}
+	switch {
+	case p.kernel == "" && p.function == "":
+		return p.errorf(root.Line, "the key kernel is missing: name the C file to run")
+	case p.kernel != "" && p.function != "":
+		return p.errorf(p.lines["function"], "give kernel or function, not both")
+	case p.items < 0 && len(p.inputs) == 0:
+		return p.errorf(root.Line, "give inputs, or the number of items as `items: 1000`")
+	case len(p.results()) == 0:
+		return p.errorf(root.Line, "the job has no outputs and no tallies, so it would write nothing")
+	}
+	return p.checkSizes()
+}
+
+func (p parser) key(e yamltree.Entry) (err error) {
+	switch e.Key {
+	case "version":
+		return p.convert(e, func(text string) error {
+			if _, err := parseCount(text, 1, 1); err != nil {
+				return errors.New("this fanfold reads job files of version 1 only")
+			}
+			return nil
+		})
+	case "kernel":
+		p.kernel, err = p.filePath(e)
+	case "function":
+		p.function, err = p.text(e)
+	case "inputs":
+		p.inputs, err = p.arrays(e, "input")
+	case "tables":
+		p.tables, err = p.arrays(e, "table")
+	case "outputs":
+		p.outputs, err = p.arrays(e, "output")
+	case "tallies":
+		p.tallies, err = p.arrays(e, "tally")
+	case "params":
+		return p.eachName(e, "{rate: 0.5}", p.addParam)
+	case "sweep":
+		return p.eachName(e, "{rate: [0.1, 0.5]}", p.addAxis)
+	default:
+		set := scalarKeys[e.Key]
+		if set == nil {
+			return p.errorf(e.Line, "%s", unknown("key", e.Key, topKeys))
+		}
+		if e.Key == "devices" && e.Value.Kind == yamltree.List {
+			return p.deviceList(e)
+		}
+		return p.convert(e, func(text string) error { return set(p.Job, text) })
+	}
+	return err
+}
+
+// text returns the value of an entry that must hold one scalar.
+func (p parser) text(e yamltree.Entry) (string, error) {
+	text := strings.TrimSpace(e.Value.Text)
+	switch {
+	case e.Value.Kind == yamltree.List:
+		return "", p.errorf(e.Line, "%s: expected one value, not a list", e.Key)
+	case e.Value.Kind == yamltree.Map:
+		return "", p.errorf(e.Line, "%s: expected one value, not a map", e.Key)
+	case text == "":
+		return "", p.errorf(e.Line, "%s has no value", e.Key)
+	}
+	return text, nil
+}
+
+// convert passes a scalar to f, and gives f's error a line and a subject.
+func (p parser) convert(e yamltree.Entry, f func(text string) error) error {
+	text, err := p.text(e)
+	if err != nil {
+		return err
+	}
+	if err := f(text); err != nil {
+		return p.errorf(e.Line, "%s: %w", e.Key, err)
+	}
+	return nil
+}
+
+func (p parser) filePath(e yamltree.Entry) (string, error) {
+	text, err := p.text(e)
+	return p.resolve(text), err
+}
+
+func (p parser) choice(e yamltree.Entry, what string, choices []string) (word string, err error) {
+	err = p.convert(e, func(text string) error {
+		if word = text; !slices.Contains(choices, text) {
+			return errors.New(unknown(what, text, choices))
+		}
+		return nil
+	})
+	return word, err
+}
+
+func (p parser) dtype(e yamltree.Entry, choices []string) (kernel.Type, error) {
+	if name := e.Value.Text; slices.Contains(allDtypes, name) && !slices.Contains(choices, name) {
+		return 0, p.errorf(e.Line, "%s: cannot be %s; the choices are %s", e.Key, name, strings.Join(choices, ", "))
+	}
+	name, err := p.choice(e, "dtype", choices)
+	if err != nil {
+		return 0, err
+	}
+	return kernel.ParseType(name)
+}
+
+// elements returns the items of a list as entries that go by the list's key. One value is a list
+// of one.
+func elements(e yamltree.Entry) []yamltree.Entry {
+	if e.Value.Kind != yamltree.List {
+		return []yamltree.Entry{e}
+	}
+	var entries []yamltree.Entry
+	for _, item := range e.Value.Items {
+		entries = append(entries, yamltree.Entry{Key: e.Key, Line: item.Line, Value: item})
+	}
+	return entries
+}
+
+func (p parser) deviceList(e yamltree.Entry) error {
+	var names []string
+	for _, item := range elements(e) {
+		name, err := p.text(item)
+		if err != nil {
+			return err
+		}
+		names = append(names, name)
+	}
+	if p.devices = strings.Join(names, ","); p.devices == "" {
+		return p.errorf(e.Line, "devices has no value")
+	}
+	return nil
+}
+
+// eachName visits the entries of a section, which may be empty.
+func (p parser) eachName(section yamltree.Entry, example string, visit func(yamltree.Entry) error) error {
+	if kind := section.Value.Kind; kind != yamltree.Map && kind != yamltree.Empty {
+		return p.errorf(section.Line, "%s: expected names and their values, such as %s", section.Key, example)
+	}
+	for _, e := range section.Value.Entries {
+		if err := visit(e); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// declare checks a name that the kernel will see, and returns its entry keyed for messages.
+func (p parser) declare(e yamltree.Entry, role string) (yamltree.Entry, error) {
+	if role == "param" && e.Key == seedKey {
+		return e, p.errorf(e.Line, "the param name seed is reserved; seed is a key of its own, outside params")
+	}
+	if err := kernel.CheckName(e.Key); err != nil {
+		return e, p.errorf(e.Line, "%s: %w", role, err)
+	}
+	if first, ok := p.declared[e.Key]; ok {
+		return e, p.errorf(e.Line, "the name %s is already used on line %d", e.Key, first)
+	}
+	p.declared[e.Key] = e.Line
+	e.Key = role + " " + e.Key
+	return e, nil
+}
+
+// fields returns the entries of a long form such as {file: y.npy, dtype: int64}, keyed for
+// messages. Any other value is the short form, which gives the one required field.
+func (p parser) fields(e yamltree.Entry, keys []string, required string) (map[string]yamltree.Entry, error) {
+	if e.Value.Kind != yamltree.Map {
+		return map[string]yamltree.Entry{required: e}, nil
+	}
+	fields := map[string]yamltree.Entry{}
+	for _, field := range e.Value.Entries {
+		if !slices.Contains(keys, field.Key) {
+			return nil, p.errorf(field.Line, "%s: %s", e.Key, unknown("key", field.Key, keys))
+		}
+		fields[field.Key] = yamltree.Entry{Key: field.Key + " of " + e.Key, Line: field.Line, Value: field.Value}
+	}
+	if _, ok := fields[required]; !ok {
+		return nil, p.errorf(e.Line, "%s: the key %s is missing", e.Key, required)
+	}
+	return fields, nil
+}
+
+func (p parser) arrays(section yamltree.Entry, role string) (arrays []array, err error) {
+	err = p.eachName(section, "{x: x.npy}", func(e yamltree.Entry) error {
+		a, err := p.array(e, role)
+		arrays = append(arrays, a)
+		return err
+	})
+	return arrays, err
+}
+
+func (p parser) array(e yamltree.Entry, role string) (a array, err error) {
+	a = array{role: role, name: e.Key, line: e.Line, dtype: kernel.Float64}
+	if e, err = p.declare(e, role); err != nil {
+		return a, err
+	}
+	fields, err := p.fields(e, arrayKeys[role], "file")
+	if err != nil {
+		return a, err
+	}
+	if a.file, err = p.filePath(fields["file"]); err != nil {
+		return a, err
+	}
+	dtypes := allDtypes
+	if role == "tally" {
+		dtypes, a.op = tallyDtypes, "sum"
+	}
+	if field, ok := fields["dtype"]; ok {
+		if a.dtype, err = p.dtype(field, dtypes); err != nil {
+			return a, err
+		}
+	}
+	if field, ok := fields["op"]; ok {
+		if a.op, err = p.choice(field, "op", opNames); err != nil {
+			return a, err
+		}
+	}
+	if field, ok := fields["shape"]; ok {
+		for _, size := range elements(field) {
+			if err := p.convert(size, func(text string) error {
+				n, err := parseCount(text, 1, maxItems)
+				a.shape = append(a.shape, n)
+				return err
+			}); err != nil {
+				return a, err
+			}
+		}
+	}
+	return a, nil
+}
+
+func (p parser) scalar(e yamltree.Entry, dtype kernel.Type) (v scalar, err error) {
+	err = p.convert(e, func(text string) (err error) {
+		v, err = parseScalar(text, dtype)
+		return err
+	})
+	return v, err
+}
+
+func (p parser) addParam(e yamltree.Entry) (err error) {
+	added := param{name: e.Key, line: e.Line, dtype: kernel.Float64}
+	if e, err = p.declare(e, "param"); err != nil {
+		return err
+	}
+	fields, err := p.fields(e, paramKeys, "value")
+	if err != nil {
+		return err
+	}
+	if field, ok := fields["dtype"]; ok {
+		if added.dtype, err = p.dtype(field, allDtypes); err != nil {
+			return err
+		}
+	}
+	added.value, err = p.scalar(fields["value"], added.dtype)
+	p.params = append(p.params, added)
+	return err
+}
+
+func (p parser) addAxis(e yamltree.Entry) error {
+	dtype, err := p.sweptType(e)
+	if err != nil {
+		return err
+	}
+	added := axis{name: e.Key}
+	e.Key = "sweep of " + e.Key
+	if len(e.Value.Items) == 0 {
+		return p.errorf(e.Line, "%s: expected a list of values, such as [1, 2]", e.Key)
+	}
+	for _, item := range elements(e) {
+		v, err := p.scalar(item, dtype)
+		if err != nil {
+			return err
+		}
+		added.values = append(added.values, v)
+	}
+	if p.sweep = append(p.sweep, added); p.points() > maxPoints {
+		return p.errorf(e.Line, "the sweep has more than %d combinations", maxPoints)
+	}
+	return nil
+}
+
+// sweptType returns the type of a swept name. A new name becomes a float64 param, unless it looks
+// like a slip, which would silently give the same result at every point.
+func (p parser) sweptType(e yamltree.Entry) (kernel.Type, error) {
+	if e.Key == seedKey {
+		return kernel.Uint64, nil
+	}
+	if i := p.param(e.Key); i >= 0 {
+		return p.params[i].dtype, nil
+	}
+	if scalarKeys[e.Key] != nil {
+		return 0, p.errorf(e.Line, "sweep: %s cannot be swept; only params and the seed can", e.Key)
+	}
+	candidates := slices.DeleteFunc(append(p.paramNames(), seedKey), func(name string) bool {
+		return slices.ContainsFunc(p.sweep, func(a axis) bool { return a.name == name })
+	})
+	if near := nearest(e.Key, candidates); near != "" {
+		return 0, p.errorf(e.Line, "sweep: %.80q is not in params; did you mean %q? If not, add it to params", e.Key, near)
+	}
+	if _, err := p.declare(e, "sweep"); err != nil {
+		return 0, err
+	}
+	p.params = append(p.params, param{name: e.Key, line: e.Line, dtype: kernel.Float64})
+	return kernel.Float64, nil
+}
+
+func (j *Job) checkSizes() error {
+	for _, a := range j.results() {
+		if len(j.sweep)+len(a.shape) >= maxAxes {
+			return j.errorf(a.line, "%s: its shape and the sweep have more than %d axes", a, maxAxes-1)
+		}
+	}
+	if err := j.checkTotal(j.tallies, maxTallyBytes, "the tallies"); err != nil {
+		return err
+	}
+	return j.checkTotal(j.outputs, maxItemBytes, "the outputs of one item")
+}
+
+func (j *Job) checkTotal(arrays []array, limit int, what string) error {
+	total := 0
+	for _, a := range arrays {
+		if total += a.bytes(); total > limit {
+			return j.errorf(a.line, "%s: %s would take more than the limit of %d MiB", a, what, limit>>20)
+		}
+	}
+	return nil
+}

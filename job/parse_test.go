@@ -1,0 +1,234 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/fanfold/fanfold/kernel"
+	"golang.org/x/text/encoding/unicode"
+)
+
+const fullJob = `version: 1                      # optional
+kernel: decay.c
+devices: auto
+inputs:  {x: x.npy}             # split along the first axis
+tables:  {gain: gain.npy}
+params:  {rate: 0.5, n: {dtype: int64, value: 9007199254740993}}
+outputs: {y: {file: y.npy, dtype: float64, shape: [2]}}
+tallies: {hist: {file: hist.npy, dtype: int64, shape: [16], op: sum}}
+sweep: {rate: [0.1, 0.5], seed: [1, 2, 3]}
+`
+
+// base is three lines of a valid job; test cases go on from line 4.
+const base = "kernel: k.c\nitems: 10\noutputs: {y: y.npy}\n"
+
+var goodJobs = []string{
+	fullJob,
+	base,
+	`{"kernel": "k.c", "items": 1e6, "tallies": {"t": {"file": "t.npy"}}}`,
+	"%YAML 1.2\n---\n" + base + "...\n",
+	"function: f\ninputs: {x: {file: x.npy}}\ntallies: {n: n.npy}\nparams:\ntables:\n",
+	base + "batch: 1_000\nlanes: 3\nsync: yes\nretries: 2\nseed: 0xff\ncheckpoint: off\nscheduler: round-robin\n",
+	base + "batch: auto\nlanes: auto\nsync: false\nseed: 18446744073709551615\ncheckpoint: 1m30s\ndevices: [cpu, 'cuda:0']\n",
+	base + "params: {a: -1e-3, b: '2.5', c: {dtype: bool, value: true}, no: 1, on: 2}\nsweep: {fresh: [1, 2]}\n",
+	base + "tallies:\n  a: &t {file: a.npy, dtype: int32, shape: 4, op: max}\n  b: {<<: *t, file: b.npy}\n",
+}
+
+// badJobs are mistakes with the line and words that they must get. Those marked structural are
+// the schema's to catch too.
+var badJobs = []struct {
+	text       string
+	line       int
+	want       string
+	structural bool
+}{
+	{base + "bacth: 5\n", 4, `unknown key "bacth"; did you mean "batch"?`, true},
+	{base + "Inputs: {}\n", 4, `did you mean "inputs"?`, true},
+	{base + "colour: red\n", 4, "the choices are version, kernel", true},
+	{base + "tallies:\n  t:\n    file: t.npy\n    dtpye: int64\n", 7, `tally t: unknown key "dtpye"; did you mean "dtype"?`, true},
+	{base + "items: 11\n", 4, `duplicate key "items"; it is first given on line 2`, false},
+	{base + "params: {a: 1,\n  'a': 2}\n", 5, `duplicate key "a"`, false},
+	{base + "batch: 2.7\n", 4, "batch: 2.7 is not a whole number", true},
+	{base + "batch: 0\n", 4, "the least is 1", true},
+	{base + "batch:\n", 4, "batch has no value", true},
+	{base + "batch: [1]\n", 4, "not a list", true},
+	{base + "batch: 1,000\n", 4, "_ between thousands", true},
+	{base + "batch: 1e999\n", 4, "too large", false},
+	{base + "lanes: 2000\n", 4, "the most is 1024", true},
+	{base + "seed: -1\n", 4, "too small", true},
+	{base + "sync: maybe\n", 4, "neither true nor false", true},
+	{base + "checkpoint: 30\n", 4, "with its unit", true},
+	{base + "scheduler: roundrobin\n", 4, `did you mean "round-robin"?`, true},
+	{base + "devices: []\n", 4, "no value", true},
+	{base + "novel: 1\nversion: 2\n", 5, "version 1 only", true},
+	{base + "function: f\n", 4, "not both", true},
+	{base + "params: {2x: 1}\n", 4, "2x", true},
+	{base + "params: {'a;b': 1}\n", 4, "a;b", true},
+	{base + "params: {double: 1}\n", 4, "double", false},
+	{base + "params: {index: 1}\n", 4, "index", false},
+	{base + "params: {seed: 1}\n", 4, "reserved", true},
+	{base + "params: {y: 1}\n", 4, "already used on line 3", false},
+	{base + "params: {a: fast}\n", 4, `param a: "fast" is not a number`, true},
+	{base + "params:\n  a: 0,5\n", 5, "use a point for decimals", true},
+	{base + "params: {a: {dtype: int8, value: 128}}\n", 4, "the most is 127", false},
+	{base + "params: {a: {dtype: int64, value: 0.5}}\n", 4, "not a whole number", false},
+	{base + "params: {a: {dtype: float32, value: 1e39}}\n", 4, "too large for float32", false},
+	{base + "params: {a: {dtype: int64}}\n", 4, "the key value is missing", true},
+	{base + "params: {a: {dtype: flaot32, value: 1}}\n", 4, `did you mean "float32"?`, true},
+	{base + "inputs: [x.npy]\n", 4, "such as {x: x.npy}", true},
+	{base + "tallies: {t: {file: t.npy, dtype: int8}}\n", 4, "cannot be int8", true},
+	{base + "tallies: {t: {file: t.npy, op: mean}}\n", 4, "sum, min, max", true},
+	{base + "tallies: {t: {file: t.npy, shape: [0]}}\n", 4, "shape of tally t: 0 is too small", true},
+	{base + "tallies: {t: {file: t.npy, shape: [4294967296, 4294967296]}}\n", 4, "limit of 1024 MiB", false},
+	{base + "sweep: {seed: []}\n", 4, "a list of values", true},
+	{base + "sweep: {seed: 3}\n", 4, "a list of values", true},
+	{base + "sweep: {batch: [1]}\n", 4, "cannot be swept", false},
+	{base + "sweep: {rat: [1]}\nparams: {rate: 1}\n", 4, `did you mean "rate"?`, false},
+	{base + "sweep: {a: &v [" + strings.Repeat("1,", 100) + "1], b: *v, c: *v}\n", 4, "more than 1000000 combinations", false},
+	{base + "params:\n\ta: 1\n", 5, "tab", false},
+	{base + "params: {a: *b}\n", 4, "no anchor", false},
+	{base + "params: &a {b: *a}\n", 4, "no anchor", false},
+	{base + "params: {a: 1\n", 4, "not valid YAML", false},
+	{base + "---\n" + base, 5, "second YAML document", false},
+	{base + "seed: !!python/object 1\n", 4, "tag", false},
+	{base + "params: " + strings.Repeat("[", 100_000), 4, "nested", false},
+	{base + "params:\n" + strings.Repeat("- ", 100_000), 5, "nested", false},
+	{base + strings.Repeat("a: 1\n", 20_000), 4096, "more than 4096 keys", false},
+	{aliasBomb(), 6, "aliases are expanded", false},
+	{"items: 1\noutputs: {y: y.npy}\n", 1, "kernel is missing", true},
+	{"kernel: k.c\noutputs: {y: y.npy}\n", 1, "give inputs", true},
+	{"kernel: k.c\nitems: 1\n", 1, "would write nothing", true},
+	{"", 1, "fanfold init", true},
+	{"\x93NUMPY\x01\x00v\x00{", 1, "not a text file", false},
+}
+
+func aliasBomb() string {
+	text := "a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n"
+	for i := range 30 {
+		text += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d, ", i), 10))
+	}
+	return text
+}
+
+func mustParse(t testing.TB, text string) *Job {
+	t.Helper()
+	j, err := parse("job.yaml", []byte(text))
+	if err != nil {
+		t.Fatalf("%v, in:\n%s", err, text)
+	}
+	return j
+}
+
+func TestMistakesGetTheirLineAndCause(t *testing.T) {
+	for _, c := range badJobs {
+		for _, newline := range []string{"\n", "\r\n"} {
+			_, err := parse("job.yaml", []byte(strings.ReplaceAll(c.text, "\n", newline)))
+			if e, ok := errors.AsType[*Error](err); !ok || e.Line != c.line || !strings.Contains(e.Error(), c.want) {
+				t.Errorf("%.150q\n got %v\nwant line %d: %s", c.text, err, c.line, c.want)
+			}
+		}
+	}
+}
+
+func TestParsedValues(t *testing.T) {
+	j, err := parse(filepath.Join("dir", "job.yaml"), []byte(fullJob))
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := array{"tally", "hist", 8, filepath.Join("dir", "hist.npy"), kernel.Int64, []int{16}, "sum"}
+	if !reflect.DeepEqual(j.tallies, []array{want}) {
+		t.Errorf("tallies are %#v", j.tallies)
+	}
+	if n := scalarAs[int64](j.params[1].value); n != 1<<53+1 {
+		t.Errorf("n is %d", n)
+	}
+	if p := j.point(4); j.points() != 6 || p.seed != 2 || scalarAs[float64](p.params[0].value) != 0.5 {
+		t.Errorf("point 4 of %d is %+v", j.points(), p)
+	}
+}
+
+func TestNumbersAsPeopleWriteThem(t *testing.T) {
+	for text, want := range map[string]int{
+		"1e6": 1e6, "1E+6": 1e6, "2.5e3": 2500, "1_000_000": 1e6, "010": 10, "08": 8, "0x10": 16, "+5": 5, "7.0": 7, `"12"`: 12,
+		"9007199254740993": 1<<53 + 1,
+	} {
+		if got := mustParse(t, strings.Replace(base, "10", text, 1)).items; got != want {
+			t.Errorf("items: %s is %d, want %d", text, got, want)
+		}
+	}
+	for text, want := range map[string]float64{
+		".5": 0.5, "5.": 5, "1e-3": 0.001, "-.inf": math.Inf(-1), "1_0.2_5": 10.25, "-0": math.Copysign(0, -1), "0x1e": 30, "010": 10,
+	} {
+		if got := mustParse(t, base+"params: {a: "+text+"}").params[0].value; got != scalar(math.Float64bits(want)) {
+			t.Errorf("%s is %v, want %v", text, scalarAs[float64](got), want)
+		}
+	}
+}
+
+func TestFilesAsEditorsSaveThem(t *testing.T) {
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(fullJob)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, text := range map[string]string{
+		"BOM":              "\ufeff" + fullJob,
+		"CRLF":             strings.ReplaceAll(fullJob, "\n", "\r\n"),
+		"CR":               strings.ReplaceAll(fullJob, "\n", "\r"),
+		"UTF-16":           utf16,
+		"Latin-1 comment":  strings.Replace(fullJob, "optional", "caf\xe9", 1),
+		"trailing blanks":  strings.ReplaceAll(fullJob, "\n", " \t\n"),
+		"no final newline": strings.TrimSpace(fullJob),
+	} {
+		if !reflect.DeepEqual(mustParse(t, text), mustParse(t, fullJob)) {
+			t.Errorf("%s gives another job", name)
+		}
+	}
+}
+
+func TestOversizedFileIsRefused(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "job.yaml")
+	if err := os.WriteFile(path, []byte(base+strings.Repeat("#", maxFileBytes)), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Load(path); err == nil || !strings.Contains(err.Error(), "256 KiB") {
+		t.Fatal(err)
+	}
+}
+
+func TestSet(t *testing.T) {
+	original := mustParse(t, fullJob)
+	j := *original
+	if err := errors.Join(j.Set("rate", "2"), j.Set("seed", "9"), j.Set("batch", "1e3")); err != nil {
+		t.Fatal(err)
+	}
+	for _, bad := range [][2]string{{"rat", "1"}, {"n", "0.5"}, {"batch", "x"}} {
+		if j.Set(bad[0], bad[1]) == nil {
+			t.Errorf("%s=%s was accepted", bad[0], bad[1])
+		}
+	}
+	if p := j.point(0); j.points() != 1 || p.seed != 9 || j.batch != 1000 || scalarAs[float64](p.params[0].value) != 2 {
+		t.Errorf("got %+v", j)
+	}
+	if !reflect.DeepEqual(original, mustParse(t, fullJob)) {
+		t.Error("setting a copy changed the original")
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	for _, text := range goodJobs {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if _, err := parse("job.yaml", []byte(text)); err != nil {
+			if e, ok := errors.AsType[*Error](err); !ok || e.Line < 1 {
+				t.Fatalf("no line in %v", err)
+			}
+		}
+	})
+}

@@ -1,0 +1,140 @@
+package job
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/dispatcher"
+)
+
+// A Report says what a run did, whether it finished or not. Items count over all sweep points.
+type Report struct {
+	// Points is the number of sweep points, 1 without a sweep.
+	Points int `json:"points"`
+	// Total is the number of items in the whole job.
+	Total int `json:"total_items"`
+	// Resumed is the number of items that earlier runs had done.
+	Resumed int `json:"resumed_items"`
+	// Ran is the number of items that this run did.
+	Ran int `json:"items"`
+	// Seconds is the time spent on them, without compiling and publishing.
+	Seconds float64 `json:"seconds"`
+	// Devices lists the devices that were used.
+	Devices []DeviceReport `json:"devices"`
+	// Checkpoint is the file that a later run can resume from, if this one left any.
+	Checkpoint string `json:"checkpoint,omitempty"`
+}
+
+// A DeviceReport is one device's part in a run.
+type DeviceReport struct {
+	// Device is a name such as "cuda:0", and Model its hardware.
+	Device string `json:"device"`
+	Model  string `json:"model"`
+	Lanes  int    `json:"lanes"`
+	// Items and Batches count what succeeded, and Failures the attempts that did not.
+	Items    int `json:"items"`
+	Batches  int `json:"batches"`
+	Failures int `json:"failures"`
+	// The time spent reading inputs, computing and writing outputs, summed over the lanes.
+	ReadSeconds    float64 `json:"read_seconds"`
+	ComputeSeconds float64 `json:"compute_seconds"`
+	WriteSeconds   float64 `json:"write_seconds"`
+	// The bytes copied to and from a GPU.
+	BytesUploaded   int64 `json:"bytes_uploaded"`
+	BytesDownloaded int64 `json:"bytes_downloaded"`
+}
+
+// Progress is how far a running job has got. Items count over all sweep points.
+type Progress struct {
+	// Done includes the items of the runs that this one resumes.
+	Done, Total int
+	// Rate is the items that this run has done in a second.
+	Rate float64
+	// Left estimates the time to the end. It is negative while Rate is 0.
+	Left time.Duration
+}
+
+const progressInterval = 100 * time.Millisecond
+
+// A meter adds up the dispatcher's runs, of which a job has one for each sweep point and checkpoint.
+type meter struct {
+	mu      sync.Mutex
+	start   time.Time
+	devices []device.Device // those of report.Devices
+	report  Report
+}
+
+func (m *meter) Observe(e dispatcher.Event) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch {
+	case e.Kind == dispatcher.RunStarted && m.devices == nil:
+		for _, l := range e.Lanes {
+			m.device(l.Device()).Lanes++
+		}
+	case e.Kind == dispatcher.BatchEnded:
+		d := m.device(e.Device)
+		d.ReadSeconds += e.Stages.Pre.Seconds()
+		d.ComputeSeconds += e.Stages.Work.Seconds()
+		d.WriteSeconds += e.Stages.Post.Seconds()
+		d.BytesUploaded += e.BytesUploaded
+		d.BytesDownloaded += e.BytesDownloaded
+		if e.Err != nil {
+			d.Failures++
+			return
+		}
+		d.Batches++
+		d.Items += e.Len
+		m.report.Ran += e.Len
+	}
+}
+
+func (m *meter) device(d device.Device) *DeviceReport {
+	i := slices.Index(m.devices, d)
+	if i < 0 {
+		i = len(m.devices)
+		m.devices = append(m.devices, d)
+		m.report.Devices = append(m.report.Devices, DeviceReport{Device: d.String(), Model: d.Name()})
+	}
+	return &m.report.Devices[i]
+}
+
+func (m *meter) progress() Progress {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	p := Progress{Done: m.report.Resumed + m.report.Ran, Total: m.report.Total, Left: -1}
+	if elapsed := time.Since(m.start).Seconds(); m.report.Ran > 0 && elapsed > 0 {
+		const longest = 1e9 // seconds; more would overflow a Duration
+		p.Rate = float64(m.report.Ran) / elapsed
+		p.Left = time.Duration(min(float64(p.Total-p.Done)/p.Rate, longest) * float64(time.Second))
+	}
+	return p
+}
+
+// measure times run, and calls show, if it is not nil, before, during and after it.
+func (m *meter) measure(show func(Progress), run func() error) error {
+	m.start = time.Now()
+	defer func() { m.report.Seconds = time.Since(m.start).Seconds() }()
+	if show == nil {
+		return run()
+	}
+	show(m.progress())
+	ended := make(chan struct{})
+	var ticking sync.WaitGroup
+	ticking.Go(func() {
+		for ticks := time.Tick(progressInterval); ; {
+			select {
+			case <-ticks:
+				show(m.progress())
+			case <-ended:
+				show(m.progress())
+				return
+			}
+		}
+	})
+	defer ticking.Wait()
+	defer close(ended)
+	return run()
+}

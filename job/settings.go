@@ -1,0 +1,84 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+)
+
+// scalarKeys reads each top-level key that holds one value and can be overridden.
+var scalarKeys = map[string]func(j *Job, text string) (err error){
+	"devices": func(j *Job, text string) error { j.devices = text; return nil },
+	"scheduler": func(j *Job, text string) error {
+		if schedulers[text] == nil {
+			return errors.New(unknown("scheduler", text, slices.Sorted(maps.Keys(schedulers))))
+		}
+		j.scheduler = text
+		return nil
+	},
+	"batch":      func(j *Job, text string) (err error) { j.batch, err = countOrAuto(text, maxItems); return },
+	"lanes":      func(j *Job, text string) (err error) { j.lanes, err = countOrAuto(text, maxLanes); return },
+	"sync":       func(j *Job, text string) (err error) { j.sync, err = parseBool(text); return },
+	"retries":    func(j *Job, text string) (err error) { j.retries, err = parseCount(text, 0, maxRetries); return },
+	"checkpoint": func(j *Job, text string) (err error) { j.checkpoint, err = parseInterval(text); return },
+	"items":      func(j *Job, text string) (err error) { j.items, err = parseCount(text, 0, maxItems); return },
+	"seed":       func(j *Job, text string) (err error) { j.seed, err = wholeNumber(text, 0, math.MaxUint64); return },
+}
+
+func countOrAuto(text string, most int) (int, error) {
+	if text == "auto" {
+		return 0, nil
+	}
+	return parseCount(text, 1, most)
+}
+
+// Configure overrides a top-level key that holds one value: devices, scheduler, batch, lanes,
+// sync, retries, checkpoint, items or seed. The value is written as in a job file. A swept seed
+// is no longer swept. After an error the job is unchanged.
+func (j *Job) Configure(key, value string) error {
+	set := scalarKeys[key]
+	if set == nil {
+		return errors.New(unknown("key", key, slices.Sorted(maps.Keys(scalarKeys))))
+	}
+	next := *j
+	if err := set(&next, value); err != nil {
+		return fmt.Errorf("%s: %w", key, err)
+	}
+	next.lines = maps.Clone(j.lines)
+	delete(next.lines, key)
+	if key == seedKey {
+		next.unsweep(key)
+	}
+	*j = next
+	return nil
+}
+
+// Set gives a parameter a new value, written as in a job file. If the parameter was swept, the
+// outputs lose its axis. Any other name is passed to [Job.Configure].
+func (j *Job) Set(name, value string) error {
+	i := j.param(name)
+	if i < 0 {
+		if scalarKeys[name] != nil {
+			return j.Configure(name, value)
+		}
+		return errors.New(unknown("name", name, append(j.paramNames(), slices.Sorted(maps.Keys(scalarKeys))...)))
+	}
+	v, err := parseScalar(value, j.params[i].dtype)
+	if err != nil {
+		return fmt.Errorf("param %s: %w", name, err)
+	}
+	j.params = slices.Clone(j.params) // a copy of the Job keeps its values
+	j.params[i].value = v
+	j.unsweep(name)
+	return nil
+}
+
+func (j *Job) paramNames() []string {
+	var names []string
+	for _, p := range j.params {
+		names = append(names, p.name)
+	}
+	return names
+}

@@ -1,0 +1,210 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/fanfold/fanfold/internal/npy"
+	"github.com/fanfold/fanfold/job/internal/checkpoint"
+	"github.com/fanfold/fanfold/job/internal/staging"
+)
+
+// A store holds a run's staged files and its record of what is in them.
+type store struct {
+	plan     *plan
+	area     *staging.Area
+	identity func() (map[string]string, error) // computed only if a checkpoint needs it
+	writers  []*npy.Writer                     // one for each target
+	resumed  bool
+	state    *checkpoint.State
+}
+
+// openStore locks the outputs and decides where to start. It changes no staged work until begin.
+func openStore(p *plan, w work, o Options) (*store, error) {
+	var paths []string
+	for _, t := range p.targets {
+		paths = append(paths, t.path)
+	}
+	area, err := staging.Lock(paths)
+	if errors.Is(err, staging.ErrLocked) {
+		return nil, p.errorf(0, "%w", err)
+	} else if err != nil {
+		return nil, err
+	}
+	s := &store{plan: p, area: area, state: new(checkpoint.State)}
+	s.identity = sync.OnceValues(func() (map[string]string, error) { return p.identity(w) })
+	if err := s.findCheckpoint(o); err != nil {
+		area.Close()
+		return nil, p.errorf(0, "%w", err)
+	}
+	return s, nil
+}
+
+func (s *store) findCheckpoint(o Options) error {
+	const discard = "--restart discards it and starts again"
+	path := s.area.Checkpoint()
+	switch foreign := s.area.Foreign(); {
+	case o.Restart:
+		return nil
+	case len(foreign) > 0:
+		return fmt.Errorf("a job with other outputs has unfinished work in these files, recorded in %s; %s", foreign[0], discard)
+	case !s.area.HasCheckpoint():
+		if o.Resume {
+			o.warn("there is no checkpoint; starting from the beginning")
+		}
+		return nil
+	case !o.Resume:
+		return fmt.Errorf("an unfinished run left the checkpoint %s; --resume continues from it, and %s", path, discard)
+	}
+	state, err := checkpoint.Load(path)
+	if err != nil {
+		return fmt.Errorf("%w; %s", err, discard)
+	}
+	now, err := s.identity()
+	if err != nil {
+		return err
+	}
+	if changed := changes(state.Identity, now); len(changed) > 0 {
+		return fmt.Errorf("cannot resume: %s changed since the checkpoint %s; %s", strings.Join(changed, ", "), path, discard)
+	}
+	if !s.fits(state) {
+		return fmt.Errorf("the checkpoint %s does not fit the job; %s", path, discard)
+	}
+	s.state, s.resumed = state, true
+	if !state.Publishing {
+		if err := s.openWriters(npy.Reopen); err != nil {
+			return fmt.Errorf("cannot resume from %s: %w; %s", path, err, discard)
+		}
+	}
+	return nil
+}
+
+func (s *store) fits(state *checkpoint.State) bool {
+	p := s.plan
+	tallies := byName(p.tallies)
+	for _, started := range state.Started {
+		sized := slices.EqualFunc(started.Tallies, tallies, func(data []byte, a array) bool { return len(data) == a.bytes() })
+		if !sized || started.Index < 0 || started.Index >= p.points() || !started.Done.Within(p.items) {
+			return false
+		}
+	}
+	return state.Finished.Within(p.points())
+}
+
+// begin takes the staged files over, and makes new ones unless the run is resumed.
+func (s *store) begin() error {
+	if err := s.area.Claim(s.resumed); err != nil || s.resumed {
+		return err
+	}
+	return s.openWriters(npy.Create)
+}
+
+func (s *store) openWriters(open func(string, npy.Header) (*npy.Writer, error)) error {
+	for _, t := range s.plan.targets {
+		w, err := open(staging.Partial(t.path), t.header)
+		if err != nil {
+			return errors.Join(err, s.closeWriters())
+		}
+		s.writers = append(s.writers, w)
+	}
+	return nil
+}
+
+func (s *store) closeWriters() error {
+	var errs []error
+	for _, w := range s.writers {
+		errs = append(errs, w.Close())
+	}
+	s.writers = nil
+	return errors.Join(errs...)
+}
+
+// write makes store the sink of an engine.
+func (s *store) write(output, row int, data []byte) error {
+	return s.writers[output].WriteElements(data, row*s.plan.outputs[output].elements())
+}
+
+// done returns the number of items, over all sweep points, that need not run again.
+func (s *store) done() int {
+	n := s.state.Finished.Count() * s.plan.items
+	for _, started := range s.state.Started {
+		n += started.Done.Count()
+	}
+	return n
+}
+
+// started returns the record of an unfinished sweep point, and makes one if there is none.
+func (s *store) started(index int) *checkpoint.Point {
+	for _, started := range s.state.Started {
+		if started.Index == index {
+			return started
+		}
+	}
+	started := &checkpoint.Point{Index: index}
+	s.state.Started = append(s.state.Started, started)
+	return started
+}
+
+// finish moves the tallies of a sweep point, all of whose items are done, to their files.
+func (s *store) finish(done *checkpoint.Point) error {
+	for i, a := range byName(s.plan.tallies) {
+		w := s.writers[slices.IndexFunc(s.plan.targets, func(t target) bool { return t.name == a.name })]
+		if err := w.WriteElements(done.Tallies[i], done.Index*a.elements()); err != nil {
+			return err
+		}
+	}
+	s.state.Started = slices.DeleteFunc(s.state.Started, func(p *checkpoint.Point) bool { return p == done })
+	s.state.Finished.Add(span{Lo: done.Index, Hi: done.Index + 1})
+	return nil
+}
+
+// flush puts all that was written on disk, provided that it came from the inputs as they were.
+func (s *store) flush() error {
+	errs := make([]error, len(s.writers))
+	var syncs sync.WaitGroup
+	for i, w := range s.writers {
+		syncs.Go(func() { errs[i] = w.Sync() })
+	}
+	syncs.Wait()
+	return errors.Join(append(errs, s.plan.checkInputsUnchanged())...)
+}
+
+func (s *store) saveState() (err error) {
+	if s.state.Identity, err = s.identity(); err == nil {
+		err = s.area.SaveCheckpoint(s.state.Encode)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot save a checkpoint: %w", err)
+	}
+	return nil
+}
+
+// checkpoint records the progress so far. No batch may be running.
+func (s *store) checkpoint() error {
+	if err := s.flush(); err != nil {
+		return err
+	}
+	return s.saveState()
+}
+
+// publish gives the whole files their names.
+func (s *store) publish() error {
+	if !s.state.Publishing {
+		if err := errors.Join(s.flush(), s.closeWriters()); err != nil {
+			return err
+		}
+		// A lone rename is atomic. Otherwise a kill could come between two steps.
+		if len(s.plan.targets) > 1 || s.area.HasCheckpoint() {
+			s.state.Publishing = true
+			if err := s.saveState(); err != nil {
+				return err
+			}
+		}
+	}
+	return s.area.Publish()
+}
+
+func (s *store) close() error { return errors.Join(s.closeWriters(), s.area.Close()) }

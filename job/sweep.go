@@ -1,0 +1,62 @@
+package job
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// seedKey is the one name that can be swept and is no parameter.
+const seedKey = "seed"
+
+// An axis is a swept name and its values.
+type axis struct {
+	name   string
+	values []scalar
+}
+
+// A point is one combination of the swept values. A job with no sweep has one.
+type point struct {
+	seed   uint64
+	params []param
+}
+
+// sweepShape returns the leading axes of every output and tally.
+func (j *Job) sweepShape() []int {
+	var shape []int
+	for _, a := range j.sweep {
+		shape = append(shape, len(a.values))
+	}
+	return shape
+}
+
+func (j *Job) points() int { return product(j.sweepShape()) }
+
+// point returns a combination by its number; the last swept name varies fastest.
+func (j *Job) point(index int) point {
+	p := point{seed: j.seed, params: slices.Clone(j.params)}
+	for _, a := range slices.Backward(j.sweep) {
+		value := a.values[index%len(a.values)]
+		index /= len(a.values)
+		if a.name == seedKey {
+			p.seed = uint64(value)
+		} else {
+			p.params[j.param(a.name)].value = value
+		}
+	}
+	return p
+}
+
+func (j *Job) unsweep(name string) {
+	j.sweep = slices.DeleteFunc(slices.Clone(j.sweep), func(a axis) bool { return a.name == name })
+}
+
+// position describes a sweep point by its place in each list, as in "rate[1], seed[0]".
+func (j *Job) position(index int) string {
+	parts := make([]string, len(j.sweep))
+	for i, a := range slices.Backward(j.sweep) {
+		parts[i] = fmt.Sprintf("%s[%d]", a.name, index%len(a.values))
+		index /= len(a.values)
+	}
+	return strings.Join(parts, ", ")
+}
