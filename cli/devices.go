@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/devhook"
+	"github.com/fanfold/fanfold/internal/nccl"
+	"github.com/fanfold/fanfold/kernel"
+	"github.com/spf13/cobra"
+)
+
+func (a *app) devicesCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "devices",
+		Short: "List the CPU, the GPUs and the libraries found, and why any is missing",
+		Args:  cobra.NoArgs,
+		RunE: func(c *cobra.Command, _ []string) error {
+			table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
+			listDevices(table)
+			fmt.Fprintln(table)
+			for _, l := range libraries {
+				found, err := l.find(c.Context())
+				if err != nil {
+					found = "missing: " + oneLine(err)
+				}
+				fmt.Fprintf(table, "%s\t%s\t%s\n", l.name, l.purpose, found)
+			}
+			return table.Flush()
+		},
+	}
+}
+
+func oneLine(err error) string { return strings.ReplaceAll(err.Error(), "\n", "; ") }
+
+// listDevices opens each device alone, so that a broken GPU hides no other.
+func listDevices(w io.Writer) {
+	specs := []string{"cpu"}
+	_, gpus, noGPU := devhook.CUDA()
+	for i := range gpus {
+		specs = append(specs, fmt.Sprintf("cuda:%d", i))
+	}
+	for _, spec := range specs {
+		ds, err := device.Open(spec)
+		if err != nil {
+			fmt.Fprintf(w, "%s\tunusable: %s\n", spec, oneLine(err))
+			continue
+		}
+		fmt.Fprintf(w, "%s\t%s\n", spec, describe(ds[0]))
+		device.CloseAll(ds)
+	}
+	if noGPU != nil {
+		fmt.Fprintf(w, "cuda\tno GPU: %s\n", oneLine(noGPU))
+	}
+}
+
+func describe(d device.Device) string {
+	text := d.Name() + ", " + plural(d.Cores(), "core")
+	if d.Kind() != device.CPU {
+		info := devhook.Info(d)
+		text = fmt.Sprintf("%s, compute capability %d.%d, %s", d.Name(), info.Major, info.Minor, plural(info.Multiprocessors, "multiprocessor"))
+	}
+	if free, total, err := d.Memory(); err == nil {
+		text += fmt.Sprintf(", %.1f of %.1f GiB free", float64(free)/(1<<30), float64(total)/(1<<30))
+	}
+	return text
+}
+
+// libraries are what fanfold looks for at run time.
+var libraries = []struct {
+	name, purpose string
+	find          func(context.Context) (string, error)
+}{
+	{"C compiler", "kernels on the CPU", func(ctx context.Context) (string, error) { return kernel.Compiler(ctx, device.CPU) }},
+	{"CUDA driver", "GPUs", func(context.Context) (string, error) {
+		version, _, err := devhook.CUDA()
+		if version == "" {
+			return "", err
+		}
+		return "CUDA " + version, nil
+	}},
+	{"NVRTC", "kernels on GPUs", func(ctx context.Context) (string, error) { return kernel.Compiler(ctx, device.CUDA) }},
+	{"NCCL", "collectives between GPUs", func(context.Context) (string, error) {
+		lib, err := nccl.Load()
+		if err != nil {
+			return "", err
+		}
+		return fmt.Sprintf("NCCL %d.%d.%d", lib.Version/10000, lib.Version/100%100, lib.Version%100), nil
+	}},
+}

@@ -1,0 +1,166 @@
+//go:build unix
+
+package cli
+
+import (
+	"bufio"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/fanfold/fanfold/internal/npy"
+)
+
+// fullDisk makes the command's writes fail past 4 KiB, as they would on a full disk.
+const fullDisk = "FANFOLD_TEST_FULL_DISK"
+
+func init() {
+	beforeCommand = func() {
+		if os.Getenv(fullDisk) != "" {
+			_ = syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 4096, Max: 4096})
+		}
+	}
+}
+
+// A process is a running command whose work function pauses.
+type process struct {
+	*exec.Cmd
+	t      *testing.T
+	input  io.Closer // closing it ends the pause
+	stderr *bufio.Scanner
+}
+
+func start(t *testing.T, line, item string) *process {
+	t.Helper()
+	p := &process{Cmd: command(t, line, pauseAt+"="+item), t: t}
+	stderr, err := p.StderrPipe()
+	must(t, err)
+	p.stderr = bufio.NewScanner(stderr)
+	p.input, err = p.StdinPipe()
+	must(t, err)
+	must(t, p.Start())
+	return p
+}
+
+// await returns the rest of the next line that holds the words.
+func (p *process) await(words string) string {
+	p.t.Helper()
+	var seen []string
+	for p.stderr.Scan() {
+		if _, rest, ok := strings.Cut(p.stderr.Text(), words); ok {
+			return rest
+		}
+		seen = append(seen, p.stderr.Text())
+	}
+	p.t.Fatalf("no %q in %q", words, seen)
+	return ""
+}
+
+func (p *process) wantExit(code int) {
+	p.t.Helper()
+	if err := p.Wait(); p.ProcessState.ExitCode() != code {
+		p.t.Fatalf("%v, want exit %d", err, code)
+	}
+}
+
+func wantSquares(t *testing.T, items int) {
+	t.Helper()
+	want := make([]int64, items)
+	for i := range want {
+		want[i] = int64(i * i)
+	}
+	y, _, err := npy.Load[int64]("y.npy")
+	must(t, err)
+	sum, _, err := npy.Load[int64]("sum.npy")
+	must(t, err)
+	if !slices.Equal(y, want) || sum[0] != int64(items*(items-1)/2) {
+		t.Fatalf("wrong results: %d items, and a sum of %d", len(y), sum[0])
+	}
+}
+
+func wantNoWorkFiles(t *testing.T) {
+	t.Helper()
+	if left, _ := filepath.Glob("*.npy.*"); len(left) > 0 {
+		t.Fatalf("%q were left behind", left)
+	}
+}
+
+func TestResumeAfterKill(t *testing.T) {
+	enterFolder(t, squareJob+"batch: 100\ncheckpoint: 1ns\n")
+	expect(t, "run job.yaml --set items=10", 0, "")
+	for _, item := range []string{"50", "350", "750"} {
+		p := start(t, "run job.yaml --resume --devices cpu@2", item)
+		p.await("paused")
+		expect(t, "run job.yaml --restart", 2, "another run is writing it")
+		must(t, p.Process.Kill())
+		p.wantExit(-1)
+		wantSquares(t, 10)
+	}
+	expect(t, "run job.yaml", 2, "--resume")
+	expect(t, "run job.yaml --resume --batch 7 --set checkpoint=1h", 0, "ran 300 items")
+	wantSquares(t, 1000)
+	wantNoWorkFiles(t)
+}
+
+func TestInterruptDrainsAndCheckpoints(t *testing.T) {
+	for _, signal := range []os.Signal{os.Interrupt, syscall.SIGTERM} {
+		enterFolder(t, squareJob+"batch: 100\nlanes: 1\ncheckpoint: 1h\n")
+		p := start(t, "run job.yaml", "350")
+		p.await("paused")
+		must(t, p.Process.Signal(signal))
+		p.await("stopping")
+		must(t, p.input.Close())
+		p.await("continue with --resume")
+		p.wantExit(130)
+		expect(t, "run job.yaml --resume", 0, "after 400 in earlier runs")
+		wantSquares(t, 1000)
+	}
+}
+
+func TestSecondInterruptEndsAtOnce(t *testing.T) {
+	enterFolder(t, squareJob)
+	p := start(t, "run job.yaml", "350")
+	p.await("paused")
+	must(t, p.Process.Signal(os.Interrupt))
+	p.await("stopping")
+	must(t, p.Process.Signal(os.Interrupt))
+	p.wantExit(130)
+	expect(t, "run job.yaml --resume", 0, "wrote")
+	wantSquares(t, 1000)
+	wantNoWorkFiles(t)
+}
+
+func TestFullDiskIsAnError(t *testing.T) {
+	enterFolder(t, squareJob)
+	expect(t, "run job.yaml --set items=10", 0, "")
+	c := command(t, "run job.yaml", fullDisk+"=1")
+	if out, err := c.CombinedOutput(); c.ProcessState.ExitCode() != 1 || !strings.Contains(string(out), "y.npy") {
+		t.Fatalf("%v: %s", err, out)
+	}
+	wantSquares(t, 10)
+	wantNoWorkFiles(t)
+}
+
+func TestMetricsAreServedDuringTheRun(t *testing.T) {
+	enterFolder(t, squareJob+"batch: 100\nlanes: 1\n")
+	p := start(t, "run job.yaml --metrics-addr 127.0.0.1:0", "350")
+	url := p.await("metrics at ")
+	p.await("paused")
+	response, err := (&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}).Get(url)
+	must(t, err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil || !slices.ContainsFunc(strings.Split(string(body), "\n"), func(line string) bool {
+		return strings.HasPrefix(line, "fanfold_items") && strings.HasSuffix(line, " 300")
+	}) {
+		t.Fatalf("%v: %s", err, body)
+	}
+	must(t, p.input.Close())
+	p.wantExit(0)
+}

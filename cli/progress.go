@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/fanfold/fanfold/job"
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+)
+
+// A display shows a job's progress.
+type display interface {
+	show(job.Progress)
+	// clear makes way for other output.
+	clear()
+}
+
+func newDisplay(w io.Writer) display {
+	if f, ok := w.(*os.File); ok && term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" {
+		return &bar{terminal: f}
+	}
+	return &plainLines{w: w}
+}
+
+// pace describes the rate and the time left, once they are known.
+func pace(p job.Progress) string {
+	if p.Left < 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s, %s left", rate(p.Rate), p.Left.Round(time.Second))
+}
+
+// plainLines suits a log: a line after a second, and then ever more rarely, down to one a minute.
+type plainLines struct {
+	w    io.Writer
+	next time.Time
+	gap  time.Duration
+}
+
+func (l *plainLines) show(p job.Progress) {
+	now := time.Now()
+	if now.Before(l.next) {
+		return
+	}
+	if l.gap > 0 {
+		line := fmt.Sprintf("%d%%, %s of %s", int(percent(float64(p.Done), float64(p.Total))), grouped(p.Done), plural(p.Total, "item"))
+		if pace := pace(p); pace != "" {
+			line += ", " + pace
+		}
+		fmt.Fprintln(l.w, line)
+	}
+	l.gap = min(max(time.Second, 2*l.gap), time.Minute)
+	l.next = now.Add(l.gap)
+}
+
+func (*plainLines) clear() {}
+
+// A bar redraws one line of a terminal.
+type bar struct {
+	terminal *os.File
+	columns  int
+	drawn    *progressbar.ProgressBar
+}
+
+const (
+	barSteps    = 1000 // the library counts in floats, which hold no large total exactly
+	barMargin   = len("100% ||  ") + 1
+	paceColumns = len("99.9M items/s, 99h59m59s left")
+	minBarWidth = 10
+)
+
+func (b *bar) show(p job.Progress) {
+	columns, _, err := term.GetSize(int(b.terminal.Fd()))
+	if err != nil || columns == 0 {
+		columns = 80
+	}
+	// A line that wraps cannot be redrawn, so a narrow terminal gets the bar alone.
+	width, text := columns-barMargin-paceColumns, fmt.Sprintf("%-*.*s", paceColumns, paceColumns, pace(p))
+	if width < minBarWidth {
+		width, text = max(1, columns-barMargin), ""
+	}
+	if b.drawn == nil || columns != b.columns {
+		b.clear()
+		b.columns = columns
+		b.drawn = progressbar.NewOptions(barSteps+1, // it never completes, and so never stops drawing
+			progressbar.OptionSetWriter(b.terminal), progressbar.OptionSetWidth(min(width, 60)),
+			progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false),
+			progressbar.OptionShowDescriptionAtLineEnd())
+	}
+	// A terminal that cannot be written to is no reason to stop the job.
+	_ = b.drawn.Set(int(percent(float64(p.Done), float64(p.Total)) * barSteps / 100))
+	b.drawn.Describe(text)
+}
+
+func (b *bar) clear() {
+	if b.drawn != nil {
+		_ = b.drawn.Clear()
+	}
+}

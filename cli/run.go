@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/fanfold/fanfold/job"
+	"github.com/spf13/cobra"
+)
+
+type runFlags struct {
+	*jobFlags
+	observerFlags
+	json, resume, restart bool
+}
+
+func (a *app) runCommand() *cobra.Command {
+	c := &cobra.Command{
+		Use:   "run JOB",
+		Short: "Run a job",
+		Long: "Run a job. Its outputs appear only when they are whole.\n\n" +
+			"Ctrl-C lets the running batches finish and saves a checkpoint; a second one quits at once.\n" +
+			"The exit code is 0, 1 for a failed run, 2 for a bad job or usage, or 130 after an interrupt.",
+		Example: "  fanfold run job.yaml --set rate=0.2 --devices cuda",
+		Args:    oneArgument("job file"),
+	}
+	f := &runFlags{jobFlags: addJobFlags(c)}
+	f.observerFlags.add(c)
+	c.Flags().BoolVar(&f.json, "json", false, "print the report as JSON")
+	c.Flags().BoolVar(&f.resume, "resume", false, "continue from the checkpoint, if there is one")
+	c.Flags().BoolVar(&f.restart, "restart", false, "discard the checkpoint and start again")
+	c.RunE = func(c *cobra.Command, args []string) error {
+		result := newOutcome()
+		err := a.run(c.Context(), f, args[0], result)
+		if f.json {
+			return errors.Join(err, result.writeJSON(a.stdout, err))
+		}
+		return errors.Join(err, result.writeText(a.stdout))
+	}
+	return c
+}
+
+func (a *app) run(ctx context.Context, f *runFlags, path string, result *outcome) error {
+	j, err := f.load(path)
+	if err != nil {
+		return err
+	}
+	watchers, err := a.startObservers(f.observerFlags, j)
+	if err != nil {
+		return err
+	}
+	progress := newDisplay(a.stderr)
+	result.Report, err = j.Run(ctx, job.Options{
+		Resume: f.resume, Restart: f.restart, Stop: a.stop,
+		Observers: watchers.observers, OnProgress: progress.show,
+		OnWarning: func(message string) {
+			a.warn(message)
+			result.Warnings = append(result.Warnings, message)
+		},
+	})
+	progress.clear()
+	switch {
+	case err == nil:
+		result.Outputs = j.Outputs()
+	case result.Checkpoint != "":
+		err = fmt.Errorf("%w\nThe checkpoint %s is kept; continue with --resume.", err, result.Checkpoint) //nolint:staticcheck // it is printed as it is
+	}
+	return errors.Join(err, watchers.close())
+}

@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"text/tabwriter"
+
+	"github.com/fanfold/fanfold/job"
+)
+
+// An outcome is how a run ended, as --json prints it.
+type outcome struct {
+	Version int    `json:"version"`
+	Status  string `json:"status"`
+	Error   string `json:"error,omitempty"`
+	job.Report
+	Outputs  []string `json:"outputs"`
+	Warnings []string `json:"warnings"`
+}
+
+var statuses = map[int]string{exitOK: "done", exitFailed: "failed", exitUsage: "refused", exitInterrupted: "interrupted"}
+
+func newOutcome() *outcome { return &outcome{Version: 1, Outputs: []string{}, Warnings: []string{}} }
+
+func (o *outcome) writeJSON(w io.Writer, runErr error) error {
+	if o.Status = statuses[exitCode(runErr)]; runErr != nil {
+		o.Error = runErr.Error()
+	}
+	if o.Devices == nil {
+		o.Devices = []job.DeviceReport{}
+	}
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(o)
+}
+
+func (o *outcome) writeText(w io.Writer) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	if o.Ran > 0 {
+		fmt.Fprintln(table, "device\tlanes\titems\tshare\tbatches\tbusy\tmodel")
+		for _, d := range o.Devices {
+			busy := d.ReadSeconds + d.ComputeSeconds + d.WriteSeconds
+			fmt.Fprintf(table, "%s\t%d\t%s\t%.0f%%\t%s\t%.0f%%\t%s\n", d.Device, d.Lanes, grouped(d.Items),
+				percent(float64(d.Items), float64(o.Ran)), grouped(d.Batches), percent(busy, o.Seconds*float64(d.Lanes)), d.Model)
+		}
+		fmt.Fprintf(table, "ran %s in %s, %s", plural(o.Ran, "item"), elapsed(o.Seconds), rate(float64(o.Ran)/o.Seconds))
+		if o.Resumed > 0 {
+			fmt.Fprintf(table, ", after %s in earlier runs", grouped(o.Resumed))
+		}
+		fmt.Fprintln(table)
+	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	for _, path := range o.Outputs {
+		if _, err := fmt.Fprintln(w, "wrote", path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
