@@ -18,7 +18,7 @@ func (d *WorkDispatcher[I, O]) Run(ctx context.Context, g generator.WorkGenerato
 	if c.stopped {
 		return nil, err
 	}
-	return c.results.collected(), err
+	return c.results.collected(c.batches), err
 }
 
 // Each is like Run, but keeps no results: it is for work that writes to the caller's arrays, to
@@ -77,7 +77,7 @@ func Reduce[I, O, Of any](ctx context.Context, d *WorkDispatcher[I, O], g genera
 	if r := c.run; !r.stopped {
 		r.call(StageReduce, func() error {
 			return r.timeReduce(func() (err error) {
-				reduced, err = f(r.results.collected())
+				reduced, err = f(r.results.collected(r.batches))
 				return err
 			})
 		})

@@ -18,6 +18,8 @@ type outcome[O any] struct {
 	cancelled bool
 }
 
+func (o *outcome[O]) failed() bool { return o.failure != nil || o.fatal != nil || o.cancelled }
+
 // execute makes one attempt at the worker's task. Its outcome is in w, however the attempt ended.
 func (w *worker[I, O]) execute() {
 	d, r, t, b := w.d, w.run, &w.task, &w.batch
@@ -103,7 +105,7 @@ func (w *worker[I, O]) observe(err error) {
 // settle frees the lane and files the outcome, under the lock.
 func (w *worker[I, O]) settle() {
 	d, r, t := w.d, w.run, &w.task
-	n, failed := t.len, w.failure != nil || w.fatal != nil || w.cancelled
+	n, failed := t.len, w.failed()
 	w.run = nil
 	r.active--
 	d.release(w, n)

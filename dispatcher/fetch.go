@@ -19,32 +19,33 @@ import (
 // for one run's generator is missed by other runs, whose results may be what the generator waits
 // for. So with concurrent runs, and on lanes that are tied to a thread, a new goroutine calls.
 type fetch[I, O any] struct {
-	fetcher        *worker[I, O] // the lane that is reserved for the batch, if any
-	offered        bool          // fetcher was woken for it, and may not have started
 	planned        plan
 	fetchGoroutine atomic.Int64
-
-	// The outcome, which belongs to the calling goroutine until it has the lock again.
-	fetched    task[I]
-	fetchedLen int
-	fetchErr   error
 
 	entered *worker[I, O] // sync mode: the lane that the caller is to run a batch on
 }
 
-// next calls the generator, and notes in t how long that took if anyone is watching.
-func (r *run[I, O]) next(size int, t *task[I]) (work I, n int, err error) {
+// generated is what a call of the generator gave.
+type generated[I any] struct {
+	work I
+	n    int
+	err  error
+	took time.Duration // only if anyone is watching
+}
+
+func (r *run[I, O]) next(size int, g *generated[I]) {
 	if r.id == 0 {
-		return r.source.Next(r.ctx, size)
+		g.work, g.n, g.err = r.source.Next(r.ctx, size)
+		return
 	}
 	start := time.Now()
-	work, n, err = r.source.Next(r.ctx, size)
-	t.generate = time.Since(start)
-	return work, n, err
+	g.work, g.n, g.err = r.source.Next(r.ctx, size)
+	g.took = time.Since(start)
 }
 
 // accept checks what the generator returned, and makes t the run's next batch if there is one.
-func (r *run[I, O]) accept(p *plan, t *task[I], n int, err error) bool {
+func (r *run[I, O]) accept(p *plan, g *generated[I], t *task[I]) bool {
+	n, err := g.n, g.err
 	if r.exhausted = err == io.EOF; r.exhausted { //nolint:errorlint // a wrapped EOF is a failed read, as in package io
 		err = nil
 	}
@@ -67,6 +68,7 @@ func (r *run[I, O]) accept(p *plan, t *task[I], n int, err error) bool {
 	if n == 0 || r.stopped {
 		return false
 	}
+	t.work, t.generate = g.work, g.took
 	t.offset, t.len, t.whole, t.batch = r.offset, n, n, r.batches
 	t.device, t.placement, t.maxLoad = p.device, p.placement, p.maxLoad
 	r.offset += n
@@ -116,41 +118,42 @@ func (r *run[I, O]) beginFetch(p plan, self *worker[I, O]) {
 	}
 }
 
-// callGenerator makes the planned call. Its outcome is in r, however the generator ended.
-func (r *run[I, O]) callGenerator() {
+// callGenerator makes the planned call. Its outcome is in g, however the generator ended.
+func (r *run[I, O]) callGenerator(g *generated[I]) {
 	returned := false
 	defer func() {
 		if !returned {
-			r.fetchedLen, r.fetchErr = 0, guard.Caught(recover())
+			g.n, g.err = 0, guard.Caught(recover())
 		}
 	}()
-	r.fetched.work, r.fetchedLen, r.fetchErr = r.next(r.planned.size, &r.fetched)
+	r.next(r.planned.size, g)
 	returned = true
 }
 
 // fetchAside is a fetch by a goroutine that is no lane.
 func (r *run[I, O]) fetchAside() {
 	r.fetchGoroutine.Store(guard.Goroutine())
+	var g generated[I]
 	defer func() {
 		r.d.lock()
 		defer r.d.mu.Unlock()
-		r.endFetch(nil)
+		r.endFetch(&g, nil)
 		r.d.schedule(nil)
 	}()
-	r.callGenerator()
+	r.callGenerator(&g)
 }
 
 // endFetch takes in the outcome of callGenerator. self is the fetcher, if there still is one.
-func (r *run[I, O]) endFetch(self *worker[I, O]) {
-	t := r.fetched
-	r.fetching, r.fetcher, r.fetched = false, nil, task[I]{}
+func (r *run[I, O]) endFetch(g *generated[I], self *worker[I, O]) {
+	var t task[I]
+	r.fetching, r.offered, r.fetcher = false, false, nil
 	if self != nil {
 		r.d.release(self, 0)
 	} else {
 		r.fetchGoroutine.Store(0)
 	}
 	switch {
-	case !r.accept(&r.planned, &t, r.fetchedLen, r.fetchErr):
+	case !r.accept(&r.planned, g, &t):
 	case self != nil && r.d.states[t.device].Idle > 0:
 		r.start(&t, self)
 	default:
@@ -187,7 +190,7 @@ func (r *run[I, O]) yieldLane() {
 	if w == nil {
 		return
 	}
-	r.fetcher = nil
+	r.fetcher, r.offered = nil, false
 	r.d.release(w, 0)
 	if w.withdraw(r) {
 		go r.fetchAside()

@@ -3,6 +3,7 @@ package dispatcher
 import (
 	"cmp"
 	"slices"
+	"unsafe"
 )
 
 // A delivery says what a run does with its results.
@@ -44,13 +45,21 @@ type results[O any] struct {
 	delivery delivery
 }
 
+// expect makes room for the results of some batches, up to a size that is cheap to be wrong about.
+func (s *results[O]) expect(batches int) {
+	if s.delivery == collect {
+		s.all = make([]O, min(batches, 16<<20/max(1, int(unsafe.Sizeof(*new(O))))))
+	}
+}
+
 // put files the output of a whole batch.
 func (s *results[O]) put(batch int, out O, offset, n, device int) {
 	switch s.delivery {
 	case discard:
 	case collect:
-		for len(s.all) <= batch {
-			s.all = append(s.all, *new(O))
+		if batch >= len(s.all) {
+			s.all = slices.Grow(s.all, max(batch+1, 2*len(s.all), 4)-len(s.all))
+			s.all = s.all[:cap(s.all)]
 		}
 		s.all[batch] = out
 	default:
@@ -110,12 +119,12 @@ func (s *results[O]) take(into []result[O], limit int) (_ []result[O], batches i
 }
 
 // collected returns every output of a run that has ended.
-func (s *results[O]) collected() []O {
+func (s *results[O]) collected(batches int) []O {
 	if len(s.uneven) == 0 {
-		return s.all
+		return s.all[:batches]
 	}
-	flat := make([]O, 0, len(s.all))
-	for batch, out := range s.all {
+	flat := make([]O, 0, batches)
+	for batch, out := range s.all[:batches] {
 		p := s.uneven[batch]
 		if p == nil {
 			flat = append(flat, out)

@@ -18,17 +18,21 @@ import (
 // is finished, and from then on it is the caller's alone.
 type run[I, O any] struct {
 	// Written on every batch.
-	offset  int // items generated
-	batches int // batches generated
-	held    int // batches that count against the window
-	active  int // batches on lanes
-	results results[O]
+	offset  int           // items generated
+	batches int           // batches generated
+	held    int           // batches that count against the window
+	active  int           // batches on lanes
+	fetcher *worker[I, O] // the lane that is reserved for the batch being fetched, if any
 
 	fetching  bool // the generator is being called, outside the lock
+	offered   bool // fetcher was woken for that, and may not have started
 	exhausted bool
 	stopped   bool // nothing more will start
 	finished  bool // and nothing is running
 	asleep    bool // the caller waits for a result
+	_         [16]byte
+
+	results results[O]
 	fetch[I, O]
 	backlog[I]
 
@@ -138,6 +142,9 @@ func (r *run[I, O]) join() error {
 	}
 	r.finished, r.exhausted = false, r.inMemory && r.total == 0
 	d.runs = append(d.runs, r)
+	if r.total > 0 && d.hints.Batch > 0 {
+		r.results.expect((r.total-1)/d.hints.Batch + 1)
+	}
 	d.kick()
 	return nil
 }

@@ -64,9 +64,9 @@ func (r *run[I, O]) advance(self *worker[I, O]) bool {
 		r.beginFetch(p, self)
 		return false
 	}
+	var g generated[I]
 	var t task[I]
-	work, n, err := r.next(p.size, &t)
-	if t.work = work; r.accept(&p, &t, n, err) {
+	if r.next(p.size, &g); r.accept(&p, &g, &t) {
 		r.place(&t, self)
 	}
 	return true

@@ -64,12 +64,13 @@ func (r *run[I, O]) untilNextRetry() time.Duration {
 }
 
 func (r *run[I, O]) fetchInline() {
+	var g generated[I]
 	defer func() {
 		r.d.mu.Lock()
 		defer r.d.mu.Unlock()
-		r.endFetch(nil)
+		r.endFetch(&g, nil)
 	}()
-	r.callGenerator()
+	r.callGenerator(&g)
 }
 
 func (w *worker[I, O]) executeInline() {

@@ -65,12 +65,15 @@ func (w *worker[I, O]) ring() {
 // A shift is what belongs to the goroutine that is a lane, rather than to the lane: the goroutine
 // may be replaced while it is in a generator, and must then leave the worker alone.
 type shift[I, O any] struct {
-	executed bool       // a batch is to be settled
-	fetched  *run[I, O] // a fetch is to be ended
-	execute  bool       // a batch is to be run
-	fetch    *run[I, O] // a generator is to be called
-	spin     bool       // work is likely to come within a microsecond
+	executed bool         // a batch is to be settled
+	fetched  *run[I, O]   // a fetch is to be ended
+	got      generated[I] // by it
+	execute  bool         // a batch is to be run
+	fetch    *run[I, O]   // a generator is to be called
+	spin     bool         // work is likely to come within a microsecond
 	over     bool
+
+	_ [64]byte
 }
 
 // beginShift makes the calling goroutine the lane.
@@ -94,13 +97,15 @@ func (w *worker[I, O]) serve(s *shift[I, O]) {
 	for !s.over {
 		switch {
 		case s.executed || s.fetched != nil:
-			w.exchange(s)
+			if w.lockUnlessSteady(s) {
+				w.exchange(s)
+			}
 		case s.execute:
 			s.execute, s.executed = false, true
 			w.execute()
 		case s.fetch != nil:
 			s.fetch, s.fetched = nil, s.fetch
-			s.fetched.callGenerator()
+			s.fetched.callGenerator(&s.got)
 		default:
 			w.await(s)
 		}
@@ -118,24 +123,23 @@ func (w *worker[I, O]) claim(s *shift[I, O]) {
 	}
 }
 
-// exchange hands in what the goroutine did, and takes what it is to do next.
+// exchange hands in what the goroutine did, and takes what it is to do next. It releases the lock.
 func (w *worker[I, O]) exchange(s *shift[I, O]) {
 	d := w.d
-	d.lock()
 	defer w.takeOwn(s)
 	switch r := s.fetched; {
 	case r == nil:
 		s.executed = false
 		w.settle()
-		if len(d.runs) == 1 && d.runs[0].offered && d.runs[0].fetcher != nil {
+		if len(d.runs) == 1 && d.runs[0].offered {
 			d.runs[0].takeOverFetch(w)
 		}
 	case r.fetcher == w:
 		s.fetched = nil
-		r.endFetch(w)
+		r.endFetch(&s.got, w)
 	default:
 		s.over = true
-		r.endFetch(nil)
+		r.endFetch(&s.got, nil)
 		d.schedule(nil)
 		return
 	}
@@ -146,7 +150,7 @@ func (w *worker[I, O]) exchange(s *shift[I, O]) {
 func (w *worker[I, O]) takeOwn(s *shift[I, O]) {
 	if !s.over {
 		s.execute, s.fetch = w.hasOwnTask, w.ownFetch
-		w.hasOwnTask, w.ownFetch = false, nil
+		w.hasOwnTask, w.ownFetch, s.got = false, nil, generated[I]{}
 		s.spin = !s.execute && len(w.d.runs) == 1 && w.d.runs[0].fetcher != nil
 	}
 	w.d.mu.Unlock()

@@ -1,6 +1,9 @@
 package scheduler
 
-import "github.com/fanfold/fanfold/device"
+import (
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/hint"
+)
 
 // Simple runs batches of a fixed size on the lanes of one device.
 func Simple(d device.Device, batch int) WorkScheduler {
@@ -17,4 +20,8 @@ func (p *simple) Assign(r Request) (Assignment, error) {
 		return Assignment{}, errAllRetired
 	}
 	return Assignment{Size: p.batch}, nil
+}
+
+func (p *simple) Hints(hint.Token) hint.Policy {
+	return hint.Policy{Builtin: true, Static: true, Batch: p.batch}
 }

@@ -19,6 +19,8 @@ type Policy struct {
 	Builtin bool
 	// Static policies ignore Dispatched, Completed and every time, so the clock is not read.
 	Static bool
+	// Batch, if set, is the size that a policy of one device always assigns, so it need not be asked.
+	Batch int
 }
 
 // Described is a policy that gives hints.
