@@ -46,7 +46,7 @@ func Fill[T any](s *Stream, dst Buffer[T], v T) error {
 }
 
 // Keep tells the stream that work queued before the next Sync uses b through [Buffer.Ptr], so that
-// freeing b cannot pull the memory from under it. Call it after queueing that work.
+// freeing b cannot pull the memory from under it.
 func Keep[T any](s *Stream, b Buffer[T]) error {
 	if s == nil {
 		return errNoStream

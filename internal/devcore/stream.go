@@ -35,6 +35,7 @@ type Stream struct {
 
 	mu      sync.Mutex
 	held    map[*resource]struct{} // nil on the CPU, where nothing outlasts its call
+	keeping bool                   // Keep was called since the last Sync
 	values  []byte                 // of launch arguments and fill patterns
 	offsets []uintptr
 }
@@ -148,6 +149,7 @@ func (s *Stream) Keep(r Region) error {
 	if s.held != nil {
 		s.queued.Add(1)
 	}
+	s.keeping = true
 	_, err := s.borrow(r)
 	return s.device.fail("keep a buffer", err)
 }
@@ -183,6 +185,7 @@ func (s *Stream) sync(ctx context.Context) error {
 	if s.closed.Load() {
 		return errStreamClosed
 	}
+	s.keeping = false
 	if err := s.drain(ctx); err != nil {
 		return err
 	}
@@ -193,6 +196,10 @@ func (s *Stream) drain(ctx context.Context) error {
 	queued := s.queued.Load()
 	if err := s.queue.Sync(ctx); err != nil {
 		return err
+	}
+	if s.keeping { // the work that Keep is for may be yet to come, so this is left to Sync
+		s.drained.Store(queued - 1)
+		return nil
 	}
 	s.drained.Store(queued)
 	var err error
@@ -240,6 +247,7 @@ func (s *Stream) Close() error {
 	s.alwaysSync.Store(true)
 	d := s.device
 	lostBefore := s.health.Err() != nil
+	s.keeping = false
 	err := s.drain(context.Background())
 	if closeErr := s.queue.Close(); err == nil {
 		err = closeErr

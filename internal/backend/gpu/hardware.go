@@ -22,7 +22,7 @@ type hardware struct {
 	overdue    atomic.Int64 // clean-ups that outlasted the grace and are still in the driver
 
 	mu      sync.Mutex
-	streams map[cuda.Stream]context.Context // what each watches, or nil
+	streams map[cuda.Stream]*queue // nil for zeroing
 	peers   map[*hardware]bool
 
 	sharedMu     sync.Mutex
@@ -144,11 +144,11 @@ func (h *hardware) enablePeer(peer *hardware) (bool, error) {
 	}
 }
 
-func (h *hardware) newStream() (cuda.Stream, error) {
+func (h *hardware) newStream(q *queue) (cuda.Stream, error) {
 	s, err := h.context.NewStream()
 	if err == nil {
 		h.mu.Lock()
-		h.streams[s] = nil
+		h.streams[s] = q
 		h.mu.Unlock()
 	}
 	return s, h.check(err)
@@ -163,14 +163,14 @@ func (h *hardware) destroyStream(s cuda.Stream) error {
 
 // hasUnwantedWork reports whether a stream is busy although the context that it watches has ended.
 func (h *hardware) hasUnwantedWork() bool {
-	return h.anyBusy(func(watched context.Context) bool { return watched != nil && watched.Err() != nil })
+	return h.anyBusy(func(q *queue) bool { return q != nil && q.unwanted() })
 }
 
-func (h *hardware) anyBusy(counts func(watched context.Context) bool) bool {
+func (h *hardware) anyBusy(counts func(*queue) bool) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for s, watched := range h.streams {
-		if !counts(watched) {
+	for s, q := range h.streams {
+		if !counts(q) {
 			continue
 		}
 		if done, err := h.context.StreamDone(s); !done && err == nil {

@@ -6,7 +6,6 @@
 package gpu
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -76,7 +75,7 @@ func Open(ordinal int) (backend.Hardware, error) {
 			return h, nil
 		}
 	}
-	h := &hardware{device: device, streams: map[cuda.Stream]context.Context{}, peers: map[*hardware]bool{}}
+	h := &hardware{device: device, streams: map[cuda.Stream]*queue{}, peers: map[*hardware]bool{}}
 	if err := h.open(); err != nil {
 		return nil, err
 	}
@@ -102,7 +101,7 @@ func (h *hardware) open() (err error) {
 		return h.check(err)
 	}
 	h.info.Context, h.info.Alignment = h.context.Handle, 256
-	if h.zeroing, err = h.newStream(); err == nil {
+	if h.zeroing, err = h.newStream(nil); err == nil {
 		_, err = h.context.StreamDone(h.zeroing) // shows a fault of earlier users
 	}
 	if err != nil {
@@ -114,7 +113,7 @@ func (h *hardware) open() (err error) {
 
 // stillBusy reports whether work is running on the streams that a lost GPU has left behind.
 func (h *hardware) stillBusy() bool {
-	return h.anyBusy(func(context.Context) bool { return true })
+	return h.anyBusy(func(*queue) bool { return true })
 }
 
 func (h *hardware) tryRetain() bool {

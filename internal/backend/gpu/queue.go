@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 
 	"github.com/fanfold/fanfold/internal/backend"
@@ -16,11 +17,18 @@ type queue struct {
 	stream      cuda.Stream
 	interrupted atomic.Bool
 	staging
+
+	// ownWork is false while the queue at most waits for others, which its context says nothing about.
+	ownWork atomic.Bool
+	watchMu sync.Mutex
+	watched context.Context
 }
 
 func (h *hardware) NewQueue() (backend.Queue, error) {
-	stream, err := h.newStream()
-	return &queue{gpu: h, stream: stream}, err
+	q := &queue{gpu: h}
+	var err error
+	q.stream, err = h.newStream(q)
+	return q, err
 }
 
 func (q *queue) patience(ctx context.Context) patience {
@@ -52,14 +60,17 @@ func (q *queue) Download(ctx context.Context, dst []byte, src backend.Memory, pi
 }
 
 func (q *queue) toDevice(dst uintptr, pinned []byte) error {
+	q.ownWork.Store(true)
 	return q.gpu.check(q.gpu.context.CopyToDevice(q.stream, dst, backend.Address(pinned), len(pinned)))
 }
 
 func (q *queue) toHost(pinned []byte, src uintptr) error {
+	q.ownWork.Store(true)
 	return q.gpu.check(q.gpu.context.CopyToHost(q.stream, backend.Address(pinned), src, len(pinned)))
 }
 
 func (q *queue) Copy(to backend.Hardware, dst backend.Memory, from backend.Hardware, src backend.Memory, bytes int) error {
+	q.ownWork.Store(true)
 	h, target, source := q.gpu, to.(*hardware), from.(*hardware)
 	if target == source {
 		return h.check(h.context.Copy(q.stream, dst.Address, src.Address, bytes))
@@ -78,6 +89,7 @@ func (q *queue) Copy(to backend.Hardware, dst backend.Memory, from backend.Hardw
 const seedBytes = 64 << 10
 
 func (q *queue) Fill(ctx context.Context, dst backend.Memory, size int, pattern []byte) error {
+	q.ownWork.Store(true)
 	h := q.gpu
 	for _, word := range [...]int{1, 2, 4} {
 		if len(pattern)%word == 0 && dst.Address%uintptr(word) == 0 && bytes.HasPrefix(pattern, pattern[word:]) {
@@ -106,6 +118,7 @@ func (q *queue) seed(ctx context.Context, dst uintptr, size int, pattern []byte)
 }
 
 func (q *queue) Launch(function uintptr, shape backend.Shape, params []uintptr) error {
+	q.ownWork.Store(true)
 	h, f := q.gpu, cuda.Function(function)
 	if err := h.allowShared(f, shape.SharedBytes); err != nil {
 		return err
@@ -137,20 +150,30 @@ func (q *queue) Sync(ctx context.Context) error {
 	if err := q.gpu.poll(&p, q.Idle); err != nil {
 		return err
 	}
+	q.ownWork.Store(false)
 	q.landAll()
 	return nil
 }
 
 func (q *queue) Watch(ctx context.Context) {
-	q.gpu.mu.Lock()
-	defer q.gpu.mu.Unlock()
-	if _, open := q.gpu.streams[q.stream]; open && !q.interrupted.Load() {
-		q.gpu.streams[q.stream] = ctx
-	}
+	q.watchMu.Lock()
+	defer q.watchMu.Unlock()
+	q.watched = ctx
 }
 
-func (q *queue) Interrupt()      { q.interrupted.Store(true) }
-func (q *queue) Handle() uintptr { return uintptr(q.stream) }
+// unwanted reports whether work was queued since the last Sync, and the watched context has ended.
+func (q *queue) unwanted() bool {
+	q.watchMu.Lock()
+	defer q.watchMu.Unlock()
+	return q.ownWork.Load() && q.watched != nil && q.watched.Err() != nil
+}
+
+func (q *queue) Interrupt() { q.interrupted.Store(true) }
+
+func (q *queue) Handle() uintptr {
+	q.ownWork.Store(true)
+	return uintptr(q.stream)
+}
 
 func (q *queue) Close() error {
 	return q.gpu.cleanUp(func() error {

@@ -1,0 +1,174 @@
+package device_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"runtime"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/backend"
+	"github.com/fanfold/fanfold/internal/cuda"
+	"github.com/fanfold/fanfold/internal/devcore"
+	"github.com/fanfold/fanfold/internal/devhook"
+	"github.com/fanfold/fanfold/internal/gputest"
+)
+
+func BenchmarkIdleLane(b *testing.B) {
+	s, ctx := must(open(b, "cpu")[0].NewStream()), b.Context()
+	b.Run("Sync", func(b *testing.B) {
+		for b.Loop() {
+			_ = s.Sync(ctx)
+		}
+	})
+	b.Run("Release", func(b *testing.B) {
+		arena := devhook.NewArena(s)
+		for b.Loop() {
+			arena.Release()
+		}
+	})
+}
+
+func BenchmarkGPULaunchAndSync(b *testing.B) {
+	d := gputest.RealDevices(b, "cuda:0")[0]
+	s, k, x := must(d.NewStream()), scaleKernel(d), must(device.Alloc[float32](d, 1))
+	defer must(devhook.Bind(s))()
+	b.ReportAllocs()
+	for b.Loop() {
+		ok(b, scale(s, k, x), s.Sync(b.Context()))
+	}
+}
+
+// A streaming job puts in through y = 2x + 1 into out. Each of its methods returns a way to run it.
+type streaming struct {
+	testing.TB
+	device  device.Device
+	in, out []float32
+}
+
+func newStreaming(t testing.TB, d device.Device, n int) streaming {
+	job := streaming{t, d, make([]float32, n), make([]float32, n)}
+	for i := range job.in {
+		job.in[i] = float32(i % 1000)
+	}
+	return job
+}
+
+// lanes is the way that a dispatcher runs it.
+func (j streaming) lanes(count, batch int) func() error {
+	k := scaleKernel(j.device)
+	streams, buffers := make([]*device.Stream, count), make([]device.Buffer[float32], count)
+	for i := range count {
+		streams[i], buffers[i] = must(j.device.NewStream()), must(device.Alloc[float32](j.device, batch))
+	}
+	return func() error {
+		var next atomic.Int64
+		var group errgroup.Group
+		for i, s := range streams {
+			group.Go(func() (err error) {
+				defer must(devhook.Bind(s))()
+				for hi := int(next.Add(int64(batch))); hi <= len(j.in) && err == nil; hi = int(next.Add(int64(batch))) {
+					b := buffers[i]
+					err = errors.Join(device.Upload(s, b, j.in[hi-batch:hi]), scale(s, k, b),
+						device.Download(s, j.out[hi-batch:hi], b), s.Sync(context.Background()))
+				}
+				return err
+			})
+		}
+		return group.Wait()
+	}
+}
+
+// plain hands the slices straight to the driver, one chunk at a time.
+func (j streaming) plain(chunk int) func() error {
+	driver, k := primaryContext(j), scaleKernel(j.device)
+	s, b := must(j.device.NewStream()), must(device.Alloc[float32](j.device, chunk))
+	raw, address := cuda.Stream(devhook.RawStream(s)), must(b.Ptr())
+	return func() (err error) {
+		defer runtime.KeepAlive(j)
+		for lo := 0; lo < len(j.in) && err == nil; lo += chunk {
+			err = errors.Join(
+				driver.CopyToDevice(raw, address, backend.Address(devcore.Bytes(j.in[lo:])), 4*chunk), scale(s, k, b),
+				driver.CopyToHost(raw, backend.Address(devcore.Bytes(j.out[lo:])), address, 4*chunk), s.Sync(context.Background()))
+		}
+		return err
+	}
+}
+
+// duplex only copies, both ways at once: the limit of the bus.
+func (j streaming) duplex() func() error {
+	d, ctx := j.device, context.Background()
+	up, down := must(d.NewStream()), must(d.NewStream())
+	to, from := must(device.Alloc[float32](d, len(j.in))), must(device.Alloc[float32](d, len(j.in)))
+	return func() error {
+		return errors.Join(device.Upload(up, to, j.in), device.Download(down, j.out, from), up.Sync(ctx), down.Sync(ctx))
+	}
+}
+
+func (j streaming) pin() {
+	must(device.Pin(j.device, j.in))
+	must(device.Pin(j.device, j.out))
+}
+
+// rate returns the best GB/s each way of a few runs.
+func (j streaming) rate(run func() error) float64 {
+	best := time.Duration(math.MaxInt64)
+	for range 3 {
+		start := time.Now()
+		ok(j, run())
+		best = min(best, time.Since(start))
+	}
+	return float64(4*len(j.in)) / float64(best)
+}
+
+func TestGPUStreamingJobs(t *testing.T) {
+	job := newStreaming(t, gputest.Devices(t, "cuda:0")[0], 4096)
+	check := func(name string, run func() error) {
+		clear(job.out)
+		ok(t, run())
+		for i, x := range job.in {
+			if job.out[i] != 2*x+1 {
+				t.Fatalf("%s: element %d is %v, want %v", name, i, job.out[i], 2*x+1)
+			}
+		}
+	}
+	check("plain", job.plain(512))
+	check("staged", job.lanes(3, 512))
+	job.pin()
+	check("pinned", job.lanes(3, 512))
+	ok(t, job.duplex()())
+}
+
+func BenchmarkGPUStreaming(b *testing.B) {
+	const mebibyte = 1 << 20 / 4
+	for _, lanes := range []int{4, 8} {
+		b.Run(fmt.Sprintf("pinned/lanes=%d", lanes), func(b *testing.B) {
+			job := newStreaming(b, gputest.RealDevices(b, "cuda:0")[0], 1024*mebibyte)
+			job.pin()
+			job.compare(b, job.lanes(lanes, 4*mebibyte), job.rate(job.duplex()), "x-duplex")
+		})
+		b.Run(fmt.Sprintf("ordinary/lanes=%d", lanes), func(b *testing.B) {
+			job := newStreaming(b, gputest.RealDevices(b, "cuda:0")[0], 1024*mebibyte)
+			var best float64
+			for _, size := range []int{1, 4, 16, 64} {
+				best = max(best, job.rate(job.plain(size*mebibyte)))
+			}
+			job.compare(b, job.lanes(lanes, 4*mebibyte), best, "x-plain")
+		})
+	}
+}
+
+func (j streaming) compare(b *testing.B, run func() error, baseline float64, unit string) {
+	var rate float64
+	for b.Loop() {
+		rate = max(rate, j.rate(run))
+	}
+	b.ReportMetric(rate, "GB/s")
+	b.ReportMetric(rate/baseline, unit)
+}
