@@ -6,7 +6,6 @@ package nccl
 
 import (
 	"fmt"
-	"sync"
 	"unsafe"
 
 	"github.com/fanfold/fanfold/internal/native"
@@ -25,6 +24,8 @@ type function struct {
 
 // A Library is the loaded NCCL.
 type Library struct {
+	// Path is the name that it was opened by.
+	Path string
 	// Version is NCCL's version code: 22803 for 2.28.3.
 	Version int
 
@@ -37,28 +38,17 @@ type Library struct {
 	initRank initRankFunc
 }
 
-var loaded struct {
-	sync.Mutex
-	library *Library
-}
-
-// Load finds NCCL by its soname or at $FANFOLD_LIBNCCL. The first library that loads is kept.
+// Load finds NCCL by its soname or at $FANFOLD_LIBNCCL. The system loads a file only once.
 func Load() (*Library, error) {
-	loaded.Lock()
-	defer loaded.Unlock()
-	if loaded.library != nil {
-		return loaded.library, nil
-	}
 	shared, err := native.Find("FANFOLD_LIBNCCL", "libnccl.so.2")
 	if err != nil {
 		return nil, err
 	}
-	loaded.library, err = bind(shared)
-	return loaded.library, err
+	return bind(shared)
 }
 
 func bind(shared *native.Library) (*Library, error) {
-	l := new(Library)
+	l := &Library{Path: shared.Path}
 	for name, f := range map[string]*function{
 		"ncclGetVersion": &l.getVersion, "ncclGetErrorString": &l.getErrorString,
 		"ncclGetLastError": &l.getLastError, "ncclGetUniqueId": &l.getUniqueID,
