@@ -1,0 +1,138 @@
+package main
+
+import (
+	"io"
+	"math"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/fanfold/fanfold/examples/internal/exampletest"
+	"github.com/fanfold/fanfold/internal/gputest"
+	"github.com/fanfold/fanfold/internal/npy"
+	"github.com/fanfold/fanfold/scheduler"
+)
+
+var cloud = slab{thickness: 2, albedo: 0.9}
+
+func TestPTXIsCurrent(t *testing.T) { exampletest.CheckPTX(t, spec, "montecarlo.ptx") }
+
+func shine(t *testing.T, medium slab, where scheduler.WorkScheduler, photons int) (fates, absorptions []int64) {
+	t.Helper()
+	s, err := newSimulation(medium, 7, where)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
+	if fates, absorptions, err = s.shine(t.Context(), photons); err != nil {
+		t.Fatal(err)
+	}
+	if total(fates) != int64(photons) || total(absorptions) != fates[absorbed] {
+		t.Errorf("%d photons met the fates %v, and %d are on the map", photons, fates, total(absorptions))
+	}
+	return fates, absorptions
+}
+
+func total(counts []int64) (sum int64) {
+	for _, n := range counts {
+		sum += n
+	}
+	return sum
+}
+
+func wantShare(t *testing.T, what string, count int64, photons int, want float64) {
+	t.Helper()
+	if got := float64(count) / float64(photons); math.Abs(got-want) > 4*math.Sqrt(want*(1-want)/float64(photons)) {
+		t.Errorf("%s: got %v, want %v to four standard errors", what, got, want)
+	}
+}
+
+func TestAgainstTheory(t *testing.T) {
+	const photons = 200_000
+	where := scheduler.Adaptive(exampletest.Open(t, "cpu"))
+	fates, _ := shine(t, cloud, where, photons)
+	wantShare(t, "uncollided", fates[uncollided], photons, math.Exp(-cloud.thickness))
+
+	_, absorptions := shine(t, slab{thickness: 2}, where, photons)
+	wantShare(t, "absorbed in the first half, unscattered", total(absorptions[:layers/2*rings]), photons, 1-math.Exp(-1))
+
+	// A half-space reflects 1 - H(1)√(1 - albedo), where H is Chandrasekhar's function.
+	fates, _ = shine(t, slab{thickness: 1000, albedo: 0.9}, where, photons)
+	wantShare(t, "reflected by a half-space", fates[reflected], photons, 1-chandrasekharH(0.9)*math.Sqrt(0.1))
+}
+
+// chandrasekharH integrates the closed form of H(1) for isotropic scattering, by the midpoint rule.
+func chandrasekharH(albedo float64) float64 {
+	const points = 1000
+	var sum float64
+	for i := range points {
+		angle := (float64(i) + 0.5) / points * math.Pi / 2
+		sum += math.Log(1 - albedo*angle/math.Tan(angle))
+	}
+	return math.Exp(-sum / points / 2)
+}
+
+func TestBatchingDoesNotChangeTheAnswer(t *testing.T) {
+	ds := exampletest.Open(t, "cpu@3")
+	sameAnswers(t, 5000, scheduler.Simple(ds[0], 5000), scheduler.RoundRobin(ds, 7), scheduler.Adaptive(ds))
+}
+
+// The devices' logarithms and sines differ in the last bit, which almost never moves a photon to
+// another bin.
+func TestGPUFollowsTheSamePhotons(t *testing.T) {
+	ds := gputest.Devices(t, "cpu,cuda:0@2")
+	sameAnswers(t, 3000, scheduler.Simple(ds[0], 3000), scheduler.Simple(ds[1], 3000), scheduler.RoundRobin(ds, 333))
+}
+
+func sameAnswers(t *testing.T, photons int, schedulers ...scheduler.WorkScheduler) {
+	wantFates, wantMap := shine(t, cloud, schedulers[0], photons)
+	for i, where := range schedulers[1:] {
+		if fates, absorptions := shine(t, cloud, where, photons); !slices.Equal(fates, wantFates) || !slices.Equal(absorptions, wantMap) {
+			t.Errorf("scheduler %d: got fates %v, want %v, and the same map", i+1, fates, wantFates)
+		}
+	}
+}
+
+func TestCommand(t *testing.T) {
+	var out strings.Builder
+	file := filepath.Join(t.TempDir(), "map.npy")
+	args := append(strings.Fields("-devices cpu -photons 1000 -thickness 1000 -albedo 0 -absorbed"), file)
+	if err := run(t.Context(), args, &out); err != nil || !strings.Contains(out.String(), "absorbed           1.000000") {
+		t.Fatal(err, out.String())
+	}
+	if got, shape, err := npy.Load[int64](file); err != nil || total(got) != 1000 || !slices.Equal(shape, []int{layers, rings}) {
+		t.Errorf("got %d absorptions in shape %v (%v)", total(got), shape, err)
+	}
+}
+
+func TestBadFlags(t *testing.T) {
+	for _, args := range [][]string{{"-photons", "0"}, {"-thickness", "NaN"}, {"-thickness", "0"}, {"-albedo", "1.5"}, {"stray"}} {
+		if err := run(t.Context(), args, io.Discard); err == nil || !strings.Contains(err.Error(), args[0]) {
+			t.Errorf("%v: got %v", args, err)
+		}
+	}
+}
+
+func workload(b *testing.B, where scheduler.WorkScheduler, photons int) func() error {
+	s, err := newSimulation(cloud, 1, where)
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.Cleanup(func() { _ = s.Close() })
+	return func() error {
+		_, _, err := s.shine(b.Context(), photons)
+		return err
+	}
+}
+
+func BenchmarkAdaptive(b *testing.B) {
+	exampletest.AgainstFixedBatches(b, exampletest.Open(b, "cpu")[0], 300_000*runtime.GOMAXPROCS(0), workload)
+}
+
+func BenchmarkGPUAdaptive(b *testing.B) {
+	exampletest.AgainstFixedBatches(b, gputest.Real(b)[0], 500_000_000, workload)
+}
+
+func BenchmarkGPUWithCPU(b *testing.B) { exampletest.AgainstGPUAlone(b, 500_000_000, workload) }
