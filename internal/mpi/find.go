@@ -1,0 +1,85 @@
+package mpi
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/fanfold/fanfold/internal/native"
+)
+
+const libraryVariable = "FANFOLD_LIBMPI"
+
+// findLoaded returns the MPI library that a host program has brought into this process, or nil.
+func findLoaded() *native.Library {
+	if program, err := native.Open(""); err == nil {
+		if _, err := program.Symbol("MPI_Init_thread"); err == nil {
+			program.Path = "the host program's MPI"
+			return program
+		}
+	}
+	// An interpreter's extension keeps its libraries out of the global scope.
+	maps, _ := os.ReadFile("/proc/self/maps")
+	path := regexp.MustCompile(`(?m)/.*/lib(mpi|mpich|mpi_abi|mpi_cray|mpi_gnu\w*)\.so[.\d]*$`).Find(maps)
+	if path == nil {
+		return nil
+	}
+	lib, _ := native.Open(string(path))
+	return lib
+}
+
+// find loads the library that belongs to the launcher. Open MPI's plug-ins need it in the global scope.
+func (l *Launch) find() (*native.Library, error) {
+	if path := os.Getenv(libraryVariable); path != "" {
+		lib, err := native.OpenGlobal(path)
+		if err != nil {
+			return nil, fmt.Errorf("cannot load %s=%s: %w", libraryVariable, path, err)
+		}
+		return lib, nil
+	}
+	var causes []error
+	for _, name := range append(besideLauncher(l.sonames), l.sonames...) {
+		lib, err := native.OpenGlobal(name)
+		if err == nil {
+			return lib, nil
+		}
+		causes = append(causes, err)
+	}
+	return nil, fmt.Errorf("%s shows an MPI launcher, but cannot load %s (set %s to its path): %w",
+		l.Variable, strings.Join(l.sonames, " or "), libraryVariable, errors.Join(causes...))
+}
+
+// besideLauncher lists the libraries installed with the launcher among this process's ancestors. A
+// bare soname would find the system's library even under another installation's launcher.
+func besideLauncher(sonames []string) (paths []string) {
+	launcher := regexp.MustCompile(`^(mpirun|mpiexec|orterun|orted|prterun|prted?|hydra_pmi_proxy)\b`)
+	for pid := os.Getppid(); pid > 0; pid = parentOf(pid) {
+		program, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid))
+		if err != nil || !launcher.MatchString(filepath.Base(program)) {
+			continue
+		}
+		for _, name := range sonames {
+			for _, dir := range []string{"../lib", "../lib64", "../lib/release"} {
+				path := filepath.Join(filepath.Dir(program), dir, name)
+				if _, err := os.Stat(path); err == nil {
+					paths = append(paths, path)
+				}
+			}
+		}
+		break
+	}
+	return paths
+}
+
+// parentOf returns 0 if the parent is unknown.
+func parentOf(pid int) int {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, rest, _ := strings.Cut(string(text), "\nPPid:\t")
+	number, _, _ := strings.Cut(rest, "\n")
+	parent, _ := strconv.Atoi(number)
+	return parent
+}

@@ -1,0 +1,192 @@
+package mpi
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"strings"
+	"sync"
+	"unsafe"
+
+	"github.com/fanfold/fanfold/internal/native"
+)
+
+// ErrFinalized is the error of every call after Finalize.
+var ErrFinalized = errors.New("MPI has been finalized")
+
+// A Library is an initialised MPI library. It is safe for concurrent use.
+type Library struct {
+	Family Family
+	// Hosted says that another part of the program initialised MPI, and will finalize it.
+	Hosted bool
+
+	path      string
+	functions [functionCount]uintptr
+	values    [constantCount]uintptr
+	calls     sync.Pool
+
+	gate       sync.RWMutex // held by every call, so that none overlaps or follows MPI_Finalize
+	serial     bool         // below MPI_THREAD_MULTIPLE: calls hold the gate exclusively
+	finalized  bool
+	mainThread chan func() // runs on the thread that initialised MPI
+}
+
+func (l *Library) String() string { return fmt.Sprintf("%s (%s)", l.path, l.Family) }
+
+// Value returns what a constant stands for in this library.
+func (l *Library) Value(c Constant) Handle { return l.values[c] }
+
+// Open loads the launcher's library, and initialises it unless a host program has. With a nil
+// launch it only attaches to a host's MPI. Call it once.
+func Open(launch *Launch) (*Library, error) {
+	file := findLoaded()
+	if file == nil && launch == nil {
+		return nil, errors.New("no MPI library is loaded in this process")
+	}
+	restoreSignals := saveSignals()
+	defer restoreSignals()
+	if file == nil {
+		var err error
+		file, err = launch.find()
+		restoreSignals() // some transports take signals as soon as they are loaded
+		if err != nil {
+			return nil, err
+		}
+	}
+	l, err := bind(file)
+	if err != nil {
+		return nil, err
+	}
+	c := l.NewCall()
+	defer c.Release()
+	finalized, err := c.askInt(fnFinalized)
+	if err != nil || finalized != 0 {
+		return nil, errors.Join(err, ErrFinalized)
+	}
+	initialized, err := c.askInt(fnInitialized)
+	if err != nil {
+		return nil, err
+	}
+	if l.Hosted = initialized != 0; !l.Hosted {
+		if launch == nil {
+			return nil, errors.New("the host program has not initialised MPI")
+		}
+		if err := l.initialize(c); err != nil {
+			return nil, err
+		}
+	}
+	level, err := c.askInt(fnQueryThread)
+	l.serial = level < int(l.values[threadMultiple])
+	return l, err
+}
+
+func (l *Library) initialize(c *Call) error {
+	hideLauncherSocket()
+	l.mainThread = make(chan func())
+	go func() {
+		runtime.LockOSThread()
+		for f := range l.mainThread {
+			f()
+		}
+	}()
+	return l.onMainThread(func() error {
+		if _, err := c.askInt(fnInitThread, 0, 0, l.values[threadMultiple]); err != nil {
+			return err
+		}
+		return c.do(fnCommSetErrhandler, l.values[CommWorld], l.values[errorsReturn])
+	})
+}
+
+func (l *Library) onMainThread(f func() error) error {
+	result := make(chan error)
+	l.mainThread <- func() { result <- f() }
+	return <-result
+}
+
+// Finalize waits for calls in progress and refuses later ones. It ends MPI unless that is the host's to do.
+func (l *Library) Finalize() error {
+	l.gate.Lock()
+	defer l.gate.Unlock()
+	if l.finalized {
+		return nil
+	}
+	l.finalized = true
+	if l.Hosted {
+		return nil
+	}
+	defer saveSignals()()
+	return l.onMainThread(func() error {
+		if code := int32(native.Call(l.functions[fnFinalize])); code != 0 {
+			return fmt.Errorf("MPI_Finalize failed with code %d", code)
+		}
+		return nil
+	})
+}
+
+// Abort asks the launcher to end every rank. It does not wait for calls in progress, which may never end.
+func (l *Library) Abort(code int) {
+	native.Call(l.functions[fnAbort], l.values[CommWorld], uintptr(code))
+}
+
+// bind looks up everything that fanfold uses in a library.
+func bind(file *native.Library) (*Library, error) {
+	program, err := native.Open("")
+	if err != nil {
+		return nil, err
+	}
+	// The global scope comes first: a C host holds its own copies of Open MPI's variables, and
+	// profilers interpose functions.
+	symbol := func(name string) (uintptr, error) {
+		if address, err := program.Symbol(name); err == nil {
+			return address, nil
+		}
+		return file.Symbol(name)
+	}
+	l := &Library{path: file.Path}
+	l.calls.New = func() any { return &Call{lib: l} }
+	for f, name := range functionNames {
+		if l.functions[f], err = symbol(name); err != nil {
+			return nil, fmt.Errorf("not an MPI 3 library: %w", err)
+		}
+	}
+	if l.Family, err = familyOf(file); err != nil {
+		return nil, err
+	}
+	for i, c := range constants {
+		l.values[i] = uintptr(c.values[l.Family])
+		if l.Family == OpenMPI && c.symbol != "" {
+			if l.values[i], err = symbol(c.symbol); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return l, nil
+}
+
+func familyOf(file *native.Library) (Family, error) {
+	// MPICH's ordinary library has this function too, and answers -1.
+	if abiVersion, err := file.Symbol("MPI_Abi_get_version"); err == nil {
+		var major, minor int32
+		native.Call(abiVersion, uintptr(unsafe.Pointer(&major)), uintptr(unsafe.Pointer(&minor)))
+		if major == 1 {
+			return StandardABI, nil
+		}
+	}
+	if _, err := file.Symbol(constants[CommWorld].symbol); err == nil {
+		return OpenMPI, nil
+	}
+	libraryVersion, err := file.Symbol("MPI_Get_library_version")
+	if err != nil {
+		return 0, err
+	}
+	var text [maxVersionString]byte
+	var length int32
+	native.Call(libraryVersion, uintptr(unsafe.Pointer(&text)), uintptr(unsafe.Pointer(&length)))
+	version, _, _ := strings.Cut(string(text[:]), "\x00")
+	for _, name := range []string{"MPICH", "MVAPICH", "Intel(R) MPI"} {
+		if strings.Contains(version, name) {
+			return MPICH, nil
+		}
+	}
+	return 0, fmt.Errorf("%s has the binary interface of neither Open MPI, MPICH nor the MPI standard: it is %q", file.Path, version)
+}

@@ -1,0 +1,18 @@
+//go:build !linux
+
+package mpi
+
+import "time"
+
+func saveSignals() (restore func()) { return func() {} }
+
+func hideLauncherSocket() {}
+
+// Yield does nothing on this system, where there are no other ranks.
+func Yield() {}
+
+// Nap sleeps.
+func Nap(d time.Duration) { time.Sleep(d) }
+
+// CheckSharedMemory has nothing to check on this system.
+func CheckSharedMemory(int) error { return nil }
