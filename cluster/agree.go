@@ -1,0 +1,162 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"strconv"
+
+	"github.com/fanfold/fanfold/internal/mpi"
+)
+
+// A kind is a collective call, as ranks name it to each other.
+type kind int
+
+const (
+	kindAgree kind = iota
+	kindAllGather
+	kindAllGatherUneven
+	kindAllGatherValues
+	kindAllReduce
+	kindBarrier
+	kindBroadcast
+	kindBroadcastValue
+	kindDup
+	kindFinalize
+	kindFreeTable
+	kindGather
+	kindGatherUneven
+	kindGatherValues
+	kindNode
+	kindReduce
+	kindScatter
+	kindScatterUneven
+	kindScatterValues
+	kindShare
+	kindSplit
+	kindSplitGroups
+)
+
+var kindNames = [...]string{
+	kindAgree: "Agree", kindAllGather: "AllGather", kindAllGatherUneven: "AllGatherUneven",
+	kindAllGatherValues: "AllGatherValues", kindAllReduce: "AllReduce", kindBarrier: "Barrier",
+	kindBroadcast: "Broadcast", kindBroadcastValue: "BroadcastValue", kindDup: "Dup", kindFinalize: "Finalize",
+	kindFreeTable: "Table.Free", kindGather: "Gather", kindGatherUneven: "GatherUneven",
+	kindGatherValues: "GatherValues", kindNode: "Node", kindReduce: "Reduce", kindScatter: "Scatter",
+	kindScatterUneven: "ScatterUneven", kindScatterValues: "ScatterValues", kindShare: "Share",
+	kindSplit: "Split", kindSplitGroups: "SplitGroups",
+}
+
+func (k kind) String() string {
+	if k < 0 || int(k) >= len(kindNames) {
+		return "an unknown call"
+	}
+	return kindNames[k]
+}
+
+// alwaysChecked is true of the calls that can fail on one rank alone however right the program is.
+func (k kind) alwaysChecked() bool {
+	switch k {
+	case kindAgree, kindShare, kindFreeTable, kindBroadcastValue, kindGatherValues, kindAllGatherValues, kindScatterValues:
+		return true
+	}
+	return false
+}
+
+// A signature is what ranks must agree on before a collective.
+type signature struct {
+	kind    kind
+	count   int
+	element reflect.Kind
+	op      Op
+	root    int
+}
+
+const signatureFields = 5
+
+var fieldNames = [signatureFields]string{"call", "count", "type", "operator", "root"}
+
+func (s signature) fields() [signatureFields]int64 {
+	return [...]int64{int64(s.kind), int64(s.count), int64(s.element), int64(s.op), int64(s.root)}
+}
+
+func describeField(field int, value int64) string {
+	switch fieldNames[field] {
+	case "call":
+		return kind(value).String()
+	case "type":
+		return reflect.Kind(value).String()
+	case "operator":
+		return Op(value).String()
+	}
+	return strconv.FormatInt(value, 10)
+}
+
+// A ballot is reduced with Max. It holds a signature's fields, their complements (which yield the
+// minima), and last the distance from the end of the first rank that failed.
+type ballot [2*signatureFields + 1]int64
+
+// agree waits for all ranks. verdict is non-nil on all of them or on none; err is a failure to find out.
+func (r *round) agree(s signature, invalid error) (verdict, err error) {
+	c, own := r.comm, s.fields()
+	votes, failed := r.votes[:], &r.votes[len(r.votes)-1]
+	for i, value := range own {
+		votes[i], votes[signatureFields+i] = value, ^value
+	}
+	if *failed = 0; invalid != nil {
+		*failed = int64(c.size - c.rank)
+	}
+	err = r.run(mpi.Collective{Pattern: mpi.AllReduce, Whole: asBytes(votes), InPlace: true,
+		Count: len(votes), Type: mpi.Int64, Op: mpi.Max}, 0)
+	if err != nil {
+		return nil, err
+	}
+	r.checked = true
+	for i := range own {
+		if low, high := ^votes[signatureFields+i], votes[i]; low != high {
+			verdict = fmt.Errorf("%w on the %s: some have %s and some %s; rank %d has %s", ErrMismatch,
+				fieldNames[i], describeField(i, low), describeField(i, high), c.rank, describeField(i, own[i]))
+			if i == 0 || *failed == 0 { // bad arguments explain any later difference
+				return both(invalid, verdict), nil
+			}
+		}
+	}
+	if *failed == 0 {
+		return nil, nil
+	}
+	first := c.size - int(*failed)
+	var message []byte
+	if c.rank == first {
+		message = []byte(invalid.Error())
+	}
+	if message, err = r.broadcastSized(message, first); err != nil || invalid != nil {
+		return invalid, err
+	}
+	return &RankError{Rank: first, Message: string(message)}, nil
+}
+
+// Agree is a collective that makes one rank's failure everyone's. It returns nil if err is nil on
+// every rank. Otherwise a rank that failed gets its own err, and the others get a [RankError] with
+// that of the lowest rank that failed.
+func (c *Comm) Agree(ctx context.Context, err error) error {
+	return c.collective(ctx, signature{kind: kindAgree}, err, nil)
+}
+
+// OnRoot is a collective that runs f on rank 0 while the others wait. Its error reaches them as by [Comm.Agree].
+func (c *Comm) OnRoot(ctx context.Context, f func() error) error {
+	var err error
+	if c.is(0) && ctx.Err() == nil {
+		err = f()
+	}
+	return c.Agree(ctx, err)
+}
+
+// Barrier is a collective that returns once every rank has called it.
+func (c *Comm) Barrier(ctx context.Context) error {
+	return c.collective(ctx, signature{kind: kindBarrier}, nil, func(r *round) error {
+		if r.checked || c.size == 1 {
+			return nil
+		}
+		return private(r.run(mpi.Collective{Pattern: mpi.Barrier}, 0))
+	})
+}

@@ -1,0 +1,60 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+)
+
+var (
+	// ErrMismatch says that ranks disagreed on a collective's kind, count, type, operator or root.
+	ErrMismatch = errors.New("ranks disagree")
+	// ErrBroken says that an earlier collective on the communicator was cut short on this rank.
+	ErrBroken = errors.New("the communicator is out of step after an unfinished collective")
+	// ErrAbandoned says that a call has returned while MPI still holds the slices passed to it.
+	ErrAbandoned = errors.New("MPI still holds the buffers")
+	// ErrClosed says that the communicator was closed.
+	ErrClosed = errors.New("the communicator is closed")
+)
+
+// A RankError is an error that happened on another rank. Only its text travels.
+type RankError struct {
+	Rank    int // in the communicator of the call
+	Message string
+}
+
+func (e *RankError) Error() string { return fmt.Sprintf("rank %d failed: %s", e.Rank, e.Message) }
+
+// failure names the call that an error came from. It passes nil through.
+func failure(call string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("cluster: %s: %w", call, err)
+}
+
+// ended is the context's error, with its cause if it has one.
+func ended(ctx context.Context) error {
+	err := ctx.Err()
+	if err == nil {
+		return nil
+	}
+	if cause := context.Cause(ctx); !errors.Is(err, cause) {
+		return fmt.Errorf("%w: %w", err, cause)
+	}
+	return err
+}
+
+// An abandonment is the end of a wait for something that MPI is still doing.
+type abandonment struct{ cause error }
+
+func (a abandonment) Error() string   { return fmt.Sprintf("%v (%v)", a.cause, ErrAbandoned) }
+func (a abandonment) Unwrap() []error { return []error{a.cause, ErrAbandoned} }
+
+// private drops ErrAbandoned from the error of a wait that involved none of the caller's memory.
+func private(err error) error {
+	if a, ok := errors.AsType[abandonment](err); ok {
+		return a.cause
+	}
+	return err
+}

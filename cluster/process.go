@@ -1,0 +1,132 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/fanfold/fanfold/internal/mpi"
+)
+
+// process is the state that MPI allows only once in a process.
+var process struct {
+	sync.Mutex
+	lib       atomic.Pointer[mpi.Library]
+	world     atomic.Pointer[Comm]
+	initErr   error
+	finalized atomic.Bool
+}
+
+var started = time.Now()
+
+// Wtime returns the seconds of wall-clock time since this process started. It never runs backwards.
+// As with MPI_Wtime, only differences on one rank have meaning.
+func Wtime() float64 { return time.Since(started).Seconds() }
+
+// Init returns the communicator of all ranks, the same one on every call. Most programs use [Main] instead.
+//
+// Under a launcher it loads and initialises MPI, which blocks until all ranks have started, or
+// attaches to the MPI that a host program has initialised. It fails if the library cannot be loaded,
+// or does not report the ranks that the launcher started. With no launcher it returns rank 0 of 1.
+func Init() (*Comm, error) {
+	process.Lock()
+	defer process.Unlock()
+	if process.finalized.Load() {
+		return nil, failure("Init", mpi.ErrFinalized)
+	}
+	if process.world.Load() == nil && process.initErr == nil {
+		world, err := openWorld()
+		process.world.Store(world)
+		process.initErr = failure("Init", err)
+	}
+	return process.world.Load(), process.initErr
+}
+
+func openWorld() (*Comm, error) {
+	launch, err := mpi.Detect()
+	if err != nil {
+		return nil, err
+	}
+	if launch == nil {
+		return Self(), nil
+	}
+	lib, err := library(launch)
+	if err != nil {
+		return nil, err
+	}
+	world, err := borrow(lib, lib.Value(mpi.CommWorld))
+	if err != nil {
+		return nil, err
+	}
+	if err := launch.Verify(lib, world.rank, world.size); err != nil {
+		return nil, err
+	}
+	return world, nil
+}
+
+func library(launch *mpi.Launch) (*mpi.Library, error) {
+	if lib := process.lib.Load(); lib != nil {
+		return lib, nil
+	}
+	lib, err := mpi.Open(launch)
+	if err != nil {
+		return nil, err
+	}
+	process.lib.Store(lib)
+	return lib, nil
+}
+
+func borrow(lib *mpi.Library, handle mpi.Handle) (*Comm, error) {
+	if c, ok := wrapped.Load(handle); ok {
+		return c.(*Comm), nil
+	}
+	return wrap(lib, handle, true)
+}
+
+// FromHandle returns the communicator for a C MPI_Comm (not a Fortran handle) of a host program
+// that has initialised MPI. It needs no Init, and does not communicate. The handle stays the host's,
+// with its error handler and its messages: use [Comm.Dup] for a communicator apart from the host's
+// traffic, and Close the result of FromHandle before the host frees the handle.
+func FromHandle(handle uintptr) (*Comm, error) {
+	process.Lock()
+	defer process.Unlock()
+	lib, err := library(nil)
+	if err != nil {
+		return nil, failure("FromHandle", err)
+	}
+	if lib.Family == mpi.MPICH {
+		handle = uintptr(uint32(handle)) // a C int may arrive sign-extended
+	}
+	if handle == 0 || handle == lib.Value(mpi.CommNull) {
+		return nil, errors.New("cluster: FromHandle: the handle is null")
+	}
+	c, err := borrow(lib, handle)
+	return c, failure("FromHandle", err)
+}
+
+// Finalize ends this process's use of MPI, for good. It is a collective on the world: it waits for
+// every rank, and fails if another is in a different collective there. After a failure, call [Abort].
+//
+// If a host program initialised MPI, Finalize waits for no rank and leaves MPI running. With no MPI
+// it does nothing.
+func Finalize(ctx context.Context) error {
+	process.Lock()
+	defer process.Unlock()
+	lib := process.lib.Load()
+	if lib == nil || process.finalized.Load() {
+		return nil
+	}
+	// MPI_Finalize would spin while it waits, and could not tell that a rank will never come.
+	if world := process.world.Load(); world != nil && !lib.Hosted {
+		if err := world.collective(ctx, signature{kind: kindFinalize}, nil, nil); err != nil {
+			return err
+		}
+	}
+	if stuck.Load() > 0 {
+		return errors.New("cluster: Finalize: a cancelled collective is still blocked inside MPI")
+	}
+	process.finalized.Store(true)
+	return failure("Finalize", lib.Finalize())
+}
