@@ -12,7 +12,10 @@ import (
 	"github.com/fanfold/fanfold/internal/nccl/nccltest"
 )
 
-var seed = flag.Uint64("seed", 1, "seed of the property tests")
+var (
+	seed = flag.Uint64("seed", 1, "seed of the property tests")
+	huge = flag.Bool("huge", false, "run the tests that take gigabytes of host memory")
+)
 
 func TestSuiteOnHost(t *testing.T) {
 	for k := 1; k <= 17; k++ {
