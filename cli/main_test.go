@@ -32,6 +32,7 @@ func bindSquare(b *job.Binding) job.Func {
 	y, sum := job.Output[int64](b, "y"), job.Tally[int64](b, "sum")
 	pause, err := strconv.Atoi(os.Getenv(pauseAt))
 	return func(_ context.Context, b *job.Batch) error {
+		reached("work")
 		for i := range y(b) {
 			index := int64(b.Offset + i)
 			y(b)[i] = index * index
@@ -45,13 +46,13 @@ func bindSquare(b *job.Binding) job.Func {
 	}
 }
 
-// beforeCommand is for tests that change the command's process.
-var beforeCommand = func() {}
+// reached is for tests that change the command's process, at its "start" or in its "work".
+var reached = func(stage string) {}
 
 func TestMain(m *testing.M) {
 	job.Register("square", bindSquare)
 	if os.Getenv(asCommand) != "" {
-		beforeCommand()
+		reached("start")
 		Main()
 	}
 	cache, err := os.MkdirTemp("", "fanfold-cache")

@@ -17,12 +17,12 @@ import (
 	"github.com/fanfold/fanfold/internal/npy"
 )
 
-// fullDisk makes the command's writes fail past 4 KiB, as they would on a full disk.
+// fullDisk makes the command's writes fail past 4 KiB, from the stage that it names on, as they would on a full disk.
 const fullDisk = "FANFOLD_TEST_FULL_DISK"
 
 func init() {
-	beforeCommand = func() {
-		if os.Getenv(fullDisk) != "" {
+	reached = func(stage string) {
+		if os.Getenv(fullDisk) == stage {
 			_ = syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 4096, Max: 4096})
 		}
 	}
@@ -139,12 +139,14 @@ func TestSecondInterruptEndsAtOnce(t *testing.T) {
 func TestFullDiskIsAnError(t *testing.T) {
 	enterFolder(t, squareJob)
 	expect(t, "run job.yaml --set items=10", 0, "")
-	c := command(t, "run job.yaml", fullDisk+"=1")
-	if out, err := c.CombinedOutput(); c.ProcessState.ExitCode() != 1 || !strings.Contains(string(out), "y.npy") {
-		t.Fatalf("%v: %s", err, out)
+	for _, stage := range []string{"start", "work"} {
+		c := command(t, "run job.yaml", fullDisk+"="+stage)
+		if out, err := c.CombinedOutput(); c.ProcessState.ExitCode() != 1 || !strings.Contains(string(out), "y.npy") {
+			t.Fatalf("%v: %s", err, out)
+		}
+		wantSquares(t, 10)
+		wantNoWorkFiles(t)
 	}
-	wantSquares(t, 10)
-	wantNoWorkFiles(t)
 }
 
 func TestMetricsAreServedDuringTheRun(t *testing.T) {

@@ -200,6 +200,9 @@ func (p parser) eachName(section yamltree.Entry, example string, visit func(yaml
 		return p.errorf(section.Line, "%s: expected names and their values, such as %s", section.Key, example)
 	}
 	for _, e := range section.Value.Entries {
+		if e.Value.Kind == yamltree.Empty && strings.Trim(e.Key, "0123456789") == "" {
+			return p.errorf(e.Line, "%s: a comma splits %s from its number; use a point for decimals and _ between thousands", section.Key, e.Key)
+		}
 		if err := visit(e); err != nil {
 			return err
 		}
@@ -233,6 +236,9 @@ func (p parser) fields(e yamltree.Entry, keys []string, required string) (map[st
 	for _, field := range e.Value.Entries {
 		if !slices.Contains(keys, field.Key) {
 			return nil, p.errorf(field.Line, "%s: %s", e.Key, unknown("key", field.Key, keys))
+		}
+		if field.Key == "shape" && strings.HasPrefix(field.Value.Text, "(") {
+			return nil, p.errorf(field.Line, "%s: write a shape in square brackets, such as [4, 4]", e.Key)
 		}
 		fields[field.Key] = yamltree.Entry{Key: field.Key + " of " + e.Key, Line: field.Line, Value: field.Value}
 	}

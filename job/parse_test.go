@@ -92,6 +92,12 @@ var badJobs = []struct {
 	{base + "sweep: {rat: [1]}\nparams: {rate: 1}\n", 4, `did you mean "rate"?`, false},
 	{base + "sweep: {a: &v [" + strings.Repeat("1,", 100) + "1], b: *v, c: *v}\n", 4, "more than 1000000 combinations", false},
 	{base + "params:\n\ta: 1\n", 5, "tab", false},
+	{base + "batch:5\nseed: 1\n", 4, "space after the colon", false},
+	{base + "batch = 5\nseed: 1\n", 4, "with a colon", false},
+	{"```yaml\n" + base + "```\n", 1, "Markdown", false},
+	{base + `inputs: {x: "C:\data\x.npy"}`, 4, "backslash", false},
+	{base + "params: {a: 0,5}\n", 4, "use a point for decimals", true},
+	{base + "tallies: {t: {file: t.npy, shape: (4, 4)}}\n", 4, "square brackets", true},
 	{base + "params: {a: *b}\n", 4, "no anchor", false},
 	{base + "params: &a {b: *a}\n", 4, "no anchor", false},
 	{base + "params: {a: 1\n", 4, "not valid YAML", false},
@@ -183,6 +189,7 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 		"UTF-16":           utf16,
 		"Latin-1 comment":  strings.Replace(fullJob, "optional", "caf\xe9", 1),
 		"trailing blanks":  strings.ReplaceAll(fullJob, "\n", " \t\n"),
+		"no-break spaces":  strings.ReplaceAll(fullJob, " ", "\u00a0"),
 		"no final newline": strings.TrimSpace(fullJob),
 	} {
 		if !reflect.DeepEqual(mustParse(t, text), mustParse(t, fullJob)) {

@@ -5,6 +5,7 @@ package yamltree
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -69,13 +70,19 @@ func errorAt(line int, format string, args ...any) error {
 
 var newlines = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
+// spacing finds the blanks that carry a line's structure. Text copied from a web page has no-break
+// spaces there.
+var spacing = regexp.MustCompile(`(?m)(^|[:,{\[-])[ \x{a0}]+|[ \x{a0}]+(#|$)`)
+
+func plainSpaces(blanks string) string { return strings.ReplaceAll(blanks, "\u00a0", " ") }
+
 // Parse reads one document. Its errors are of type [*Error].
 func Parse(data []byte) (*Node, error) {
 	text, _, err := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(data))
 	if err != nil || strings.ContainsRune(text, 0) {
 		return nil, errorAt(1, "this is not a text file")
 	}
-	text = newlines.Replace(text)
+	text = spacing.ReplaceAllStringFunc(newlines.Replace(text), plainSpaces)
 	tokens := lexer.Tokenize(text)
 	if err := checkLimits(tokens); err != nil {
 		return nil, err
@@ -126,14 +133,30 @@ func checkLimits(tokens token.Tokens) error {
 	return nil
 }
 
+// slips are the usual reasons that a line is not valid YAML.
+var slips = []struct {
+	line  *regexp.Regexp
+	cause string
+}{
+	{regexp.MustCompile(`^ *\t`), "this line is indented with a tab; YAML needs spaces"},
+	{regexp.MustCompile("^ *```"), "remove this Markdown fence"},
+	{regexp.MustCompile(`^ *\w+:\S`), "put a space after the colon"},
+	{regexp.MustCompile(`^ *\w+ *=`), "write key: value, with a colon"},
+	{regexp.MustCompile(`^[^#]*"[^"]*\\[^"]*"`), "a backslash in double quotes starts an escape; use single quotes or /"},
+}
+
 func syntaxError(err error, text string) error {
 	syntax, ok := errors.AsType[yaml.Error](err)
 	if !ok || syntax.GetToken() == nil {
 		return errorAt(1, "not valid YAML: %v", err)
 	}
 	line := syntax.GetToken().Position.Line
-	if lines := strings.Split(text, "\n"); line >= 1 && line <= len(lines) && strings.HasPrefix(strings.TrimLeft(lines[line-1], " "), "\t") {
-		return errorAt(line, "this line is indented with a tab; YAML needs spaces")
+	if lines := strings.Split(text, "\n"); line >= 1 && line <= len(lines) {
+		for _, slip := range slips {
+			if slip.line.MatchString(lines[line-1]) {
+				return errorAt(line, "%s", slip.cause)
+			}
+		}
 	}
 	return errorAt(line, "not valid YAML: %s", syntax.GetMessage())
 }
