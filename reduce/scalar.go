@@ -1,6 +1,7 @@
 package reduce
 
 import (
+	"cmp"
 	"slices"
 
 	"golang.org/x/exp/constraints"
@@ -28,7 +29,7 @@ func Product[T Number | constraints.Complex](xs []T) (T, error) {
 }
 
 // Min returns the least of xs, or [ErrEmpty].
-func Min[T constraints.Ordered](xs []T) (T, error) {
+func Min[T cmp.Ordered](xs []T) (T, error) {
 	if len(xs) == 0 {
 		return *new(T), ErrEmpty
 	}
@@ -36,7 +37,7 @@ func Min[T constraints.Ordered](xs []T) (T, error) {
 }
 
 // Max returns the greatest of xs, or [ErrEmpty].
-func Max[T constraints.Ordered](xs []T) (T, error) {
+func Max[T cmp.Ordered](xs []T) (T, error) {
 	if len(xs) == 0 {
 		return *new(T), ErrEmpty
 	}
@@ -50,7 +51,7 @@ func Add[T Number | constraints.Complex](acc, x T) (T, error) { return acc + x, 
 func Multiply[T Number | constraints.Complex](acc, x T) (T, error) { return acc * x, nil }
 
 // Lesser is [Min] for a fold. Start from the highest value, such as math.Inf(1).
-func Lesser[T constraints.Ordered](acc, x T) (T, error) { return min(acc, x), nil }
+func Lesser[T cmp.Ordered](acc, x T) (T, error) { return min(acc, x), nil }
 
 // Greater is [Max] for a fold. Start from the lowest value, such as math.Inf(-1).
-func Greater[T constraints.Ordered](acc, x T) (T, error) { return max(acc, x), nil }
+func Greater[T cmp.Ordered](acc, x T) (T, error) { return max(acc, x), nil }
