@@ -91,8 +91,9 @@ func (c *columnReader) transpose(dst []byte, lo, hi int) error {
 		if columnBytes-run < c.limits.run && columnBytes <= len(tile) {
 			pitch = columnBytes
 		}
-		for left, columns := 0, 0; left < rowLen; left += columns {
-			columns = min(len(tile)/pitch, rowLen-left, len(places))
+		tileColumns := min(len(tile)/pitch, len(places))
+		for left := 0; left < rowLen; left += tileColumns {
+			columns := min(tileColumns, rowLen-left)
 			offset := c.start + int64(left*columnBytes+top*size)
 			if err := c.readRuns(tile, offset, columns, run, pitch); err != nil {
 				return err

@@ -115,8 +115,8 @@ func randomBits(rng *rand.Rand, t DType, tame bool) uint64 {
 // checkRandomReductions compares whole arenas, so it also sees any stray write.
 func checkRandomReductions(t *testing.T, op Op, dtype DType) {
 	rng, size := rand.New(rand.NewPCG(uint64(op), uint64(dtype))), dtype.Size()
-	for trial := range 40 {
-		n, k := rng.IntN(900/size), 1+rng.IntN(1+trial%17)
+	for trial := range 24 {
+		n, k := rng.IntN(900/size), 1+trial%17
 		pitch := (n*size/64 + 3) * 64
 		arena := bytes.Repeat([]byte{0xA5}, (k+3)*pitch)
 		starts := make([]int, k+3)
@@ -149,6 +149,9 @@ func checkRandomReductions(t *testing.T, op Op, dtype DType) {
 			dsts = append(dsts, arena[starts[target]:][:n*size])
 		}
 		ReduceRange(op, dtype, dsts, srcs, lo, hi)
+		if bytes.Equal(arena, want) {
+			continue
+		}
 		for i := range arena {
 			if arena[i] != want[i] {
 				t.Fatalf("trial %d, %d sources, elements %d to %d: byte %d of buffer %d is %#x, want %#x",

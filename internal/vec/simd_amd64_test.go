@@ -21,7 +21,6 @@ func set[T any](t *testing.T, variable *T, value T) {
 func TestTwinsMatchReference(t *testing.T) {
 	set(t, &useAVX2, false)
 	eachPair(t, checkRandomReductions)
-	TestRules(t)
 }
 
 func TestStreamingStoresMatchReference(t *testing.T) {

@@ -3,8 +3,8 @@ package main
 import (
 	"math"
 
-	. "github.com/mmcloughlin/avo/build"   //nolint:staticcheck // reads as assembly
-	. "github.com/mmcloughlin/avo/operand" //nolint:staticcheck // reads as assembly
+	. "github.com/mmcloughlin/avo/build"
+	. "github.com/mmcloughlin/avo/operand"
 )
 
 // These match vec's constants of the same names.

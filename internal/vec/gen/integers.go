@@ -1,8 +1,8 @@
 package main
 
 import (
-	. "github.com/mmcloughlin/avo/build"   //nolint:staticcheck // reads as assembly
-	. "github.com/mmcloughlin/avo/operand" //nolint:staticcheck // reads as assembly
+	. "github.com/mmcloughlin/avo/build"
+	. "github.com/mmcloughlin/avo/operand"
 )
 
 // integerReductions leaves out the 64-bit means, which need a 128-bit division,

@@ -3,8 +3,8 @@ package main
 import (
 	"fmt"
 
-	. "github.com/mmcloughlin/avo/build"   //nolint:staticcheck // reads as assembly
-	. "github.com/mmcloughlin/avo/operand" //nolint:staticcheck // reads as assembly
+	. "github.com/mmcloughlin/avo/build"
+	. "github.com/mmcloughlin/avo/operand"
 )
 
 const (
