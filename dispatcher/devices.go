@@ -97,10 +97,10 @@ func (d *WorkDispatcher[I, O]) checkDevices() error {
 			return fmt.Errorf("dispatcher: %v: %w", dev.device, err)
 		case err != nil:
 			d.setRetired(i, err)
-		case d.states[i].Retired && len(d.runs) == 0:
-			dev.streak = d.retireAfter - 1
-			d.setRetired(i, nil)
 		}
+	}
+	if d.tolerant() && (len(d.runs) == 0 || d.checkSomeDeviceLeft() != nil) {
+		d.reinstate()
 	}
 	return d.checkSomeDeviceLeft()
 }
@@ -122,13 +122,16 @@ func (d *WorkDispatcher[I, O]) checkSomeDeviceLeft() error {
 }
 
 // blame counts a failure against a device, and reports whether that retires it. While every
-// device is failing, the work is the likelier culprit, and its retries decide.
+// device is failing, either the work is to blame or the wrong device was retired: all stay in use,
+// and the batch's retries decide.
 func (d *WorkDispatcher[I, O]) blame(dev int, failure error, movable bool) (retired bool) {
 	if d.states[dev].Retired {
 		return false
 	}
 	if lost := d.devices[dev].device.Err(); lost != nil {
-		d.setRetired(dev, lost)
+		if d.setRetired(dev, lost); d.checkSomeDeviceLeft() != nil {
+			d.reinstate()
+		}
 		return true
 	}
 	d.devices[dev].streak++
@@ -141,7 +144,18 @@ func (d *WorkDispatcher[I, O]) blame(dev int, failure error, movable bool) (reti
 			return true
 		}
 	}
+	d.reinstate()
 	return false
+}
+
+// reinstate gives the devices that were retired for failing, but are not lost, one more chance.
+func (d *WorkDispatcher[I, O]) reinstate() {
+	for i := range d.devices {
+		if d.states[i].Retired && d.devices[i].device.Err() == nil {
+			d.devices[i].streak = d.retireAfter - 1
+			d.setRetired(i, nil)
+		}
+	}
 }
 
 // announceRetired tells the observers, and ends the runs that have no device left.

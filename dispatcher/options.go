@@ -115,8 +115,8 @@ func Retry(retries int, backoff time.Duration) Option {
 func KeepGoing() Option { return option(func(c *config) { c.keepGoing = true }) }
 
 // RetireAfter says after how many failures in a row, under [Retry] or [KeepGoing], a device gets no
-// more work while another one is healthy. The default is 4, and 0 is never. The next run gives it
-// one more chance. A lost device is always retired, and for good.
+// more work while another one is healthy. The default is 4, and 0 is never. It gets one more
+// chance in the next run, or when the others fail too. A lost device is always retired, and for good.
 func RetireAfter(failures int) Option {
 	return option(func(c *config) {
 		c.require(failures >= 0, "the failures that retire a device must not be negative, got %d", failures)
