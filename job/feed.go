@@ -40,7 +40,7 @@ func (f *feed) Next(_ context.Context, n int) (span, int, error) {
 	return s, s.Hi - s.Lo, nil
 }
 
-func (f *feed) Remaining() int { return -1 }
+func (f *feed) Remaining() int { return f.todo.Count() }
 
 func (*feed) Split(s span, at int) (head, tail span) {
 	return span{Lo: s.Lo, Hi: s.Lo + at}, span{Lo: s.Lo + at, Hi: s.Hi}
