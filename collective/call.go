@@ -18,7 +18,7 @@ type plan struct {
 	pass fused.Pass
 	jobs []fused.Job
 	// viaNCCL queues the collective as NCCL's own. Without it the jobs become sends and receives.
-	viaNCCL func(*nccl.Batch)
+	viaNCCL func(*nccl.Batch, []fused.Job)
 	// Only an all-to-all in place has these: footprint stands for the jobs in the checks, and saves
 	// copy sources aside before the jobs run, into buffers that the call frees.
 	footprint, saves []fused.Job
@@ -48,15 +48,15 @@ func (g *Group) do(ctx context.Context, name string, makePlan func() (plan, erro
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(g.life, func() { cancel(errGroupClosed) })()
-	select {
-	case g.turn <- struct{}{}:
-		defer func() { <-g.turn }()
-	case <-ctx.Done():
-		return ended(ctx)
+	if err := g.awaitTurn(ctx); err != nil {
+		return err
 	}
+	defer func() { <-g.turn }()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(context.Canceled)
+	g.mu.Lock()
+	g.interrupt = cancel
+	g.mu.Unlock()
 	if g.life.Err() != nil {
 		return errGroupClosed
 	}
@@ -68,10 +68,29 @@ func (g *Group) do(ctx context.Context, name string, makePlan func() (plan, erro
 	return g.run(ctx, p)
 }
 
+// awaitTurn need not watch for Close, which ends every call that is ahead of this one.
+func (g *Group) awaitTurn(ctx context.Context) error {
+	select {
+	case g.turn <- struct{}{}: // the usual case, at a fraction of the cost of a full select
+		return nil
+	default:
+	}
+	select {
+	case g.turn <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ended(ctx)
+	}
+}
+
 // ended returns nil while ctx is live, and then an error that is both its Err and its Cause.
 func ended(ctx context.Context) error {
-	err, cause := ctx.Err(), context.Cause(ctx)
-	if err == nil || errors.Is(cause, err) || errors.Is(cause, errGroupClosed) {
+	err := ctx.Err()
+	if err == nil {
+		return nil
+	}
+	cause := context.Cause(ctx)
+	if errors.Is(cause, err) || errors.Is(cause, errGroupClosed) {
 		return cause
 	}
 	return fmt.Errorf("%w: %w", err, cause)
@@ -167,8 +186,8 @@ func (g *Group) prepare(ctx context.Context, p plan, t Transport, members, leade
 // followEarlierWork puts the leader's stream behind all that is queued on a member. A CPU has no
 // leader, since its streams finish each operation before returning.
 func followEarlierWork(ctx context.Context, leader, m *member) error {
-	if err := m.device.Err(); err != nil || leader == nil {
-		return err
+	if leader == nil {
+		return m.core.Err()
 	}
 	for _, s := range devhook.Streams(m.device) {
 		if s == m.stream {

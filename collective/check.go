@@ -41,7 +41,7 @@ func (c *checker[T]) each(r role, buffers []device.Buffer[T]) []devcore.Region {
 	for i := 0; c.err == nil && i < len(members); i++ {
 		regions[i] = devhook.Region(buffers[i])
 		c.fault(r, members[i], regions[i].Check())
-		if c.err == nil && device.Compare(buffers[i].Device(), members[i].device) != 0 {
+		if c.err == nil && devcore.Compare(regions[i].Device(), members[i].core) != 0 {
 			c.fault(r, members[i], fmt.Errorf("%w: it is on %v", device.ErrWrongDevice, buffers[i].Device()))
 		}
 	}
@@ -125,7 +125,7 @@ func (g *Group) checkJobs(p plan) error {
 }
 
 func (g *Group) accessesOf(jobs []fused.Job) ([]access, error) {
-	accesses := make([]access, 0, 2*len(g.members))
+	accesses := g.accesses[:0]
 	add := func(r role, region devcore.Region) error {
 		m := g.holder(region)
 		address, err := region.Address()
@@ -156,5 +156,6 @@ func (g *Group) accessesOf(jobs []fused.Job) ([]access, error) {
 			}
 		}
 	}
+	g.accesses = accesses
 	return accesses, nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/devcore"
@@ -30,22 +31,27 @@ type Group struct {
 	life  context.Context // ends with Close
 	close context.CancelFunc
 
+	mu        sync.Mutex
+	interrupt context.CancelCauseFunc // of the latest call
+
 	// Whoever has put a token in turn may use the members' streams and the fields below.
-	turn    chan struct{}
-	comm    *nccl.Comm
-	stagers []*stager
+	turn     chan struct{}
+	comm     *nccl.Comm
+	stagers  []*stager
+	accesses []access // reused by checkJobs
 }
 
 type member struct {
 	rank     int
 	device   device.Device
+	core     *devcore.Device
 	stream   *device.Stream
 	launcher *fused.Launcher
 }
 
 func (m *member) String() string { return fmt.Sprintf("member %d (%v)", m.rank, m.device) }
 
-func (m *member) onGPU() bool { return m.device.Kind() != device.CPU }
+func (m *member) onGPU() bool { return m.core.GPU }
 
 // blame names the member in err, and passes nil through.
 func (m *member) blame(err error) error {
@@ -82,8 +88,8 @@ func (g *Group) open(devices []device.Device) error {
 		if d == nil {
 			return fmt.Errorf("%w: member %d is nil", device.ErrInvalid, i)
 		}
-		m := &member{rank: i, device: d}
-		if same, found := g.rankOf(devhook.Core(d)); found {
+		m := &member{rank: i, device: d, core: devhook.Core(d)}
+		if same, found := g.rankOf(m.core); found {
 			return fmt.Errorf("%w: %v is the same device as member %d", device.ErrInvalid, m, same)
 		} else if same < i {
 			return fmt.Errorf("%w: %v must come before %v; sort them with device.Compare", device.ErrInvalid, m, g.members[same])
@@ -101,13 +107,19 @@ func (g *Group) open(devices []device.Device) error {
 // rankOf returns the rank that a device has, or would have.
 func (g *Group) rankOf(d *devcore.Device) (rank int, found bool) {
 	return slices.BinarySearchFunc(g.members, d, func(m *member, d *devcore.Device) int {
-		return devcore.Compare(devhook.Core(m.device), d)
+		return devcore.Compare(m.core, d)
 	})
 }
 
 // holder returns the member that a checked region is on.
 func (g *Group) holder(r devcore.Region) *member {
-	rank, _ := g.rankOf(r.Device())
+	d := r.Device()
+	for _, m := range g.members {
+		if m.core == d {
+			return m
+		}
+	}
+	rank, _ := g.rankOf(d) // of a wrapper
 	return g.members[rank]
 }
 
@@ -148,6 +160,11 @@ func (g *Group) Barrier(ctx context.Context) error {
 // The devices and the caller's buffers stay. Further calls do nothing.
 func (g *Group) Close() (err error) {
 	g.close()
+	g.mu.Lock()
+	if g.interrupt != nil {
+		g.interrupt(errGroupClosed)
+	}
+	g.mu.Unlock()
 	g.turn <- struct{}{}
 	defer func() { <-g.turn }()
 	if g.comm != nil {

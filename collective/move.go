@@ -6,7 +6,6 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/devcore"
-	"github.com/fanfold/fanfold/internal/devhook"
 	"github.com/fanfold/fanfold/internal/fused"
 	"github.com/fanfold/fanfold/internal/nccl"
 )
@@ -19,7 +18,7 @@ func Broadcast[T any](ctx context.Context, g *Group, dst []device.Buffer[T], src
 		dsts := c.each(destination, dst)
 		from, root := c.one(source, src)
 		c.length(destination, from.Len(), dsts...)
-		return plan{pass: fused.Copy, jobs: []fused.Job{copyJob(from, dsts...)}, viaNCCL: func(b *nccl.Batch) {
+		return plan{pass: fused.Copy, jobs: []fused.Job{copyJob(from, dsts...)}, viaNCCL: func(b *nccl.Batch, _ []fused.Job) {
 			for i, to := range dsts {
 				b.Broadcast(i, root.rank, to, onlyAt(root.rank, i, from))
 			}
@@ -36,7 +35,7 @@ func AllGather[T any](ctx context.Context, g *Group, dst, src []device.Buffer[T]
 		block := srcs[0].Len()
 		c.length(source, block, srcs...)
 		c.length(destination, block*len(srcs), dsts...)
-		p := plan{pass: fused.Copy, viaNCCL: func(b *nccl.Batch) {
+		p := plan{pass: fused.Copy, viaNCCL: func(b *nccl.Batch, _ []fused.Job) {
 			for i := range srcs {
 				b.AllGather(i, dsts[i], srcs[i])
 			}
@@ -63,7 +62,7 @@ func AllToAll[T any](ctx context.Context, g *Group, dst, src []device.Buffer[T])
 		for i, from := range srcs {
 			p.footprint = append(p.footprint, copyJob(from, dsts[i]))
 			if from.Same(dsts[i]) && len(srcs) > 1 {
-				aside, err := devhook.Core(g.members[i].device).Alloc(from.Len())
+				aside, err := g.members[i].core.Alloc(from.Len())
 				if err != nil {
 					return p, g.members[i].blame(err)
 				}

@@ -25,8 +25,8 @@ func AllReduceMany[T Number](ctx context.Context, g *Group, op Op, dsts, srcs []
 		p, r, err := planMany(g, op, len(dsts), srcs, func(c *checker[T], j int) []devcore.Region {
 			return c.each(destination, dsts[j])
 		})
-		p.viaNCCL = func(b *nccl.Batch) {
-			for _, j := range p.jobs {
+		p.viaNCCL = func(b *nccl.Batch, jobs []fused.Job) {
+			for _, j := range jobs {
 				for i, src := range j.Srcs {
 					b.AllReduce(i, r, j.Dsts[i], src)
 				}
@@ -50,8 +50,8 @@ func ReduceMany[T Number](ctx context.Context, g *Group, op Op, dsts []device.Bu
 			dst, _ := c.one(destination, dsts[j])
 			return []devcore.Region{dst}
 		})
-		p.viaNCCL = func(b *nccl.Batch) {
-			for _, j := range p.jobs {
+		p.viaNCCL = func(b *nccl.Batch, jobs []fused.Job) {
+			for _, j := range jobs {
 				root := g.holder(j.Dsts[0]).rank
 				for i, src := range j.Srcs {
 					b.Reduce(i, r, root, onlyAt(root, i, j.Dsts[0]), src)
@@ -76,7 +76,7 @@ func ReduceScatter[T Number](ctx context.Context, g *Group, op Op, dst, src []de
 		for i := range dsts {
 			p.jobs = append(p.jobs, fused.Job{Dsts: dsts[i : i+1], Srcs: blocksAt(i, block, srcs)})
 		}
-		p.viaNCCL = func(b *nccl.Batch) {
+		p.viaNCCL = func(b *nccl.Batch, _ []fused.Job) {
 			for i := range dsts {
 				b.ReduceScatter(i, r, dsts[i], srcs[i])
 			}

@@ -27,7 +27,7 @@ func TestSuiteOnHostAcrossCores(t *testing.T) {
 	r := newRig(t, open(t, "cpu@3"))
 	random := rand.New(rand.NewPCG(*seed, 0))
 	for _, collective := range collectives[float32]() {
-		collective(&trial[float32]{rig: r, random: random, op: Sum, n: 100_003})
+		collective(&trial[float32]{rig: r, random: random, op: Sum, n: 300_007})
 	}
 }
 

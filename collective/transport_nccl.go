@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/fanfold/fanfold/internal/fused"
 	"github.com/fanfold/fanfold/internal/nccl"
 )
 
@@ -27,19 +28,21 @@ func (g *Group) connect(ctx context.Context) error {
 }
 
 func (g *Group) runNCCL(ctx context.Context, p plan) error {
-	queue := p.viaNCCL
+	queue, jobs := p.viaNCCL, p.jobs
 	if queue == nil {
-		queue = func(b *nccl.Batch) {
-			for _, j := range p.jobs {
-				sender, receiver := g.holder(j.Srcs[0]).rank, g.holder(j.Dsts[0]).rank
-				b.Send(sender, receiver, j.Srcs[0])
-				b.Recv(receiver, sender, j.Dsts[0])
-			}
-		}
+		queue = g.sendAndReceive
 	}
-	err := g.comm.Run(ctx, queue)
+	err := g.comm.Run(ctx, func(b *nccl.Batch) { queue(b, jobs) })
 	if err != nil {
 		g.comm = nil
 	}
 	return err
+}
+
+func (g *Group) sendAndReceive(b *nccl.Batch, jobs []fused.Job) {
+	for _, j := range jobs {
+		sender, receiver := g.holder(j.Srcs[0]).rank, g.holder(j.Dsts[0]).rank
+		b.Send(sender, receiver, j.Srcs[0])
+		b.Recv(receiver, sender, j.Dsts[0])
+	}
 }

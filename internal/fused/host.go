@@ -13,7 +13,7 @@ import (
 const (
 	// A piece reads and writes at least leastTraffic bytes, which outweighs waking a core for it,
 	// and at most mostTraffic, so that cores finish together and cancellation is prompt.
-	leastTraffic, mostTraffic = 512 << 10, 8 << 20
+	leastTraffic, mostTraffic = 2 << 20, 16 << 20
 	piecesPerCore             = 8
 	cacheLine                 = 64
 	// copyBlock stays in cache between the destinations of a copy.
