@@ -1,0 +1,93 @@
+package dispatcher_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"strconv"
+	"strings"
+
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/dispatcher"
+	"github.com/fanfold/fanfold/generator"
+	"github.com/fanfold/fanfold/reduce"
+	"github.com/fanfold/fanfold/scheduler"
+)
+
+func Example() {
+	devices, err := device.Open("cpu")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer device.CloseAll(devices)
+
+	d, err := dispatcher.New(scheduler.Adaptive(devices),
+		func(_ context.Context, _ *dispatcher.Batch, xs []int) ([]int, error) {
+			squares := make([]int, len(xs))
+			for i, x := range xs {
+				squares[i] = x * x
+			}
+			return squares, nil
+		})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer d.Close()
+
+	fmt.Println(dispatcher.Reduce(context.Background(), d, generator.Slice([]int{1, 2, 3, 4, 5}), reduce.Concat))
+	// Output: [1 4 9 16 25] <nil>
+}
+
+func ExampleWorkDispatcher_Stream() {
+	devices, err := device.Open("cpu")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer device.CloseAll(devices)
+
+	d, err := dispatcher.New(scheduler.Simple(devices[0], 2),
+		func(_ context.Context, b *dispatcher.Batch, words []string) (string, error) {
+			return fmt.Sprint(b.Offset, words), nil
+		})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer d.Close()
+
+	for line, err := range d.Stream(context.Background(), generator.Seq(strings.FieldsSeq("results come back in order"))) {
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println(line)
+	}
+	// Output:
+	// 0 [results come]
+	// 2 [back in]
+	// 4 [order]
+}
+
+func ExampleKeepGoing() {
+	devices, err := device.Open("cpu")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer device.CloseAll(devices)
+
+	d, err := dispatcher.New(scheduler.Simple(devices[0], 1),
+		func(_ context.Context, _ *dispatcher.Batch, text []string) (int, error) { return strconv.Atoi(text[0]) },
+		dispatcher.KeepGoing())
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer d.Close()
+
+	numbers, err := d.Run(context.Background(), generator.Slice([]string{"1", "two", "3"}))
+	fmt.Println(numbers, errors.Is(err, dispatcher.ErrPartial))
+	for _, failure := range dispatcher.Failures(err) {
+		fmt.Println(failure)
+	}
+	// Output:
+	// [1 3] true
+	// work failed on cpu, items [1, 2): strconv.Atoi: parsing "two": invalid syntax
+}
