@@ -10,9 +10,8 @@ import (
 	"github.com/fanfold/fanfold/pool"
 )
 
-// The failure word of c/common.h has 30 bits for an item's place in its launch.
+// Parts of the failure word of c/common.h.
 const (
-	maxLaunch = 1 << 29
 	noFailure = math.MaxInt64
 	badBin    = 1 << 32
 )
@@ -24,8 +23,9 @@ type call struct {
 	words    []uint64
 	arrays   []array // by field
 
-	launch  []device.Arg
-	failure [1]int64
+	wordsAddress []uintptr // the CPU's one argument
+	launch       []device.Arg
+	failure      [1]int64
 }
 
 // An array is a field's memory: host memory, a buffer on a GPU, or both while one stages the other.
@@ -39,7 +39,9 @@ type array struct {
 }
 
 func newCall(l *layout) *call {
-	return &call{layout: l, words: make([]uint64, l.words), arrays: make([]array, len(l.fields))}
+	c := &call{layout: l, words: make([]uint64, l.words), arrays: make([]array, len(l.fields))}
+	c.wordsAddress = []uintptr{uintptr(unsafe.Pointer(&c.words[0]))}
+	return c
 }
 
 func (c *call) reset() {

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
-	"unsafe"
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/native"
@@ -29,6 +28,7 @@ const (
 
 type cpuProgram struct {
 	entry      uintptr
+	flush      uintptr // C's fflush, if the kernel may print: a Go program exits without calling it
 	firstPiece atomic.Int64
 }
 
@@ -69,6 +69,9 @@ func (k *Kernel) loadCPU(ctx context.Context, _ device.Device) (program, error) 
 		if err == nil {
 			p.entry, err = library.Symbol("ff_run")
 		}
+		if err == nil && strings.Contains(k.source.Content, "<stdio.h>") {
+			p.flush, _ = library.Symbol("fflush") // missing if nothing of libc is used
+		}
 		return err
 	})
 	return p, err
@@ -88,6 +91,9 @@ func (p *cpuProgram) run(ctx context.Context, l *pool.Lane, c *call) error {
 			c.words[f.word] = uint64(c.arrays[i].address)
 		}
 	}
+	if p.flush != 0 {
+		defer native.Call(p.flush, 0)
+	}
 	piece := int(p.firstPiece.Load())
 	for lo, start := 0, time.Now(); lo < c.n; {
 		if ctx.Err() != nil {
@@ -98,7 +104,7 @@ func (p *cpuProgram) run(ctx context.Context, l *pool.Lane, c *call) error {
 		}
 		n := min(piece, c.n-lo)
 		c.words[wordLo], c.words[wordHi] = uint64(lo), uint64(lo+n)
-		if failure := int64(native.Call(p.entry, uintptr(unsafe.Pointer(&c.words[0])))); failure != noFailure {
+		if failure := int64(native.Call(p.entry, c.wordsAddress...)); failure != noFailure {
 			return c.itemError(lo, failure)
 		}
 		now := time.Now()

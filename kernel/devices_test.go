@@ -282,6 +282,7 @@ func testPortableC(t *testing.T, ds []device.Device) {
 		"lib/once.h":    "\uFEFF#pragma once\r\n#include \"guarded.h\"\r\nstatic const double weights[] = {1, 2, 4};",
 		"lib/guarded.h": "#ifndef G\n#define G\n#include \"once.h\"\ntypedef struct { double a; } box;\n#endif\n",
 		"k.c": strings.ReplaceAll("\uFEFF"+`#include <math.h>
+#include <stdio.h>
 #include <stdint.h> /* a comment
 over lines */
 #include "lib/once.h"

@@ -20,7 +20,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer device.CloseAll(devices)
+	defer func() { _ = device.CloseAll(devices) }()
 
 	k, err := kernel.New(kernel.Spec{
 		Source: []byte(`FF_FN void item(ff_item it) {

@@ -9,9 +9,14 @@ import (
 	"github.com/fanfold/fanfold/pool"
 )
 
-// maxTallyBlocks bounds how often the blocks' private tallies are cleared and flushed, and still
-// gives the largest GPU enough waves of blocks to even out their ends.
-const maxTallyBlocks = 1 << 14
+// Tests shrink these limits, so that small batches reach them.
+var (
+	// maxLaunch keeps an item's place in its launch within the 30 bits of the failure word.
+	maxLaunch = 1 << 29
+	// maxTallyBlocks bounds how often the blocks' private tallies are cleared and flushed, and still
+	// gives the largest GPU enough waves of blocks to even out their ends.
+	maxTallyBlocks = 1 << 14
+)
 
 type gpuProgram struct {
 	module *device.Module

@@ -65,7 +65,7 @@ func New(spec Spec) (*Kernel, error) {
 
 // Digest returns a hash of the code in the source and its local headers, and of the fields. It does
 // not cover the paths of the files or the data of tables.
-func (k *Kernel) Digest() string { return cache.Key(k.source.Content, k.layout.String()) }
+func (k *Kernel) Digest() string { return cache.Key(k.source.Content, k.describe()) }
 
 // Compile compiles the kernel for d, or takes it from the cache, and loads it with its tables.
 // [Kernel.Run] does so on first use; call Compile to meet errors earlier. It returns a

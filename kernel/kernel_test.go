@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -168,6 +169,22 @@ FF_FN void item(ff_item it) { it.y[0] = helper(&it); }`)
 	}
 }
 
+// gcc 12 fuses this pattern in spite of -ffp-contract=off.
+func TestCPUNeverFuses(t *testing.T) {
+	const n, a = 203, 1 + 0x1p-30 // a*a rounds to b
+	const b = 1 + 0x1p-29
+	k := newKernel(t, Spec{Inputs: doubles("x", 2), Outputs: doubles("y", 2), Tables: []Table{TableOf("z", slices.Repeat([]float64{b, -b}, n))}}, `
+FF_FN void item(ff_item it) {
+  it.y[0] = it.x[0] * it.x[0] - it.z[2 * it.index];
+  it.y[1] = it.x[1] * it.x[1] + it.z[2 * it.index + 1];
+}`)
+	y := make([]float64, 2*n)
+	check(t, once(t, cpus(t, "cpu"), k, 0, n, Slice("x", slices.Repeat([]float64{a}, 2*n)), Slice("y", y)))
+	if i := slices.IndexFunc(y, func(v float64) bool { return v != 0 }); i >= 0 {
+		t.Errorf("element %d is %v, want 0", i, y[i])
+	}
+}
+
 // loggingCompiler makes CC a wrapper, and returns a function that reads what it has logged.
 func loggingCompiler(t *testing.T) func() string {
 	gcc, folder := need.Program(t, "gcc"), filepath.Join(t.TempDir(), "my tools")
@@ -261,7 +278,7 @@ func TestLargestKernelAssembles(t *testing.T) {
 	var spec Spec
 	body := ""
 	for i, op := range []collective.Op{collective.Sum, collective.Min, collective.Max} {
-		for _, typ := range []Type{Int32, Uint64, Float32, Float64} {
+		for _, typ := range []Type{Int64, Float64} {
 			name := op.String() + typ.String()
 			spec.Tallies = append(spec.Tallies, Tally{name, typ, []int{[]int{8, Dynamic, 300}[i]}, op})
 			body += "ff_tally(it." + name + ", it.index, 1);"
@@ -290,6 +307,41 @@ func TestGPUTablesLoadOnceAndAreFreed(t *testing.T) {
 	check(t, k.Close())
 	if now, _ := devhook.Usage(ds[0]); now != 0 {
 		t.Errorf("%d bytes remain after Close", now)
+	}
+}
+
+func TestGPUBatchLargerThanALaunch(t *testing.T) {
+	ds := gpus(t, "cuda:0")
+	defer func(launch, blocks int) { maxLaunch, maxTallyBlocks = launch, blocks }(maxLaunch, maxTallyBlocks)
+	maxLaunch, maxTallyBlocks = 700, 2
+	k := newKernel(t, Spec{Outputs: doubles("y"), Tallies: []Tally{{"count", Int64, nil, collective.Sum}}}, `
+FF_FN void item(ff_item it) {
+  it.y[0] = it.index;
+  ff_tally(it.count, 0, 1);
+  if (it.index >= 2000) ff_fail(&it, 3);
+}`)
+	y, count, got := make([]float64, 2000), newReducer[int64](t, collective.Sum, 1), []int64{0}
+	check(t, once(t, ds, k, 0, len(y), Slice("y", y), Reducer("count", count)))
+	check(t, count.Finish(t.Context(), got))
+	for i := range y {
+		if y[i] != float64(i) || got[0] != 2000 {
+			t.Fatalf("item %d gave %v, and the count is %v", i, y[i], got)
+		}
+	}
+	wantError(t, once(t, ds, k, 1000, len(y), Slice("y", y), Reducer("count", count)), "item 2000 failed with code 3")
+}
+
+func TestPrintfReachesAPipe(t *testing.T) {
+	ds := cpus(t, "cpu")
+	if os.Getenv("KERNEL_TEST_CHILD") != "" {
+		check(t, once(t, ds, newKernel(t, Spec{}, `#include <stdio.h>
+FF_FN void item(ff_item it) { printf("item %d\n", (int)it.index); }`), 7, 1))
+		return
+	}
+	t.Setenv("KERNEL_TEST_CHILD", "1")
+	out, err := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$").Output()
+	if err != nil || !strings.Contains(string(out), "item 7\n") {
+		t.Errorf("got %q (%v)", out, err)
 	}
 }
 

@@ -133,8 +133,8 @@ func wholeElements(data []byte, t Type) bool {
 	return len(data) == 0 || len(data)%t.Size() == 0 && uintptr(unsafe.Pointer(&data[0]))%uintptr(t.Size()) == 0
 }
 
-// String describes everything about the fields that compiled code depends on.
-func (l layout) String() string {
+// describe gives everything about the fields that compiled code depends on.
+func (l layout) describe() string {
 	var text []byte
 	for _, f := range l.fields {
 		text = fmt.Appendln(text, f.role, f.name, f.typ, f.length, f.dynamic)

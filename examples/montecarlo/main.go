@@ -53,7 +53,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	defer device.CloseAll(ds)
+	defer func() { _ = device.CloseAll(ds) }()
 	var report dispatcher.Report
 	s, err := newSimulation(medium, *seed, scheduler.Adaptive(ds), dispatcher.OnReport(func(r dispatcher.Report) { report = r }))
 	if err != nil {

@@ -15,6 +15,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/fanfold/fanfold/internal/mpi"
 )
 
 // A Compiler is gcc, clang, or a program that takes their options.
@@ -51,16 +53,15 @@ var (
 
 	// gcc fuses alternating adds and subtracts with their multiplies even with contraction off, and
 	// only in the vector loop. Code in which it did is compiled again without fused instructions.
-	fusedAnyway      = regexp.MustCompile(`(?m)^\s+vfm(addsub|subadd)`)
-	launcherVariable = regexp.MustCompile(`^(OMPI_|PMIX?_|PRTE_|OPAL_|HYDI_|HYDRA_|MPI_LOCAL)`)
-	noFusing         = []string{"-mno-fma", "-mno-fma4", "-mno-avx512f"}
+	fusedAnyway = regexp.MustCompile(`(?m)^\s+vfm(addsub|subadd)`)
+	noFusing    = []string{"-mno-fma", "-mno-fma4", "-mno-avx512f"}
 )
 
 // Find returns the compiler that $CC names, with any options that follow it there, or else the
 // first of cc, gcc and clang.
 func Find(ctx context.Context) (*Compiler, error) {
 	if runtime.GOOS != "linux" {
-		return nil, errors.New("C kernels run only on Linux")
+		return nil, errors.New("kernels run only on Linux")
 	}
 	command, err := locate()
 	if err != nil {
@@ -153,7 +154,7 @@ func (c *Compiler) Assembly(ctx context.Context, source string) (string, error) 
 func (c *Compiler) run(ctx context.Context, stdin string, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, c.command[0], slices.Concat(c.command[1:], args)...)
 	// The version is part of the cache key, and must not vary with the language.
-	cmd.Env = append(slices.DeleteFunc(os.Environ(), launcherVariable.MatchString), "LC_ALL=C")
+	cmd.Env = append(mpi.ChildEnv(os.Environ()), "LC_ALL=C")
 	cmd.WaitDelay = time.Second
 	var stdout, stderr bytes.Buffer
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr

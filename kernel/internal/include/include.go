@@ -127,9 +127,12 @@ func (e *expander) include(from string, line int, operand string) error {
 	}
 	local, system := names[1], names[2]
 	if local == "" {
-		if slices.Contains(provided, system) {
+		switch {
+		case slices.Contains(provided, system):
 			e.write("")
-		} else {
+		case system == "stdio.h": // NVRTC has printf built in
+			e.write("#if !FF_GPU\n#include <stdio.h>\n#endif")
+		default:
 			e.write("#include <" + system + ">")
 		}
 		return nil
