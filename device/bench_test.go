@@ -3,21 +3,21 @@ package device_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"runtime"
-	"sync/atomic"
 	"testing"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/dispatcher"
+	"github.com/fanfold/fanfold/generator"
 	"github.com/fanfold/fanfold/internal/backend"
 	"github.com/fanfold/fanfold/internal/cuda"
 	"github.com/fanfold/fanfold/internal/devcore"
 	"github.com/fanfold/fanfold/internal/devhook"
 	"github.com/fanfold/fanfold/internal/gputest"
+	"github.com/fanfold/fanfold/pool"
+	"github.com/fanfold/fanfold/scheduler"
 )
 
 func BenchmarkIdleLane(b *testing.B) {
@@ -60,29 +60,19 @@ func newStreaming(t testing.TB, d device.Device, n int) streaming {
 	return job
 }
 
-// lanes is the way that a dispatcher runs it.
-func (j streaming) lanes(count, batch int) func() error {
+// dispatched runs it as a user would.
+func (j streaming) dispatched(schedule scheduler.WorkScheduler, opts ...dispatcher.Option) func() error {
 	k := scaleKernel(j.device)
-	streams, buffers := make([]*device.Stream, count), make([]device.Buffer[float32], count)
-	for i := range count {
-		streams[i], buffers[i] = must(j.device.NewStream()), must(device.Alloc[float32](j.device, batch))
-	}
-	return func() error {
-		var next atomic.Int64
-		var group errgroup.Group
-		for i, s := range streams {
-			group.Go(func() (err error) {
-				defer must(devhook.Bind(s))()
-				for hi := int(next.Add(int64(batch))); hi <= len(j.in) && err == nil; hi = int(next.Add(int64(batch))) {
-					b := buffers[i]
-					err = errors.Join(device.Upload(s, b, j.in[hi-batch:hi]), scale(s, k, b),
-						device.Download(s, j.out[hi-batch:hi], b), s.Sync(context.Background()))
-				}
-				return err
-			})
+	d := must(dispatcher.New(schedule, func(_ context.Context, b *dispatcher.Batch, in []float32) (none struct{}, err error) {
+		x, err := pool.Scratch[float32](b.Lane(), len(in))
+		if err != nil {
+			return none, err
 		}
-		return group.Wait()
-	}
+		s, out := b.Lane().Stream(), j.out[b.Offset:b.Offset+b.Len]
+		return none, errors.Join(device.Upload(s, x, in), scale(s, k, x), device.Download(s, out, x))
+	}, opts...))
+	j.Cleanup(func() { ok(j, d.Close()) })
+	return func() error { return d.Each(j.Context(), generator.Slice(j.in)) }
 }
 
 // plain hands the slices straight to the driver, one chunk at a time.
@@ -139,27 +129,36 @@ func TestGPUStreamingJobs(t *testing.T) {
 		}
 	}
 	check("plain", job.plain(512))
-	check("staged", job.lanes(3, 512))
+	check("staged", job.dispatched(scheduler.Simple(job.device, 500)))
 	job.pin()
-	check("pinned", job.lanes(3, 512))
+	check("pinned", job.dispatched(scheduler.Simple(job.device, 500)))
 	ok(t, job.duplex()())
 }
 
 func BenchmarkGPUStreaming(b *testing.B) {
 	const mebibyte = 1 << 20 / 4
-	for _, lanes := range []int{4, 8} {
-		b.Run(fmt.Sprintf("pinned/lanes=%d", lanes), func(b *testing.B) {
+	for _, row := range []struct {
+		name  string
+		start func(streaming) func() error
+	}{
+		{"simple", func(j streaming) func() error { return j.dispatched(scheduler.Simple(j.device, 4*mebibyte)) }},
+		{"simple-12-lanes", func(j streaming) func() error {
+			return j.dispatched(scheduler.Simple(j.device, 4*mebibyte), dispatcher.Pool(pool.Lanes(12)))
+		}},
+		{"adaptive", func(j streaming) func() error { return j.dispatched(scheduler.Adaptive([]device.Device{j.device})) }},
+	} {
+		b.Run("pinned/"+row.name, func(b *testing.B) {
 			job := newStreaming(b, gputest.RealDevices(b, "cuda:0")[0], 1024*mebibyte)
 			job.pin()
-			job.compare(b, job.lanes(lanes, 4*mebibyte), job.rate(job.duplex()), "x-duplex")
+			job.compare(b, row.start(job), job.rate(job.duplex()), "x-duplex")
 		})
-		b.Run(fmt.Sprintf("ordinary/lanes=%d", lanes), func(b *testing.B) {
+		b.Run("ordinary/"+row.name, func(b *testing.B) {
 			job := newStreaming(b, gputest.RealDevices(b, "cuda:0")[0], 1024*mebibyte)
 			var best float64
 			for _, size := range []int{1, 4, 16, 64} {
 				best = max(best, job.rate(job.plain(size*mebibyte)))
 			}
-			job.compare(b, job.lanes(lanes, 4*mebibyte), best, "x-plain")
+			job.compare(b, row.start(job), best, "x-plain")
 		})
 	}
 }

@@ -161,6 +161,14 @@ func TestGPUStickyErrorLosesEveryLogicalDevice(t *testing.T) {
 	}
 }
 
+func TestLosingACPUDeviceSparesItsSiblings(t *testing.T) {
+	ds := open(t, "cpu@2")
+	lost, spared := must(ds[0].NewStream()), must(ds[1].NewStream())
+	devhook.Lose(ds[0], errors.New("gave up"))
+	fails(t, lost.Sync(t.Context()), device.ErrLost)
+	ok(t, spared.Sync(t.Context()))
+}
+
 func TestGPUOutOfMemoryLeavesItUsable(t *testing.T) {
 	gputest.Standin(t).SetMemory(0, 1<<20)
 	d := gputest.Devices(t, "cuda:0")[0]

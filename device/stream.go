@@ -21,7 +21,7 @@ func (s *Stream) Device() Device { return handle{s.core().Device()} }
 //
 // A GPU cannot abandon work. So once ctx has ended, Sync waits up to five seconds more: it returns
 // nil if the stream drains by then, and otherwise the GPU is lost.
-func (s *Stream) Sync(ctx context.Context) error { return s.core().Sync(ctx) }
+func (s *Stream) Sync(ctx context.Context) error { return (*devcore.Stream)(s).Sync(ctx) }
 
 // Watch sets the context that ends, in the way of [Stream.Sync], the waits of calls that take
 // none. Such a call waits for earlier work when staging memory or the queue is full. A lane's

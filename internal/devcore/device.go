@@ -158,7 +158,12 @@ func (d *Device) unusable() error {
 }
 
 // Lose marks the hardware lost: a GPU with all its logical devices, or this one CPU device.
-func (d *Device) Lose(cause error) { _ = d.health.Lose(cause) }
+func (d *Device) Lose(cause error) {
+	_ = d.health.Lose(cause)
+	for _, s := range d.Streams() {
+		s.trivial.Store(false)
+	}
+}
 
 // Reach lets d's kernels use the memory of peer, and reports whether they can.
 func (d *Device) Reach(peer *Device) (bool, error) {

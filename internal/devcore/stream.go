@@ -17,6 +17,9 @@ const maxQueued = 512
 
 // A Stream is an ordered queue on a device.
 type Stream struct {
+	// trivial is set on an open stream of a healthy, unwrapped CPU device, whose Sync is one load.
+	trivial atomic.Bool
+
 	device *Device
 	health *backend.Health
 	queue  backend.Queue
@@ -57,6 +60,7 @@ func (d *Device) NewStream() (*Stream, error) {
 		s.held = map[*resource]struct{}{}
 	}
 	d.mu.Lock()
+	s.trivial.Store(!d.GPU && d.inner == nil && d.health.Err() == nil)
 	d.streams = append(d.streams, s)
 	d.mu.Unlock()
 	if d.closed.Load() {
@@ -156,10 +160,17 @@ func (s *Stream) Keep(r Region) error {
 
 // Sync waits until the stream has drained or its device is lost.
 func (s *Stream) Sync(ctx context.Context) error {
+	if s.trivial.Load() {
+		return nil
+	}
+	return s.syncIfBusy(ctx)
+}
+
+func (s *Stream) syncIfBusy(ctx context.Context) error {
 	if s.queued.Load() == s.drained.Load() && !s.alwaysSync.Load() && s.health.Err() == nil {
 		return nil
 	}
-	return s.device.fail("sync", s.sync(ctx))
+	return s.sync(ctx)
 }
 
 // Idle reports, without waiting, whether the device has finished the stream's work. Downloads
@@ -177,7 +188,8 @@ func (s *Stream) Idle() (bool, error) {
 	return idle, s.device.fail("query", err)
 }
 
-func (s *Stream) sync(ctx context.Context) error {
+func (s *Stream) sync(ctx context.Context) (err error) {
+	defer func() { err = s.device.fail("sync", err) }()
 	// Whatever a wrapper says, the stream drains: callers reuse their memory after any Sync.
 	refusal := s.device.admit(ctx, OpSync, 0)
 	s.mu.Lock()
@@ -245,6 +257,7 @@ func (s *Stream) Close() error {
 		return nil
 	}
 	s.alwaysSync.Store(true)
+	s.trivial.Store(false)
 	d := s.device
 	lostBefore := s.health.Err() != nil
 	s.keeping = false
