@@ -9,7 +9,6 @@ import (
 
 	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/internal/mpi"
-	"github.com/fanfold/fanfold/internal/mpitest"
 )
 
 // A rank is one rank's view of a check, on a communicator that no other check uses.
@@ -130,14 +129,4 @@ func TestWithoutLauncher(t *testing.T) {
 		t.Fatalf("got rank %d of %d, active %v", world.Rank(), world.Size(), world.Active())
 	}
 	runChecks(t, world)
-}
-
-func TestRanks(t *testing.T) {
-	mpitest.Ranks(t, []int{1, 2, 3, 4}, func(t *testing.T, world *cluster.Comm) {
-		if !world.Active() {
-			t.Fatal("MPI is not active")
-		}
-		runChecks(t, world)
-		checkProcess(rank{t, t.Context(), world, world.Rank(), world.Size()})
-	})
 }

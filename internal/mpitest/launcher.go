@@ -23,6 +23,7 @@ type Launcher struct {
 	Name   string // of its subtests
 	Family mpi.Family
 	Path   string // of mpiexec
+	Extra  bool   // named by FANFOLD_TEST_MPI, not found on the path
 	// Timeout ends a launch and fails the test.
 	Timeout time.Duration
 
@@ -43,7 +44,7 @@ var installed = sync.OnceValue(func() (found []Launcher) {
 			return false
 		}
 		version, _ := exec.Command(path, "--version").CombinedOutput()
-		l := Launcher{Name: name, Path: path, compiler: compiler, Timeout: 2 * time.Minute}
+		l := Launcher{Name: name, Path: path, Extra: path == mpiexec, compiler: compiler, Timeout: 2 * time.Minute}
 		if bytes.Contains(version, []byte("HYDRA")) {
 			l.Family = mpi.MPICH
 		}
@@ -94,6 +95,9 @@ func (l Launcher) Compile(t testing.TB, args ...string) string {
 	}
 	program := filepath.Join(t.TempDir(), "program")
 	cmd := exec.CommandContext(t.Context(), l.compiler, append([]string{"-O2", "-o", program}, args...)...)
+	if l.Extra {
+		cmd.Args = append(cmd.Args, "-Wl,-rpath,"+filepath.Join(l.Path, "../../lib"))
+	}
 	cmd.Env = append(os.Environ(), "OMPI_CC=gcc", "MPICH_CC=gcc")
 	if output, err := cmd.CombinedOutput(); err != nil {
 		if bytes.Contains(output, []byte("mpi.h: No such file")) {
