@@ -13,7 +13,7 @@ links_cuda() { grep -q 'gorgonia\.org/cu ' "$1/go.mod"; }
 
 # Points cgo at the CUDA 12 headers and the stub of libcuda, or fails if they are not installed.
 use_cuda_headers() {
-	cuda=$tools/cuda/targets/x86_64-linux
+	local cuda=$tools/cuda/targets/x86_64-linux
 	[[ -f $cuda/include/cuda.h ]] || return
 	export CGO_ENABLED=1 CGO_CFLAGS="-O2 -I$cuda/include" CGO_LDFLAGS="-L$cuda/lib/stubs -L$cuda/lib"
 }
