@@ -117,6 +117,29 @@ func TestOneRankEndsTheJob(t *testing.T) {
 	})
 }
 
+func TestRankOutlivesTheOthers(t *testing.T) {
+	mpitest.Program(func() {
+		var first []int
+		cluster.Main(context.Background(), func(ctx context.Context, world *cluster.Comm) error {
+			pid := []int{os.Getpid()}
+			first = onlyIf(world.Rank() == 1, pid)
+			return cluster.Broadcast(ctx, world, pid, 0)
+		})
+		if first != nil {
+			for i := 0; i < 30 && syscall.Kill(first[0], 0) == nil; i++ {
+				time.Sleep(10 * time.Millisecond)
+			}
+			time.Sleep(100 * time.Millisecond) // time for a launcher that saw a failure to act on it
+			_, err := cluster.Init()
+			fmt.Println("still here:", err)
+		}
+	})
+	t.Parallel()
+	mpitest.Each(t, func(t *testing.T, l mpitest.Launcher) {
+		wantEnd(t, l.Launch(t, 2), 0, "still here: cluster: Init: MPI has been finalized")
+	})
+}
+
 // alone runs the current test's program with no launcher.
 func alone(t *testing.T, env ...string) mpitest.Result {
 	t.Helper()
@@ -210,6 +233,7 @@ func TestHostOwnsMPI(t *testing.T) {
 		})
 		r.equal(int32(host("host_stop")), int32(0))
 		fmt.Println("the host finalized")
+		host("exit", 0)
 	})
 	t.Parallel()
 	mpitest.Each(t, func(t *testing.T, l mpitest.Launcher) {

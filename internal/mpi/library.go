@@ -119,6 +119,9 @@ func (l *Library) Finalize() error {
 		if code := int32(native.Call(l.functions[fnFinalize])); code != 0 {
 			return fmt.Errorf("MPI_Finalize failed with code %d", code)
 		}
+		if l.Family != OpenMPI {
+			l.runExitHandlers()
+		}
 		return nil
 	})
 }
