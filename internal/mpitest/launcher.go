@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fanfold/fanfold/internal/gputest/need"
 	"github.com/fanfold/fanfold/internal/mpi"
 )
 
@@ -84,7 +85,7 @@ func unavailable(t testing.TB, why string) {
 	if os.Getenv("CI") != "" {
 		t.Fatal(why + ", and CI is set")
 	}
-	t.Skip(why)
+	need.Tool(t, errors.New(why))
 }
 
 // Compile builds a C program against this MPI and returns its path. args are source files and flags.
@@ -138,12 +139,13 @@ func (l Launcher) Exec(t testing.TB, n int, env []string, command ...string) Res
 // confinement keeps a launch on this machine, on shared memory and loopback, whatever its cores and user.
 func (l Launcher) confinement(scratch string) (args, env []string) {
 	// Both families' settings are always given, since tests load one's library under the other's launcher.
+	// Open MPI 5's launcher refuses to listen on loopback alone, but on one machine nothing connects to it.
 	env = append(strings.Fields(`
 		OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 		OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_osc=sm OMPI_MCA_oob_tcp_if_include=lo
-		OMPI_MCA_ess_singleton_isolated=1 OMPI_MCA_odls_base_sigkill_timeout=0 PRTE_MCA_prte_if_include=lo
+		OMPI_MCA_ess_singleton_isolated=1 OMPI_MCA_odls_base_sigkill_timeout=0
 		UCX_TLS=self,sm FI_PROVIDER=tcp FI_TCP_IFACE=lo GORACE=atexit_sleep_ms=0`),
-		"OMPI_MCA_orte_tmpdir_base="+scratch, "OMPI_MCA_btl_vader_backing_directory=/dev/shm")
+		"OMPI_MCA_orte_tmpdir_base="+scratch)
 	if l.Family == mpi.OpenMPI {
 		return []string{"--oversubscribe", "--bind-to", "none"}, env
 	}
