@@ -12,6 +12,10 @@ linters:
     - unconvert
     - usetesting
     - wastedassign
+  settings:
+    errcheck:
+      exclude-functions:
+        - github.com/fanfold/fanfold/device.CloseAll # deferred, like the Close methods
   exclusions:
     presets:
       - std-error-handling
