@@ -1,28 +1,139 @@
 package scheduler
 
-import "github.com/fanfold/fanfold/device"
+import (
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/hint"
+)
 
 // Adaptive shares work among the devices with nothing to tune.
+//
+// It starts with batches of one item, learns the fixed cost and the rate of each device, and grows
+// batches until the fixed cost is a small part of them. If the total is known, batches shrink
+// toward the end so that the devices finish together, and a device gets no work that would make it
+// finish last. What it learns carries over to the dispatcher's next run. In sync mode it uses the
+// device that is quickest for the work that is left.
+//
+// Batch boundaries depend on timing, so they differ from run to run.
 func Adaptive(ds []device.Device) WorkScheduler {
-	return newBuiltin("Adaptive", ds, nil, func() Policy { return &adaptive{} })
+	shared := make([]bool, len(ds))
+	for i, d := range ds {
+		shared[i] = d != nil && d.Kind() != device.CPU
+	}
+	return newBuiltin("Adaptive", ds, nil, func() Policy { return newAdaptive(shared) })
 }
 
-type adaptive struct{ static }
+const (
+	// grain is the time, in nanoseconds, below which work is not worth waking another lane for.
+	grain = 10e3
+	// An overrun counts as mostOverrun at most, and fades over overrunMemory batches of each lane.
+	mostOverrun, overrunMemory = 32, 256
+)
+
+type adaptive struct {
+	devices []learner
+	// clock advances only while batches run, so that a pause between runs makes nothing stale.
+	clock, clockAt float64
+	running        int
+	// overrun is the largest recent ratio of a batch's time to its prediction.
+	overrun float64
+	lanes   int // in service at the last request
+}
+
+func newAdaptive(shared []bool) *adaptive {
+	p := &adaptive{devices: make([]learner, len(shared)), overrun: 1, lanes: 1}
+	for i := range p.devices {
+		p.devices[i] = learner{shared: shared[i], width: 1, limit: 1}
+	}
+	return p
+}
+
+func (*adaptive) Hints(hint.Token) hint.Policy { return hint.Policy{Builtin: true} }
+
+func (p *adaptive) tick(now float64) {
+	if p.running > 0 {
+		p.clock += now - p.clockAt
+	}
+	p.clockAt = now
+}
+
+func (p *adaptive) Dispatched(b Dispatch) {
+	p.tick(float64(b.Now))
+	p.running++
+	p.devices[b.Device].dispatched(b)
+}
+
+func (p *adaptive) Completed(b Completion) {
+	d := &p.devices[b.Device]
+	if d.lane(b.Lane).running {
+		p.tick(float64(b.Now))
+		p.running--
+	} else {
+		p.clock += float64(b.Elapsed)
+	}
+	if d.sloped && d.lane(b.Lane).warm && !b.Failed {
+		faded := p.overrun * (1 - 1/float64(overrunMemory*p.lanes))
+		p.overrun = max(1, faded, min(float64(b.Elapsed)/(d.time(float64(b.Items))+grain), mostOverrun))
+	}
+	d.completed(b, p.clock)
+}
 
 func (p *adaptive) Assign(r Request) (Assignment, error) {
-	pick, lanes := -1, 0
-	for i, d := range r.Devices {
-		lanes += d.Lanes
-		if d.Idle > 0 && pick < 0 {
+	// A run that has passed its total had a wrong one.
+	left, known := float64(r.Total-r.Offset), r.Total > r.Offset
+	if !known {
+		left = 4 * float64(r.Offset+1) // a guess that grows with the run
+	}
+	var a Assignment
+	if r.Sync {
+		a = p.assignSync(&r, left)
+	} else {
+		a = p.assignAsync(&r, left, known)
+	}
+	if a.Device < 0 {
+		return Assignment{}, errAllRetired
+	}
+	if !known {
+		a.Size = min(a.Size, streamItems)
+	}
+	return a, nil
+}
+
+func (p *adaptive) assignAsync(r *Request, left float64, known bool) Assignment {
+	o := outlook{overrun: p.overrun}
+	if o.survey(p.devices, r, left); o.lanes == 0 {
+		return Assignment{Device: -1}
+	}
+	p.lanes = o.lanes
+	pick := -1
+	for i := range p.devices {
+		d := &p.devices[i]
+		if r.Devices[i].Idle == 0 || r.Devices[i].Retired {
+			continue
+		}
+		if d.running == 0 && d.failures == 0 {
+			if d.stale(p.clock) {
+				return Assignment{Device: i, Size: min(d.retime(), o.size(d, left, known))}
+			}
+			// Going by speed alone, a narrow window would never reach the devices that look slow.
+			if !d.warm && o.end > grain || 0 < r.Window && r.Window < o.lanes && d.mayBeQuicker(left, o.end) {
+				pick = i
+				break
+			}
+		}
+		if (pick < 0 || d.outranks(&p.devices[pick])) && (!d.warm || !o.holdsBack(d, known) || d.stale(p.clock)) {
 			pick = i
 		}
 	}
 	if pick < 0 {
-		return Assignment{}, errAllRetired
+		return Assignment{Wait: true}
 	}
-	size := min(1+r.Offset/lanes, 1<<16)
-	if r.Total >= 0 {
-		size = min(size, 1+max(0, r.Total-r.Offset)/(2*lanes))
+	return Assignment{Device: pick, Size: o.size(&p.devices[pick], left, known)}
+}
+
+// outranks orders devices for the next batch: sound before failing, then the quicker lane.
+func (d *learner) outranks(other *learner) bool {
+	if (d.failures == 0) != (other.failures == 0) {
+		return d.failures == 0
 	}
-	return Assignment{Device: pick, Size: size}, nil
+	return d.laneRate > other.laneRate
 }
