@@ -51,7 +51,7 @@ func listDevices(w io.Writer) {
 			continue
 		}
 		fmt.Fprintf(w, "%s\t%s\n", spec, describe(ds[0]))
-		device.CloseAll(ds)
+		_ = device.CloseAll(ds) // nothing was made on it
 	}
 	if noGPU != nil {
 		fmt.Fprintf(w, "cuda\tno GPU: %s\n", oneLine(noGPU))

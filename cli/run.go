@@ -26,7 +26,7 @@ func (a *app) runCommand() *cobra.Command {
 		Args:    oneArgument("job file"),
 	}
 	f := &runFlags{jobFlags: addJobFlags(c)}
-	f.observerFlags.add(c)
+	f.addObserverFlags(c)
 	c.Flags().BoolVar(&f.json, "json", false, "print the report as JSON")
 	c.Flags().BoolVar(&f.resume, "resume", false, "continue from the checkpoint, if there is one")
 	c.Flags().BoolVar(&f.restart, "restart", false, "discard the checkpoint and start again")

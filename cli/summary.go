@@ -45,6 +45,11 @@ func (o *outcome) writeText(w io.Writer) error {
 			fmt.Fprintf(table, "%s\t%d\t%s\t%.0f%%\t%s\t%.0f%%\t%s\n", d.Device, d.Lanes, grouped(d.Items),
 				percent(float64(d.Items), float64(o.Ran)), grouped(d.Batches), percent(busy, o.Seconds*float64(d.Lanes)), d.Model)
 		}
+		for _, d := range o.Devices {
+			if d.Failures > 0 && len(o.Outputs) > 0 {
+				fmt.Fprintf(table, "%s failed %s; that work was done again\n", d.Device, plural(d.Failures, "time"))
+			}
+		}
 		fmt.Fprintf(table, "ran %s in %s, %s", plural(o.Ran, "item"), elapsed(o.Seconds), rate(float64(o.Ran)/o.Seconds))
 		if o.Resumed > 0 {
 			fmt.Fprintf(table, ", after %s in earlier runs", grouped(o.Resumed))

@@ -102,7 +102,7 @@ func hostMemory(n int) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer device.CloseAll(cpu)
+	defer cpu[0].Close()
 	if _, total, err := cpu[0].Memory(); err == nil && total > 0 && int64(n) > total {
 		return nil, fmt.Errorf("it needs %d MiB of memory, and the machine has %d", n>>20, total>>20)
 	}

@@ -31,6 +31,14 @@ func (o Options) warn(message string) {
 	}
 }
 
+// release calls teardown when a step has ended with *err. A device that fails only now, or was
+// lost and worked around, must not cost a finished job its outputs.
+func (o Options) release(teardown func() error, err *error) {
+	if failure := teardown(); failure != nil && *err == nil {
+		o.warn(fmt.Sprintf("releasing the devices: %v", failure))
+	}
+}
+
 // Check validates the job against its files and compiles its kernel for its devices. It runs no
 // item and writes no output. Of the options it uses Stop and OnWarning. The report gives the size
 // of the job and the devices that would run it.
@@ -67,7 +75,7 @@ func (j *Job) Run(ctx context.Context, o Options) (report Report, err error) {
 	if err != nil {
 		return report, err
 	}
-	defer func() { err = errors.Join(err, s.close()) }()
+	defer o.release(s.close, &err)
 	files, err := openStore(s.plan, s.work, o)
 	if err != nil {
 		return report, err
@@ -95,7 +103,7 @@ func (s *session) compute(ctx context.Context, files *store, m *meter, o Options
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, e.close()) }()
+	defer o.release(e.close, &err)
 	if err := files.begin(); err != nil {
 		return err
 	}

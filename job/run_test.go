@@ -245,3 +245,34 @@ func TestLargeItemsMeanFewerLanes(t *testing.T) {
 		t.Fatalf("%d lanes", lanes)
 	}
 }
+
+func TestRemovedPartialFileFailsTheRun(t *testing.T) {
+	enterFolder(t, 10)
+	mustRun(t, inGo, Options{})
+	var removeErr error
+	_, err := run(t, inGo+sweepBoth, Options{Observers: afterBatches(1, func() { removeErr = os.Remove("y.npy.partial") })})
+	if removeErr != nil {
+		t.Skip("an open file cannot be removed here:", removeErr)
+	}
+	if err == nil || !strings.Contains(err.Error(), "output y was removed") {
+		t.Fatal(err)
+	}
+	wantResults(t, 10, false)
+}
+
+func TestGPULossIsSurvivedWithRetries(t *testing.T) {
+	controls := gputest.Standin(t)
+	gputest.Require(t, 1)
+	need.NVRTC(t)
+	need.Program(t, "cc")
+	enterFolder(t, 200)
+	write(t, "test.c", "FF_FN void item(ff_item it) { it.y[0] = it.x[0]; }")
+	const text = "kernel: test.c\ninputs: {x: x.npy}\noutputs: {y: y.npy}\n" +
+		"devices: cpu,cuda:0\nscheduler: round-robin\nbatch: 10\nlanes: 1\nretries: 2"
+	const illegalAddress = 700
+	report := mustRun(t, text, Options{Observers: afterBatches(5, func() { controls.Poison(0, illegalAddress) })})
+	wantArray(t, "y.npy", ramp(200), 200)
+	if report.Ran != 200 || report.Devices[1].Items >= 100 {
+		t.Errorf("%+v", report)
+	}
+}

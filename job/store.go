@@ -3,6 +3,7 @@ package job
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -169,6 +170,12 @@ func (s *store) flush() error {
 		syncs.Go(func() { errs[i] = w.Sync() })
 	}
 	syncs.Wait()
+	for _, t := range s.plan.targets {
+		// Writes to a removed file succeed, and an earlier output would then pass for this one.
+		if _, err := os.Stat(staging.Partial(t.path)); err != nil {
+			errs = append(errs, fmt.Errorf("%s was removed while the job was running: %w", t, err))
+		}
+	}
 	return errors.Join(append(errs, s.plan.checkInputsUnchanged())...)
 }
 

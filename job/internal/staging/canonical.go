@@ -22,7 +22,7 @@ func Canonical(path string) (string, error) {
 	if !errors.Is(err, fs.ErrNotExist) {
 		return resolved, err
 	}
-	dir, name := filepath.Split(strings.TrimRight(path, `/`+string(filepath.Separator)))
+	dir, name := filepath.Split(strings.TrimRight(filepath.FromSlash(path), string(filepath.Separator)))
 	if dir == "" {
 		return "", err
 	}
