@@ -77,7 +77,7 @@ func pythonFor(l mpitest.Launcher) string {
 
 // timeMessages is the Go twin of testdata/speed/messages.c.
 func timeMessages(ctx context.Context, world *cluster.Comm) (err error) {
-	const rounds, elements = 9, 1 << 20
+	const rounds, elements = 25, 1 << 20
 	rank, src, dst := world.Rank(), make([]float64, elements), make([]float64, elements)
 	for i := range src {
 		src[i], dst[i] = float64(i), float64(i)
@@ -106,12 +106,12 @@ func timeMessages(ctx context.Context, world *cluster.Comm) (err error) {
 			fmt.Printf("\nfigure %s %g\n", name, best)
 		}
 	}
-	measure("8B", pingPong, 1, 2000, 2)
-	measure("4MiB", pingPong, elements/2, 10, 2)
-	measure("allreduce1", allReduce, 1, 1000, 1)
-	measure("allreduce1M", allReduce, elements, 5, 1)
+	measure("8B", pingPong, 1, 200, 2)
+	measure("4MiB", pingPong, elements/2, 2, 2)
+	measure("allreduce1", allReduce, 1, 100, 1)
+	measure("allreduce1M", allReduce, elements, 1, 1)
 	world.SetChecking(false)
-	measure("allreduce1-unchecked", allReduce, 1, 1000, 1)
-	measure("allreduce1M-unchecked", allReduce, elements, 5, 1)
+	measure("allreduce1-unchecked", allReduce, 1, 100, 1)
+	measure("allreduce1M-unchecked", allReduce, elements, 1, 1)
 	return err
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+
+	"github.com/fanfold/fanfold/internal/wire"
 )
 
 // SendValue sends a value of any shape, for [RecvValue] to receive as the same type.
@@ -13,7 +15,7 @@ import (
 // strings, slices and nested slices of them, []any and maps from strings keep their exact types;
 // other types need [encoding/gob.Register] on both sides. The value is the caller's again after any error.
 func SendValue[T any](ctx context.Context, c *Comm, value T, to, tag int) error {
-	data, err := encode(value, c.compresses())
+	data, err := wire.Encode(value, c.compresses())
 	if err == nil {
 		err = private(c.send(ctx, data, to, tag))
 	}
@@ -42,7 +44,7 @@ func BroadcastValue[T any](ctx context.Context, c *Comm, value T, root int) (T, 
 	var data []byte
 	invalid := c.checkRank("root", root)
 	if c.is(root) {
-		data, invalid = encode(value, c.compresses())
+		data, invalid = wire.Encode(value, c.compresses())
 	}
 	err := c.collective(ctx, signature{kind: kindBroadcastValue, root: root}, invalid, func(r *round) (err error) {
 		data, err = r.broadcastSized(data, root)
@@ -69,7 +71,7 @@ func AllGatherValues[T any](ctx context.Context, c *Comm, value T) ([]T, error) 
 }
 
 func gatherValues[T any](ctx context.Context, c *Comm, s signature, value T) (values []T, err error) {
-	data, invalid := encode(value, c.compresses())
+	data, invalid := wire.Encode(value, c.compresses())
 	all, lengths, err := gatherUneven(ctx, c, s, invalid, nil, data)
 	if err != nil {
 		return nil, withoutAbandonment(s.kind, err)
@@ -94,7 +96,7 @@ func ScatterValues[T any](ctx context.Context, c *Comm, values []T, root int) (T
 			values, invalid = nil, fmt.Errorf("there are %d values for %d ranks", len(values), c.size)
 		}
 		for _, value := range values {
-			data, err := encode(value, c.compresses())
+			data, err := wire.Encode(value, c.compresses())
 			all, lengths, invalid = append(all, data...), append(lengths, len(data)), cmp.Or(invalid, err)
 		}
 	}
@@ -104,6 +106,14 @@ func ScatterValues[T any](ctx context.Context, c *Comm, values []T, root int) (T
 	}
 	value, err := decode[T](data, root)
 	return value, c.decoded(ctx, kindScatterValues, err)
+}
+
+func decode[T any](data []byte, source int) (T, error) {
+	value, err := wire.Decode[T](data)
+	if err != nil {
+		err = fmt.Errorf("the message from rank %d: %w", source, err)
+	}
+	return value, err
 }
 
 // decoded tells every rank if one could not decode, which is how a disagreement on the type shows.

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { ROUNDS = 9, ELEMENTS = 1 << 20 };
+enum { ROUNDS = 25, ELEMENTS = 1 << 20 };
 
 static int rank;
 static double *src, *dst;
@@ -35,10 +35,10 @@ int main(int argc, char **argv) {
     src = malloc(ELEMENTS * sizeof *src);
     dst = malloc(ELEMENTS * sizeof *dst);
     for (int i = 0; i < ELEMENTS; i++) src[i] = dst[i] = i;
-    measure("8B", ping_pong, 1, 2000, 2);
-    measure("4MiB", ping_pong, ELEMENTS / 2, 10, 2);
-    measure("allreduce1", all_reduce, 1, 1000, 1);
-    measure("allreduce1M", all_reduce, ELEMENTS, 5, 1);
+    measure("8B", ping_pong, 1, 200, 2);
+    measure("4MiB", ping_pong, ELEMENTS / 2, 2, 2);
+    measure("allreduce1", all_reduce, 1, 100, 1);
+    measure("allreduce1M", all_reduce, ELEMENTS, 1, 1);
     MPI_Finalize();
     return 0;
 }

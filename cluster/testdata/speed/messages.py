@@ -5,7 +5,7 @@ import sys
 import numpy as np
 from mpi4py import MPI
 
-ROUNDS, ELEMENTS = 9, 1 << 20
+ROUNDS, ELEMENTS = 25, 1 << 20
 world = MPI.COMM_WORLD
 rank = world.Get_rank()
 
@@ -47,7 +47,7 @@ def measure(name, step, n, repeats, operations):
 
 pickled = sys.argv[1:] == ["pickle"]
 ping_pong, all_reduce = (ping_pong_pickle, all_reduce_pickle) if pickled else (ping_pong_buffers, world.Allreduce)
-measure("8B", ping_pong, 1, 2000, 2)
-measure("4MiB", ping_pong, ELEMENTS // 2, 10, 2)
-measure("allreduce1", all_reduce, 1, 1000, 1)
-measure("allreduce1M", all_reduce, ELEMENTS, 1 if pickled else 5, 1)
+measure("8B", ping_pong, 1, 200, 2)
+measure("4MiB", ping_pong, ELEMENTS // 2, 2, 2)
+measure("allreduce1", all_reduce, 1, 100, 1)
+measure("allreduce1M", all_reduce, ELEMENTS, 1, 1)

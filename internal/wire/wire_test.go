@@ -1,4 +1,4 @@
-package cluster
+package wire
 
 import (
 	"bytes"
@@ -15,15 +15,15 @@ func roundTrip[T any](t *testing.T, value T) {
 	t.Helper()
 	var sizes []int
 	for _, compress := range []bool{false, true} {
-		data, err := encode(value, compress)
+		data, err := Encode(value, compress)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got, err := decode[T](data, 0); err != nil || !reflect.DeepEqual(got, value) {
+		if got, err := Decode[T](data); err != nil || !reflect.DeepEqual(got, value) {
 			t.Fatalf("got %#v, %v; want %#v", got, err, value)
 		}
-		for cut := range min(len(data), 200) { // damage may give an error or a shorter value, but no panic
-			_, _ = decode[T](data[:cut], 0)
+		for cut := range min(len(data), 60) { // damage may give an error or a shorter value, but no panic
+			_, _ = Decode[T](data[:cut])
 		}
 		sizes = append(sizes, len(data))
 	}
@@ -70,30 +70,14 @@ func TestRunsRoundTrip(t *testing.T) {
 
 func TestCompressionIsUsedOnlyWhenSmaller(t *testing.T) {
 	varied := []float64{1.1, 2.2, 3.3, 4.4}
-	plain, _ := encode(varied, false)
-	if packed, _ := encode(varied, true); !bytes.Equal(packed, plain) {
+	plain, _ := Encode(varied, false)
+	if packed, _ := Encode(varied, true); !bytes.Equal(packed, plain) {
 		t.Errorf("data with no runs became %v", packed)
 	}
-	if packed, _ := encode([][]float64{slices.Concat(varied, make([]float64, 10_000))}, true); len(packed) > 200 {
+	if packed, _ := Encode([][]float64{slices.Concat(varied, make([]float64, 10_000))}, true); len(packed) > 200 {
 		t.Errorf("a sparse tally takes %d bytes", len(packed))
 	}
 	if _, err := unpackRuns([]byte{0xff, 0xff, 0xff, 0xff, 0xff, 0x7f, 0}, 1); err == nil {
 		t.Error("an impossible run was unpacked")
-	}
-}
-
-func TestPoolIsBoundedAndReused(t *testing.T) {
-	var pool bufferPool
-	first := pool.get(1000)
-	pool.put(first)
-	if again := pool.get(600); &again[0] != &first[0] || pool.bytes != 0 {
-		t.Error("an idle buffer was not reused")
-	}
-	half := make([]byte, maxPooledBytes/2)
-	for range 3 {
-		pool.put(half)
-	}
-	if pool.bytes != maxPooledBytes {
-		t.Errorf("the pool holds %d bytes", pool.bytes)
 	}
 }

@@ -1,4 +1,5 @@
-package cluster
+// Package wire encodes the values that travel between ranks, so that they describe themselves.
+package wire
 
 import (
 	"bytes"
@@ -57,7 +58,8 @@ func sliceMemory(slice reflect.Value, width int) []byte {
 	return unsafe.Slice((*byte)(slice.UnsafePointer()), slice.Len()*width)
 }
 
-func encode[T any](value T, compress bool) ([]byte, error) {
+// Encode encodes a value, run-length compressed if compress is set and that makes it smaller.
+func Encode[T any](value T, compress bool) ([]byte, error) {
 	form, width := plainForm[T]()
 	header := append([]byte(valueMagic), byte(form), 0)
 	out := bytes.NewBuffer(header[:headerBytes:headerBytes])
@@ -78,11 +80,11 @@ func encode[T any](value T, compress bool) ([]byte, error) {
 	return out.Bytes(), nil
 }
 
-// decode returns a value that shares no memory with data.
-func decode[T any](data []byte, source int) (T, error) {
+// Decode returns a value that shares no memory with data.
+func Decode[T any](data []byte) (T, error) {
 	var b box[T]
 	if err := decodeInto(&b, data); err != nil {
-		return *new(T), fmt.Errorf("cannot decode the message from rank %d as %v: %w", source, reflect.TypeFor[T](), err)
+		return *new(T), fmt.Errorf("cannot decode it as %v: %w", reflect.TypeFor[T](), err)
 	}
 	return b.Value, nil
 }
