@@ -31,6 +31,7 @@ const (
 
 type adaptive struct {
 	devices []learner
+	supply  supply
 	// clock advances only while batches run, so that a pause between runs makes nothing stale.
 	clock, clockAt float64
 	running        int
@@ -59,6 +60,7 @@ func (p *adaptive) tick(now float64) {
 func (p *adaptive) Dispatched(b Dispatch) {
 	p.tick(float64(b.Now))
 	p.running++
+	p.supply.arrived(b.Items, float64(b.Now))
 	p.devices[b.Device].dispatched(b)
 }
 
@@ -67,8 +69,9 @@ func (p *adaptive) Completed(b Completion) {
 	if d.lane(b.Lane).running {
 		p.tick(float64(b.Now))
 		p.running--
-	} else {
+	} else { // sync mode
 		p.clock += float64(b.Elapsed)
+		p.supply.arrived(b.Items, float64(b.Now-b.Elapsed))
 	}
 	if d.sloped && d.lane(b.Lane).warm && !b.Failed {
 		faded := p.overrun * (1 - 1/float64(overrunMemory*p.lanes))
@@ -94,6 +97,9 @@ func (p *adaptive) Assign(r Request) (Assignment, error) {
 	}
 	if !known {
 		a.Size = min(a.Size, streamItems)
+	}
+	if !a.Wait {
+		a.Size = p.supply.ask(a.Size, float64(r.Now))
 	}
 	return a, nil
 }

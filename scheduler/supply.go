@@ -1,0 +1,43 @@
+package scheduler
+
+import "math"
+
+const (
+	// longFetch is the longest, in nanoseconds, that a generator should take to fill a batch.
+	longFetch = 100e6
+	// fetchFixed times a generator's time for one item is allowed too, as that may be a latency
+	// that only larger batches can pay off.
+	fetchFixed = 16
+)
+
+// A supply follows how long generators take, which is the time from an assignment to the start of
+// its batch. Without it, cheap items from a slow source would be gathered for minutes on end.
+type supply struct {
+	asked   bool
+	askedAt float64
+	single  float64 // the time to fetch one item
+	limit   int     // the largest batch to ask for, or 0 for any
+}
+
+func (s *supply) ask(size int, now float64) int {
+	s.asked, s.askedAt = true, now
+	if s.limit > 0 {
+		return min(size, s.limit)
+	}
+	return size
+}
+
+func (s *supply) arrived(items int, now float64) {
+	if !s.asked {
+		return // a retry
+	}
+	took := now - s.askedAt
+	s.asked, s.limit = false, 0
+	if took <= 0 {
+		return
+	}
+	if items == 1 || took < s.single {
+		s.single = took
+	}
+	s.limit = int(max(1, min(float64(items)*max(longFetch, fetchFixed*s.single)/took, math.MaxInt32)))
+}
