@@ -1,0 +1,61 @@
+// Peers runs the same work through fanfold and through other libraries, and prints the ratios.
+//
+//	go run . [-rounds n] [dispatch] [gpu] [mpi]
+//
+// With no part named it runs all three, and says why it leaves out one that the machine cannot run.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"os/signal"
+)
+
+// errNotMeasured marks a part that needs something the machine lacks.
+var errNotMeasured = errors.New("not measured")
+
+var parts = map[string]func(ctx context.Context, out io.Writer, rounds int) error{
+	"dispatch": compareDispatch,
+	"gpu":      compareGPU,
+	"mpi":      compareMPI,
+}
+
+func main() {
+	rounds := flag.Int("rounds", 9, "timed repeats of each contender")
+	flag.Parse()
+	log.SetFlags(0)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	err := run(ctx, os.Stdout, flag.Args(), *rounds)
+	if stop(); err != nil {
+		log.Fatal("peers: ", err)
+	}
+}
+
+func run(ctx context.Context, out io.Writer, names []string, rounds int) error {
+	if rounds < 1 {
+		return fmt.Errorf("-rounds must be at least 1, not %d", rounds)
+	}
+	for _, name := range names {
+		if parts[name] == nil {
+			return fmt.Errorf("unknown part %q: want dispatch, gpu or mpi", name)
+		}
+	}
+	optional := len(names) == 0
+	if optional {
+		names = []string{"dispatch", "gpu", "mpi"}
+	}
+	for _, name := range names {
+		fmt.Fprintf(out, "\n## %s\n\n", name)
+		if err := parts[name](ctx, out, rounds); optional && errors.Is(err, errNotMeasured) {
+			fmt.Fprintln(out, err)
+		} else if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
+}

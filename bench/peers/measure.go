@@ -1,0 +1,45 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+	"time"
+)
+
+// A trial is one way to do some work.
+type trial struct {
+	name string
+	run  func() error
+	// check, if set, verifies the result of each run outside the timing.
+	check func() error
+}
+
+// medians runs the trials in turn, once to warm up and then for some rounds, so that a noisy
+// moment falls on all of them alike.
+func medians(ctx context.Context, trials []trial, rounds int) ([]time.Duration, error) {
+	times := make([][]time.Duration, len(trials))
+	for range rounds + 1 {
+		for i, t := range trials {
+			if err := ctx.Err(); err != nil {
+				return nil, err
+			}
+			runtime.GC() // no trial pays for another's garbage
+			start := time.Now()
+			err := t.run()
+			times[i] = append(times[i], time.Since(start))
+			if err == nil && t.check != nil {
+				err = t.check()
+			}
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", t.name, err)
+			}
+		}
+	}
+	middle := make([]time.Duration, len(trials))
+	for i := range times {
+		middle[i] = slices.Sorted(slices.Values(times[i][1:]))[rounds/2]
+	}
+	return middle, nil
+}
