@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/examples/internal/exampletest"
 	"github.com/fanfold/fanfold/internal/gputest"
 	"github.com/fanfold/fanfold/internal/npy"
@@ -21,7 +22,7 @@ func TestPTXIsCurrent(t *testing.T) { exampletest.CheckPTX(t, spec, "montecarlo.
 
 func shine(t *testing.T, medium slab, where scheduler.WorkScheduler, photons int) (fates, absorptions []int64) {
 	t.Helper()
-	s, err := newSimulation(medium, 7, where)
+	s, err := newSimulation(medium, 1, where)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -92,6 +93,20 @@ func sameAnswers(t *testing.T, photons int, schedulers ...scheduler.WorkSchedule
 		if fates, absorptions := shine(t, cloud, where, photons); !slices.Equal(fates, wantFates) || !slices.Equal(absorptions, wantMap) {
 			t.Errorf("scheduler %d: got fates %v, want %v, and the same map", i+1, fates, wantFates)
 		}
+	}
+}
+
+func TestJobFile(t *testing.T) { testJobFile(t, device.CPU) }
+
+func TestGPUJobFile(t *testing.T) {
+	gputest.Require(t, 1)
+	testJobFile(t, device.CUDA)
+}
+
+func testJobFile(t *testing.T, kind device.Kind) {
+	got := exampletest.RunJob[int64](t, spec.Path, kind, 1000, "absorbed.npy")
+	if _, want := shine(t, cloud, scheduler.Adaptive(exampletest.Open(t, "cpu")), 1000); !slices.Equal(got, want) {
+		t.Errorf("the job's map of %d absorptions differs from Go's of %d", total(got), total(want))
 	}
 }
 

@@ -191,6 +191,25 @@ func TestGPUAndCPUAgreeOnGeneratedHistories(t *testing.T) {
 	wantClose(t, mean, wantMean)
 }
 
+func TestJobFile(t *testing.T) { testJobFile(t, device.CPU) }
+
+func TestGPUJobFile(t *testing.T) {
+	gputest.Require(t, 1)
+	testJobFile(t, device.CUDA)
+}
+
+func testJobFile(t *testing.T, kind device.Kind) {
+	got := exampletest.RunJob[float64](t, spec.Path, kind, 5, "stress.npy")
+	want := problem{
+		material: material{young: 120_000, poisson: 0.3, yield: 100, saturation: 100, rate: 10},
+		points:   5, steps: 100, stress: make([]float64, 5*100*6),
+	}
+	if _, err := solve(t, exampletest.Open(t, "cpu"), want); err != nil {
+		t.Fatal(err)
+	}
+	wantClose(t, got, want.stress)
+}
+
 func save(t *testing.T, data []float64, shape ...int) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "strain.npy")
