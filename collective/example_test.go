@@ -21,7 +21,7 @@ func check(err error) {
 func ExampleAllReduce() {
 	devices, err := device.Open("cpu@3")
 	check(err)
-	defer device.CloseAll(devices)
+	defer func() { check(device.CloseAll(devices)) }()
 	group, err := collective.NewGroup(devices)
 	check(err)
 	defer group.Close()
@@ -43,7 +43,7 @@ func ExampleAllReduce() {
 func ExampleReducer() {
 	devices, err := device.Open("cpu@2")
 	check(err)
-	defer device.CloseAll(devices)
+	defer func() { check(device.CloseAll(devices)) }()
 	histogram, err := collective.NewReducer[int64](collective.Sum, 3)
 	check(err)
 	defer histogram.Close()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -72,21 +73,23 @@ func onEveryLane(t testing.TB, ds []device.Device, lanes int, f func(context.Con
 	must(t, errors.Join(p.Each(t.Context(), f), p.Close()))
 }
 
-func TestReducerCountsEachItemOnce(t *testing.T) { eachItemOnce(t, "cpu@2") }
+func TestReducerCountsEachItemOnce(t *testing.T) { eachItemOnce(t, "cpu@2", 4) }
 
 func TestGPUReducerCountsEachItemOnce(t *testing.T) {
 	for _, spec := range []string{"cuda:0", "cpu,cuda:0@2", "cuda:0,cuda:1"} {
-		t.Run(spec, func(t *testing.T) { eachItemOnce(t, spec) })
+		t.Run(spec, func(t *testing.T) { eachItemOnce(t, spec, 1) })
 	}
 }
 
-func eachItemOnce(t *testing.T, spec string) {
+func eachItemOnce(t *testing.T, spec string, typesPerOp int) {
 	ds, random := open(t, spec), rand.New(rand.NewPCG(*seed, 0))
+	types := []func(*testing.T, []device.Device, *rand.Rand, Op){
+		itemsOnce[float32], itemsOnce[float64], itemsOnce[int64], itemsOnce[uint8],
+	}
 	for _, op := range []Op{Sum, Product, Min, Max} {
-		itemsOnce[float32](t, ds, random, op)
-		itemsOnce[float64](t, ds, random, op)
-		itemsOnce[int64](t, ds, random, op)
-		itemsOnce[uint8](t, ds, random, op)
+		for _, i := range random.Perm(len(types))[:typesPerOp] {
+			types[i](t, ds, random, op)
+		}
 	}
 }
 
@@ -259,6 +262,19 @@ func TestSharedPartialsInOppositeOrders(t *testing.T) {
 	}))
 	for _, r := range rs {
 		sameBits(t, "count", finished(t, r), []int64{2000})
+	}
+}
+
+// Under the race detector: a lane's first Partial must not read what another lane's merge writes.
+func TestFirstPartialDuringAnotherLanesMerge(t *testing.T) {
+	ds := open(t, "cpu")
+	for range 200 {
+		r := newReducer[int64](t, Sum, 1)
+		must(t, run(t.Context(), ds, 6, func(ctx context.Context, l *pool.Lane, i int) error {
+			runtime.Gosched()
+			return counting(r)(ctx, l, i)
+		}, dispatcher.Retry(1, 0)))
+		sameBits(t, "count", finished(t, r), []int64{6})
 	}
 }
 

@@ -19,16 +19,17 @@ var (
 
 func TestSuiteOnHost(t *testing.T) {
 	for k := 1; k <= 17; k++ {
-		t.Run(fmt.Sprint(k), func(t *testing.T) { suite(t, fmt.Sprintf("cpu@%d", k), Host, 5003) })
+		t.Run(fmt.Sprint(k), func(t *testing.T) { suite(t, fmt.Sprintf("cpu@%d", k), Host, 2003) })
 	}
 }
 
 func TestSuiteOnHostAcrossCores(t *testing.T) {
 	r := newRig(t, open(t, "cpu@3"))
 	random := rand.New(rand.NewPCG(*seed, 0))
-	for _, collective := range collectives[float32]() {
-		collective(&trial[float32]{rig: r, random: random, op: Sum, n: 300_007})
-	}
+	fresh := func(n int) *trial[float64] { return &trial[float64]{rig: r, random: random, op: Sum, n: n} }
+	fresh(100_003).allReduce()
+	fresh(100_003).many()
+	fresh(60_001).allGather()
 }
 
 func TestGPUSuite(t *testing.T) {

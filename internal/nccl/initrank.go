@@ -18,7 +18,8 @@ type config struct {
 
 func nonBlocking() *config {
 	// Later versions keep a setting in the padding, and read MinInt32 as "not set".
-	return &config{size: unsafe.Sizeof(config{}), magic: 0xcafebeef, version: oldestVersion, padding: math.MinInt32}
+	return &config{size: unsafe.Sizeof(config{}), magic: 0xcafebeef, version: oldestVersion,
+		blocking: 0, padding: math.MinInt32}
 }
 
 type initRankFunc func(comm *uintptr, ranks int32, id idByValue, rank int32, c *config) int32

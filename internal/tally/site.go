@@ -14,6 +14,7 @@ import (
 type site struct {
 	device   device.Device
 	partials []*partial // by lane index
+	attempts int        // how many of them have an attempt; their fields are not ours to read in a run
 	short    bool       // a partial for each lane did not fit, so none is added again
 
 	// Finish has a stream of its own, because lanes may be closed by then.
@@ -63,14 +64,10 @@ func (s *site) provide(lanes, bytes int, isolated bool) (shared bool, err error)
 }
 
 // missing counts the buffers that grow would allocate.
-func (s *site) missing(lanes int, isolated bool) (n int) {
-	for i := range lanes {
-		if i >= len(s.partials) {
-			n++
-		}
-		if isolated && (i >= len(s.partials) || s.partials[i].attempt.Device() == nil) {
-			n++
-		}
+func (s *site) missing(lanes int, isolated bool) int {
+	n := max(lanes-len(s.partials), 0)
+	if isolated {
+		n += max(lanes-s.attempts, 0)
 	}
 	return n
 }
@@ -87,8 +84,9 @@ func (s *site) grow(lanes, bytes int, isolated bool) error {
 		if i == len(s.partials) {
 			s.partials, fresh = append(s.partials, &partial{total: fresh[0]}), fresh[1:]
 		}
-		if p := s.partials[i]; isolated && p.attempt.Device() == nil {
-			p.attempt, fresh = fresh[0], fresh[1:]
+		if isolated && i == s.attempts {
+			s.partials[i].attempt, fresh = fresh[0], fresh[1:]
+			s.attempts++
 		}
 	}
 	return nil
