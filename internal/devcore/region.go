@@ -96,6 +96,14 @@ func (r Region) Slice(lo, hi int) Region {
 	return r
 }
 
+// Whole returns the allocation that the region is part of. Regions of one allocation give equal results.
+func (r Region) Whole() Region {
+	if r.block == nil {
+		return Region{}
+	}
+	return Region{block: r.block, bytes: r.block.bytes, epoch: r.epoch}
+}
+
 // Check fails unless the region can be used.
 func (r Region) Check() error {
 	_, err := r.memory()
