@@ -34,10 +34,10 @@ func (l *Library) runExitHandlers() {
 }
 
 // writableData returns the initialised data of the library that holds an address.
-func writableData(inside uintptr) [][]uintptr {
+func writableData(inside uintptr) (data [][]uintptr) {
 	maps, _ := os.ReadFile("/proc/self/maps")
 	var library string
-	byFile := map[string][][]uintptr{}
+	byFile := map[string][][2]uintptr{}
 	for line := range strings.Lines(string(maps)) {
 		var start, end uintptr
 		var access, offset, device, inode string
@@ -49,8 +49,11 @@ func writableData(inside uintptr) [][]uintptr {
 			library = file
 		}
 		if access == "rw-p" {
-			byFile[file] = append(byFile[file], unsafe.Slice((*uintptr)(native.Pointer(start)), (end-start)/unsafe.Sizeof(start)))
+			byFile[file] = append(byFile[file], [2]uintptr{start, end})
 		}
 	}
-	return byFile[library]
+	for _, span := range byFile[library] {
+		data = append(data, unsafe.Slice((*uintptr)(native.Pointer(span[0])), (span[1]-span[0])/unsafe.Sizeof(inside)))
+	}
+	return data
 }
