@@ -64,7 +64,7 @@ func (c *Comm) Active() bool { return c.lib != nil }
 func (c *Comm) Handle() uintptr { return c.handle }
 
 // SetChecking says whether ranks compare their arguments before each collective, at the cost of one
-// small all-reduce. It is on at first. Turn it off for latency, or when some ranks are not fanfold
+// small all-reduce. It is on at first. Turn it off for small collectives' latency, or when some ranks are not fanfold
 // programs; ranks that disagree may then hang or get wrong results.
 //
 // All ranks must set it alike, between the same two collectives. Like the other settings, it passes

@@ -229,7 +229,7 @@ type particle struct {
 func sampleParticle(id int) particle {
 	return particle{
 		ID: math.MaxInt64 - int64(id), Position: [3]float32{1, 2, 3},
-		Hits:   [][]float64{{1}, nil, make([]float64, 60_000*(id%2)+1)},
+		Hits:   [][]float64{{1}, nil, slices.Repeat([]float64{math.Pi}, 6000*(id%2)+1)},
 		Parent: &particle{ID: 1},
 		Notes: map[string]any{"name": "μ⁻\x00", "none": nil, "ragged": [][]int32{{1, 2}, {3}},
 			"mixed": []any{int64(1<<53 + 1), 0.5, float32(0.1), uint8(3), true, map[string]any{"deep": 1}}},

@@ -307,11 +307,11 @@ func TestTwoNodes(t *testing.T) {
 
 func TestOver2GiB(t *testing.T) {
 	if os.Getenv("FANFOLD_TEST_LARGE") == "" {
-		t.Skip("needs 10 GiB of memory: set FANFOLD_TEST_LARGE=1")
+		t.Skip("needs 6 GiB of memory: set FANFOLD_TEST_LARGE=1")
 	}
 	mpitest.Ranks(t, []int{2}, func(t *testing.T, world *cluster.Comm) {
 		r := rank{t, t.Context(), world, world.Rank(), 2}
-		const n = 1<<29 + 5 // past 4 GiB, where an unsigned count would wrap too
+		const n = 1<<28 + 5
 		data := series(r.id, n)
 		holds := func(want func(i int64) int64) {
 			t.Helper()

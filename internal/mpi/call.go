@@ -12,8 +12,8 @@ import (
 // A Call is the memory that MPI reads and writes for one goroutine, with at most one request in
 // flight. It lives on the heap and is reused, so that its methods do not allocate.
 type Call struct {
-	lib     *Library
-	args    [11]uintptr
+	lib *Library
+	frame
 	request Handle
 	word    uintptr // where MPI puts a result
 	status  status
@@ -21,6 +21,12 @@ type Call struct {
 	held   []unsafe.Pointer // what the request in flight refers to
 	pinner runtime.Pinner
 	pinned bool
+}
+
+// A frame is a C function that returns an int, and its arguments.
+type frame struct {
+	function uintptr
+	args     [11]uintptr
 }
 
 // NewCall returns an idle Call.
@@ -108,7 +114,8 @@ func (c *Call) invoke(f function, argc int) (err error) {
 	if l.finalized {
 		return ErrFinalized
 	}
-	if code := int32(native.Call(l.functions[f], c.args[:argc]...)); code != 0 {
+	c.function = l.functions[f]
+	if code := c.call(argc); code != 0 {
 		return fmt.Errorf("%s: %s", functionNames[f], l.describe(code))
 	}
 	return nil
