@@ -16,7 +16,7 @@ func (t *Writer) writeHeader() {
 	fmt.Fprintf(t.out, `[{"ph":"M","name":"process_name","pid":%d,"tid":0,"args":{"name":"runs"}}`, runsRow.process)
 }
 
-func (t *Writer) writeFooter() { t.out.WriteString("]\n") }
+func (t *Writer) writeFooter() { t.end(nil, "]\n") }
 
 func (t *Writer) writeName(kind string, r row, name string) {
 	t.end(appendText(append(t.begin('M', kind, r, t.origin), `,"args":{"name":`...), name), "}}")
@@ -78,7 +78,9 @@ func (t *Writer) begin(phase byte, name string, r row, at time.Time) []byte {
 	return appendMicros(b, `,"ts":`, at.Sub(t.origin))
 }
 
-func (t *Writer) end(event []byte, closing string) { t.out.Write(append(event, closing...)) }
+func (t *Writer) end(event []byte, closing string) {
+	_, _ = t.out.Write(append(event, closing...)) // the last Flush returns any error
+}
 
 func appendInt(b []byte, key string, n int64) []byte {
 	return strconv.AppendInt(append(b, key...), n, 10)
