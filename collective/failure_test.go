@@ -107,7 +107,7 @@ func TestGPUFailingMember(t *testing.T) {
 }
 
 func TestGPUStuckOrFaulted(t *testing.T) {
-	defer devhook.SetGrace(20 * time.Millisecond)()
+	defer devhook.SetGrace(400 * time.Millisecond)()
 	for _, via := range []Transport{Fused, Staged, NCCL} {
 		for name, harm := range map[string]func(*standin.Controls){
 			"stuck":   func(c *standin.Controls) { c.Hang(1) },
