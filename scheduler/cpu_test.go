@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -22,7 +23,7 @@ func sumOfSines(_ context.Context, _ *dispatcher.Batch, s generator.Span) (sum f
 }
 
 // BenchmarkAdaptiveOnTheCPU compares repeated runs with the best of a range of fixed batch sizes.
-// The schedulers take turns, so that a change in the machine's load reaches them all.
+// The schedulers take turns in random order, so that a change in the machine's load reaches them all.
 func BenchmarkAdaptiveOnTheCPU(b *testing.B) {
 	cpu, err := device.Open("cpu")
 	if err != nil {
@@ -44,15 +45,17 @@ func BenchmarkAdaptiveOnTheCPU(b *testing.B) {
 				ds = append(ds, d)
 			}
 			spent := make([]time.Duration, len(ds))
+			rng := rand.New(rand.NewPCG(1, 1))
 			for b.Loop() {
-				for i, d := range ds {
+				for _, i := range rng.Perm(len(ds)) {
 					start := time.Now()
-					if err := d.Each(b.Context(), generator.Range(0, items)); err != nil {
+					if err := ds[i].Each(b.Context(), generator.Range(0, items)); err != nil {
 						b.Fatal(err)
 					}
 					spent[i] += time.Since(start)
 				}
 			}
+			b.Log("Adaptive, then ever smaller fixed batches:", spent)
 			b.ReportMetric(float64(spent[0])/float64(slices.Min(spent[1:])), "adaptive/best-fixed")
 		})
 	}
