@@ -140,6 +140,21 @@ func TestRankOutlivesTheOthers(t *testing.T) {
 	})
 }
 
+func TestJobEndsWithAbandonedCalls(t *testing.T) {
+	t.Parallel()
+	mpitest.Ranks(t, []int{2}, func(t *testing.T, world *cluster.Comm) {
+		r := rank{t, t.Context(), world, world.Rank(), 2}
+		c, err := world.Dup(r.ctx)
+		r.ok(err)
+		if r.id == 0 {
+			r.ok(cluster.Send(r.ctx, c, []byte{1}, 1, 0))
+			r.fails(cluster.Send(&endsOnceWaiting{Context: r.ctx}, c, series(0, 1<<17), 1, 0), cluster.ErrAbandoned, "")
+			r.fails(c.Barrier(&endsOnceWaiting{Context: r.ctx}), context.Canceled, "")
+		}
+		r.ok(c.Close())
+	})
+}
+
 // alone runs the current test's program with no launcher.
 func alone(t *testing.T, env ...string) mpitest.Result {
 	t.Helper()
