@@ -104,6 +104,9 @@ func (r Region) Whole() Region {
 	return Region{block: r.block, bytes: r.block.bytes, epoch: r.epoch}
 }
 
+// Scratch reports whether the region came from an arena.
+func (r Region) Scratch() bool { return r.block != nil && r.block.scratch }
+
 // Check fails unless the region can be used.
 func (r Region) Check() error {
 	_, err := r.memory()

@@ -1,0 +1,76 @@
+package team
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/guard"
+)
+
+// Errors to test for with [errors.Is].
+var (
+	// ErrFreed means that a reference was used after Free.
+	ErrFreed = errors.New("the reference was freed")
+	// ErrForeign means that a reference belongs to another team, or is the zero Ref.
+	ErrForeign = errors.New("the reference is not of this team")
+	// ErrCannotTravel means that a value cannot be sent between the controller and a worker.
+	ErrCannotTravel = errors.New("cannot travel between processes")
+	// ErrEnded means that a team was used after its controller had returned.
+	ErrEnded = errors.New("the team has ended")
+)
+
+// errReleased is the outcome of a command that another worker's failure cut short.
+var errReleased = errors.New("another worker has failed")
+
+// A WorkerError is a failure of one worker.
+type WorkerError struct {
+	Worker int
+	// Device names the worker's device.
+	Device string
+	// Step is the registered name of the function that failed, or the name of the command.
+	Step string
+	// Err is the cause. From another rank only its text arrives, and whether it wraps an error
+	// variable of this package, of package device or of package context.
+	Err error
+}
+
+func (e *WorkerError) Error() string {
+	return fmt.Sprintf("worker %d (%s): %s: %v", e.Worker, e.Device, e.Step, e.Err)
+}
+
+// Unwrap returns the cause.
+func (e *WorkerError) Unwrap() error { return e.Err }
+
+// sentinels are the errors that keep their identity between ranks.
+var sentinels = []error{
+	ErrFreed, ErrForeign, ErrCannotTravel, ErrEnded, context.Canceled, context.DeadlineExceeded, guard.ErrGoexit,
+	device.ErrOutOfMemory, device.ErrLost, device.ErrUnavailable, device.ErrClosed, device.ErrFreed,
+	device.ErrWrongDevice, device.ErrLength, device.ErrInvalid,
+}
+
+// A sentError is an error as it travels.
+type sentError struct {
+	Text  string
+	Wraps []int // indices of sentinels
+}
+
+func forSending(err error) *sentError {
+	sent := &sentError{Text: err.Error()}
+	for i, sentinel := range sentinels {
+		if errors.Is(err, sentinel) {
+			sent.Wraps = append(sent.Wraps, i)
+		}
+	}
+	return sent
+}
+
+func (e *sentError) Error() string { return e.Text }
+
+func (e *sentError) Unwrap() (errs []error) {
+	for _, i := range e.Wraps {
+		errs = append(errs, sentinels[i])
+	}
+	return errs
+}

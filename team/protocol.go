@@ -1,0 +1,74 @@
+package team
+
+import (
+	"context"
+	"time"
+
+	"github.com/fanfold/fanfold/cluster"
+)
+
+// Rank 0 sends each other rank batches of commands, then tagEnd, and at the very last tagVerdict.
+// Each of those sends back answers and failures, and then tagDone. Every message is received, so
+// nothing is pending when the communicator is freed.
+const (
+	tagCommands = iota // what pack returns
+	tagEnd             // empty
+	tagVerdict         // an encoded farewell
+	tagAnswer          // the request's number, followed by tagData
+	tagData            // the answer's bytes
+	tagFailure         // an encoded sentFailure
+	tagDone            // an encoded farewell
+)
+
+// A farewell is the last message between two ranks.
+type farewell struct {
+	Err *sentError
+	// GaveUp says that the sender has stopped waiting for other ranks, so none may wait for it.
+	GaveUp bool
+}
+
+const (
+	// farewellText keeps a farewell so short that MPI sends it without waiting for the receiver.
+	farewellText = 2 << 10
+	// farewellPatience is how long a rank that has given up still tries to say so.
+	farewellPatience = time.Second
+)
+
+// sayFarewell sends a farewell with err, which may be nil, to the ranks from lo up to hi.
+func (r *rank) sayFarewell(err error, tag, lo, hi int) error {
+	ctx, f := r.patient, farewell{GaveUp: r.patient.Err() != nil}
+	if f.GaveUp {
+		if err == nil {
+			err = context.Cause(ctx)
+		}
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), farewellPatience)
+		defer cancel()
+	}
+	if err != nil {
+		if f.Err = forSending(err); len(f.Err.Text) > farewellText {
+			f.Err.Text = f.Err.Text[:farewellText] + "..."
+		}
+	}
+	data, err := encode(f)
+	if err != nil {
+		return err
+	}
+	return r.send(ctx, data, tag, lo, hi)
+}
+
+// send sends data to the ranks from lo up to hi.
+func (r *rank) send(ctx context.Context, data []byte, tag, lo, hi int) error {
+	for to := lo; to < hi; to++ {
+		if err := cluster.Send(ctx, r.control, data, to, tag); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A sentFailure is a WorkerError as it travels; its sender is the worker.
+type sentFailure struct {
+	Device, Step string
+	Err          *sentError
+}

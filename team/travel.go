@@ -1,0 +1,105 @@
+package team
+
+import (
+	"encoding"
+	"encoding/gob"
+	"fmt"
+	"reflect"
+	"sync"
+	"unsafe"
+
+	"github.com/fanfold/fanfold/internal/devcore"
+	"github.com/fanfold/fanfold/internal/guard"
+	"github.com/fanfold/fanfold/internal/wire"
+)
+
+// encode returns a copy of v that can go to another rank.
+func encode[T any](v T) (data []byte, err error) {
+	how := passageOf[T]()
+	switch {
+	case how.refusal != nil:
+		return nil, how.refusal
+	case how.flat:
+		return wire.Encode(devcore.Bytes(unsafe.Slice(&v, 1)), false)
+	}
+	// A value that encodes itself may panic.
+	if err := guard.Here(func() error { data, err = wire.Encode(v, false); return err }); err != nil {
+		return nil, fmt.Errorf("the value %w: %w", ErrCannotTravel, err)
+	}
+	return data, nil
+}
+
+func decode[T any](data []byte) (v T, err error) {
+	if passageOf[T]().flat {
+		data, err = wire.Decode[[]byte](data)
+		copy(devcore.Bytes(unsafe.Slice(&v, 1)), data)
+	} else {
+		v, err = wire.Decode[T](data)
+	}
+	if err != nil {
+		return v, fmt.Errorf("the value %w: %w", ErrCannotTravel, err)
+	}
+	return v, nil
+}
+
+// A passage is how the values of a type travel.
+type passage struct {
+	// refusal is set if gob would drop a part of them without a word.
+	refusal error
+	// flat values hold no pointers and go as their bytes, which spares most arguments gob's set-up.
+	flat bool
+}
+
+var passages sync.Map // reflect.Type to passage
+
+func passageOf[T any]() passage {
+	t := reflect.TypeFor[T]()
+	if known, ok := passages.Load(t); ok {
+		return known.(passage)
+	}
+	p := passage{flat: devcore.CheckElement[T]() == nil}
+	if why := obstacle(t, map[reflect.Type]bool{}); why != "" {
+		p.refusal = fmt.Errorf("type %v %w: %s", t, ErrCannotTravel, why)
+	}
+	passages.Store(t, p)
+	return p
+}
+
+func obstacle(t reflect.Type, seen map[reflect.Type]bool) string {
+	if seen[t] || encodesItself(t) {
+		return ""
+	}
+	seen[t] = true
+	switch t.Kind() {
+	case reflect.Func, reflect.Chan, reflect.UnsafePointer:
+		return fmt.Sprintf("a %v means nothing there", t)
+	case reflect.Map:
+		if why := obstacle(t.Key(), seen); why != "" {
+			return why
+		}
+		return obstacle(t.Elem(), seen)
+	case reflect.Pointer, reflect.Slice, reflect.Array:
+		return obstacle(t.Elem(), seen)
+	case reflect.Struct:
+		if isBuffer(t) {
+			return "a buffer stays on its device; use Upload and Download"
+		}
+		for field := range t.Fields() {
+			if field.Name == "_" {
+				continue
+			}
+			if !field.IsExported() {
+				return fmt.Sprintf("field %s of %v is not exported", field.Name, t)
+			}
+			if why := obstacle(field.Type, seen); why != "" {
+				return why
+			}
+		}
+	}
+	return ""
+}
+
+func encodesItself(t reflect.Type) bool {
+	p := reflect.PointerTo(t)
+	return p.Implements(reflect.TypeFor[gob.GobEncoder]()) || p.Implements(reflect.TypeFor[encoding.BinaryMarshaler]())
+}
