@@ -76,6 +76,9 @@ func (r *run[I, O]) startBacklog(self *worker[I, O]) (started bool) {
 	if r.ctx.Err() != nil {
 		r.noticeCancellation()
 	}
+	if r.waiting > 0 {
+		r.yieldLane()
+	}
 	before := r.active
 	for dev := 0; dev < len(r.queues); dev++ {
 		if r.d.states[dev].Retired {

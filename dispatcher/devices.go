@@ -80,7 +80,7 @@ func (d *WorkDispatcher[I, O]) offer(dev int, shown bool) {
 // workerOn returns the worker that a goroutine is running a batch for, if any.
 func (d *WorkDispatcher[I, O]) workerOn(goroutine int64) *worker[I, O] {
 	for _, w := range d.workers {
-		if w.run != nil && w.goroutine.Load() == goroutine {
+		if w.run != nil && w.run.entered != w && w.goroutine.Load() == goroutine {
 			return w
 		}
 	}
@@ -102,7 +102,16 @@ func (d *WorkDispatcher[I, O]) checkDevices() error {
 	if d.tolerant() && (len(d.runs) == 0 || d.checkSomeDeviceLeft() != nil) {
 		d.reinstate()
 	}
-	return d.checkSomeDeviceLeft()
+	return d.endRunsIfNoDevice()
+}
+
+// endRunsIfNoDevice is checkSomeDeviceLeft, after which no run waits for a lane that cannot come.
+func (d *WorkDispatcher[I, O]) endRunsIfNoDevice() error {
+	err := d.checkSomeDeviceLeft()
+	if err != nil {
+		d.endRuns(err)
+	}
+	return err
 }
 
 func (d *WorkDispatcher[I, O]) setRetired(dev int, why error) {
@@ -121,31 +130,42 @@ func (d *WorkDispatcher[I, O]) checkSomeDeviceLeft() error {
 	return errors.Join(all...)
 }
 
-// blame counts a failure against a device, and reports whether that retires it. While every
+// blame counts a failure against a device, and returns the devices that this retires. While every
 // device is failing, either the work is to blame or the wrong device was retired: all stay in use,
 // and the batch's retries decide.
-func (d *WorkDispatcher[I, O]) blame(dev int, failure error, movable bool) (retired bool) {
+func (d *WorkDispatcher[I, O]) blame(dev int, failure error, movable bool) (retired []int) {
 	if d.states[dev].Retired {
-		return false
+		return nil
 	}
-	if lost := d.devices[dev].device.Err(); lost != nil {
-		if d.setRetired(dev, lost); d.checkSomeDeviceLeft() != nil {
-			d.reinstate()
-		}
-		return true
+	if d.devices[dev].device.Err() != nil {
+		return d.retireLost()
 	}
 	d.devices[dev].streak++
 	if !movable || d.retireAfter == 0 || d.devices[dev].streak < d.retireAfter {
-		return false
+		return nil
 	}
 	for other := range d.devices {
 		if d.devices[other].streak == 0 && !d.states[other].Retired {
 			d.setRetired(dev, failure)
-			return true
+			return []int{dev}
 		}
 	}
 	d.reinstate()
-	return false
+	return nil
+}
+
+// retireLost retires every device that is lost, since a GPU takes all its logical devices with it.
+func (d *WorkDispatcher[I, O]) retireLost() (retired []int) {
+	for i := range d.devices {
+		if lost := d.devices[i].device.Err(); lost != nil && !d.states[i].Retired {
+			d.setRetired(i, lost)
+			retired = append(retired, i)
+		}
+	}
+	if d.checkSomeDeviceLeft() != nil {
+		d.reinstate()
+	}
+	return retired
 }
 
 // reinstate gives the devices that were retired for failing, but are not lost, one more chance.
@@ -160,11 +180,7 @@ func (d *WorkDispatcher[I, O]) reinstate() {
 
 // announceRetired tells the observers, and ends the runs that have no device left.
 func (d *WorkDispatcher[I, O]) announceRetired(r *run[I, O], dev int) {
-	if err := d.checkSomeDeviceLeft(); err != nil {
-		for _, each := range d.runs {
-			each.interrupt(err)
-		}
-	}
+	_ = d.endRunsIfNoDevice() // the runs return it
 	r.guarded(StageObserve, func() {
 		r.emit(Event{Kind: DeviceRetired, Start: time.Now(), Device: d.devices[dev].device, Err: d.devices[dev].lastErr})
 	})

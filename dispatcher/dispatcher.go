@@ -89,7 +89,7 @@ func (d *WorkDispatcher[I, O]) start(s scheduler.WorkScheduler, opts []Option) (
 	}
 	d.window, d.maxBatch = d.limits(len(set.Lanes))
 	d.hire(devices, set.Lanes)
-	d.tearDown = sync.OnceValue(set.Close)
+	d.tearDown = set.Close
 	if d.sync {
 		return set.StartInline()
 	}
@@ -135,12 +135,16 @@ func (d *WorkDispatcher[I, O]) shut() (inside bool) {
 	if !d.closed {
 		d.closed = true
 		d.dismissIfDrained()
-		for _, r := range slices.Clone(d.runs) {
-			r.interrupt(ErrClosed)
-			r.finishIfDone()
-		}
+		d.endRuns(ErrClosed)
 	}
 	return d.workerOn(self) != nil || d.inGenerator(self)
+}
+
+func (d *WorkDispatcher[I, O]) endRuns(cause error) {
+	for _, r := range slices.Clone(d.runs) {
+		r.interrupt(cause)
+		r.finishIfDone()
+	}
 }
 
 func (d *WorkDispatcher[I, O]) dismissIfDrained() {

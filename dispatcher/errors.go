@@ -129,10 +129,28 @@ func (e *runError) Is(target error) bool { return e.partial && target == ErrPart
 func (e *runError) Unwrap() []error {
 	all := make([]error, 0, len(e.failures)+1)
 	for _, f := range e.failures {
-		all = append(all, f)
+		all = append(all, sealOtherRun(f))
 	}
 	if e.cause != nil {
 		all = append(all, e.cause)
 	}
 	return all
+}
+
+// sealOtherRun keeps the error of some other run in err, as a nested dispatcher or an errgroup
+// passes on, from answering for this one: it says nothing of which items have a result here.
+func sealOtherRun(err error) error {
+	if _, ok := errors.AsType[*runError](err); ok {
+		return &sealed{err}
+	}
+	return err
+}
+
+type sealed struct{ error }
+
+func (s *sealed) Is(target error) bool { return target != ErrPartial && errors.Is(s.error, target) }
+
+func (s *sealed) As(target any) bool {
+	_, wantsRun := target.(**runError)
+	return !wantsRun && errors.As(s.error, target)
 }

@@ -27,7 +27,7 @@ func (w *worker[I, O]) execute() {
 	if w.cancelled = r.ctx.Err() != nil; w.cancelled {
 		return
 	}
-	var ctx context.Context = &r.onLanes
+	var ctx context.Context = r.onLanes
 	if d.timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, d.timeout)
@@ -65,7 +65,7 @@ func (w *worker[I, O]) conclude(ctx context.Context, err error) {
 	if err == nil {
 		stage, err = StageReduce, w.lane.Commit(r.ctx)
 	} else if lost := w.lane.Abort(ctx); errors.Is(lost, device.ErrLost) && !errors.Is(err, device.ErrLost) {
-		err = errors.Join(err, lost)
+		err = guard.Join(err, lost)
 	}
 	switch {
 	case err == nil:

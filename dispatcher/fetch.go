@@ -10,14 +10,15 @@ import (
 
 	"github.com/fanfold/fanfold/internal/guard"
 	"github.com/fanfold/fanfold/internal/hint"
-	"github.com/fanfold/fanfold/scheduler"
 )
 
 // A fetch is one call of a generator that may block, and so is made outside the lock.
 //
 // The lane that will run the batch makes the call itself, which is fastest. But a lane that waits
 // for one run's generator is missed by other runs, whose results may be what the generator waits
-// for. So with concurrent runs, and on lanes that are tied to a thread, a new goroutine calls.
+// for, and by the run's own retries. So a new goroutine calls while anything else may want the
+// lane, and on lanes that are tied to a thread. It also makes a run's first call, so that a producer
+// which the generator starts then is not the child of a lane, and may run the dispatcher.
 type fetch[I, O any] struct {
 	planned        plan
 	fetchGoroutine atomic.Int64
@@ -50,7 +51,8 @@ func (r *run[I, O]) accept(p *plan, g *generated[I], t *task[I]) bool {
 		err = nil
 	}
 	switch {
-	case err != nil && guard.Echoes(r.ctx, err):
+	// A source may well end because the context did, with items still to come.
+	case err != nil && guard.Echoes(r.ctx, err), r.exhausted && r.ctx.Err() != nil:
 		r.noticeCancellation()
 		return false
 	case err != nil:
@@ -105,8 +107,7 @@ func (r *run[I, O]) beginFetch(p plan, self *worker[I, O]) {
 		p.device = self.device
 	}
 	r.fetching, r.planned = true, p
-	queued := p.placement != scheduler.AnyIdle && r.waiting > 0
-	if len(d.runs) > 1 || queued || d.devices[p.device].locked || d.states[p.device].Idle == 0 {
+	if len(d.runs) > 1 || r.waiting > 0 || r.batches == 0 || d.devices[p.device].locked || d.states[p.device].Idle == 0 {
 		go r.fetchAside()
 		return
 	}
@@ -172,7 +173,7 @@ func (d *WorkDispatcher[I, O]) inGenerator(goroutine int64) bool {
 // yet to wake up for. The whole run waits for that call.
 func (r *run[I, O]) takeOverFetch(self *worker[I, O]) {
 	other := r.fetcher
-	if other.device != self.device || r.d.states[self.device].Idle == 0 {
+	if other.device != self.device || r.waiting > 0 || r.d.states[self.device].Idle == 0 {
 		return
 	}
 	r.offered = false
@@ -183,7 +184,7 @@ func (r *run[I, O]) takeOverFetch(self *worker[I, O]) {
 	}
 }
 
-// yieldLane frees the lane that is reserved for a fetch, because a second run is starting. If its
+// yieldLane frees the lane that is reserved for a fetch, because other work may need it. If its
 // goroutine is already in the generator, that one finishes the fetch, and a new one is the lane.
 func (r *run[I, O]) yieldLane() {
 	w := r.fetcher

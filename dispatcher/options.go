@@ -72,12 +72,15 @@ func Pool(opts ...pool.Option) Option {
 	return option(func(c *config) { c.pool = append(c.pool, opts...) })
 }
 
+// maxWindow is beyond any memory, and leaves room for arithmetic.
+const maxWindow = 1 << 30
+
 // Window is the most batches that a run holds between generation and delivery. The default is 8
 // for each lane and at least 32, or 2 for each lane under [MemoryLimit].
 func Window(batches int) Option {
 	return option(func(c *config) {
 		c.require(batches >= 1, "the window must hold at least 1 batch, not %d", batches)
-		c.window = batches
+		c.window = min(batches, maxWindow)
 	})
 }
 

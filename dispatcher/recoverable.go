@@ -27,6 +27,8 @@ func IsRecoverable(err error) bool {
 		return true
 	case *guard.Crash:
 		return false
+	case *sealed:
+		return IsRecoverable(e.error)
 	case *BatchError:
 		return e.Stack == nil && IsRecoverable(e.Err)
 	case interface{ Unwrap() error }:

@@ -51,8 +51,8 @@ func (r *run[I, O]) batchFailed(t *task[I], e *BatchError) {
 	default:
 		r.fail(e)
 	}
-	if retired {
-		d.announceRetired(r, t.device)
+	for _, dev := range retired {
+		d.announceRetired(r, dev)
 	}
 }
 

@@ -45,7 +45,7 @@ type run[I, O any] struct {
 	parent  context.Context
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
-	onLanes laneContext
+	onLanes *laneContext // an allocation of its own, because idle lanes keep it
 	wake    chan struct{}
 	shared  lanes.Run
 
@@ -79,7 +79,7 @@ func (d *WorkDispatcher[I, O]) newRun(ctx context.Context, g generator.WorkGener
 	r := &run[I, O]{d: d, source: g, total: -1, parent: ctx, wake: make(chan struct{}, 1), finished: true}
 	r.results.delivery = to
 	r.ctx, r.cancel = context.WithCancelCause(ctx)
-	r.onLanes = laneContext{r.ctx, d}
+	r.onLanes = &laneContext{r.ctx, d}
 	r.splitter, _ = g.(generator.Splitter[I])
 	_, r.inMemory = g.(hint.InMemory)
 	if d.tolerant() {
@@ -153,8 +153,14 @@ func (r *run[I, O]) join() error {
 // goroutine. In sync mode that parent is the user's own, and may well have started other callers.
 func (d *WorkDispatcher[I, O]) calledFromBatch(ctx context.Context) bool {
 	self := guard.Goroutine()
-	return ctx.Value(d) != nil || d.workerOn(self) != nil ||
-		!d.sync && !d.inGenerator(self) && d.workerOn(guard.Parent()) != nil
+	if ctx.Value(d) != nil || d.workerOn(self) != nil {
+		return true
+	}
+	if d.sync || d.inGenerator(self) {
+		return false
+	}
+	parent := guard.Parent()
+	return parent != 0 && d.workerOn(parent) != nil // 0 is also a lane that has yet to start
 }
 
 // call runs a user's function for the caller, before the run has joined or after it has finished.
@@ -213,7 +219,7 @@ func (r *run[I, O]) interrupt(cause error) {
 
 // noticeCancellation ends the run because its caller's context has.
 func (r *run[I, O]) noticeCancellation() {
-	err, cause := r.parent.Err(), context.Cause(r.parent)
+	err, cause := r.parent.Err(), sealOtherRun(context.Cause(r.parent))
 	if !errors.Is(cause, err) {
 		cause = fmt.Errorf("%w: %w", err, cause)
 	}

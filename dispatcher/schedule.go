@@ -3,6 +3,7 @@ package dispatcher
 import (
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/fanfold/fanfold/internal/guard"
 	"github.com/fanfold/fanfold/scheduler"
@@ -115,7 +116,10 @@ func (r *run[I, O]) plan() (p plan) {
 		r.fail(newBatchError(StageSchedule, nil, r.offset, 0, err))
 		return p
 	}
-	p = plan{size: a.Size, device: a.Device, placement: a.Placement, maxLoad: states[a.Device].Load}
+	p = plan{size: a.Size, device: a.Device, placement: a.Placement, maxLoad: math.MaxInt}
+	if !d.hints.Uncapped {
+		p.maxLoad = states[a.Device].Load
+	}
 	if limit := states[a.Device].MaxBatch; limit > 0 {
 		p.size = min(p.size, limit)
 	}

@@ -31,14 +31,16 @@ func (r *run[I, O]) choose() (w *worker[I, O], due time.Duration, blocked bool) 
 	d := r.d
 	d.lock()
 	defer d.mu.Unlock()
-	if r.waiting == 0 && r.inMemory {
+	switch {
+	case r.entered != nil: // another caller has passed its lane on
+	case r.waiting == 0 && r.inMemory:
 		r.advance(nil)
-	} else if r.waiting == 0 {
+	case r.waiting == 0:
 		r.planned = r.plan()
 		if r.fetching = r.planned.size > 0; r.fetching {
 			r.fetchGoroutine.Store(guard.Goroutine())
 		}
-	} else {
+	default:
 		// The clock is read first, so that a retry cannot fall due unseen by both.
 		due = r.untilNextRetry()
 		r.startBacklog(nil)
@@ -79,10 +81,13 @@ func (w *worker[I, O]) executeInline() {
 		w.lane.Leave()
 		d.lock()
 		defer d.mu.Unlock()
-		if len(d.runs) > 1 {
-			d.kick()
+		if len(d.runs) == 1 {
+			w.settle()
+			return
 		}
+		d.kick()
 		w.settle()
+		d.startBacklogs(nil) // or this caller would be back for the lane before the others woke
 	}()
 	if err := w.lane.Enter(); err != nil {
 		w.failure = w.batchError(d.firstStage, err)

@@ -48,7 +48,7 @@ func newAdaptive(shared []bool) *adaptive {
 	return p
 }
 
-func (*adaptive) Hints(hint.Token) hint.Policy { return hint.Policy{Builtin: true} }
+func (*adaptive) Hints(hint.Token) hint.Policy { return hint.Policy{Builtin: true, Uncapped: true} }
 
 func (p *adaptive) tick(now float64) {
 	if p.running > 0 {

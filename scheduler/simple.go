@@ -23,5 +23,5 @@ func (p *simple) Assign(r Request) (Assignment, error) {
 }
 
 func (p *simple) Hints(hint.Token) hint.Policy {
-	return hint.Policy{Builtin: true, Static: true, Batch: p.batch}
+	return hint.Policy{Builtin: true, Static: true, Uncapped: true, Batch: p.batch}
 }

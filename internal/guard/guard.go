@@ -35,6 +35,14 @@ func Caught(recovered any) *Crash {
 	return crash
 }
 
+// Join is errors.Join, except that a Crash stays one.
+func Join(err, other error) error {
+	if crash, ok := err.(*Crash); ok { //nolint:errorlint // a wrapped crash is some other goroutine's
+		return &Crash{Cause: errors.Join(crash.Cause, other), Stack: crash.Stack}
+	}
+	return errors.Join(err, other)
+}
+
 // Then calls f and passes its error or Crash to next, on the same goroutine and thread. After a
 // Goexit, next runs while the goroutine unwinds, and Then does not return.
 func Then(f func() error, next func(error)) {

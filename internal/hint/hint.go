@@ -19,6 +19,9 @@ type Policy struct {
 	Builtin bool
 	// Static policies ignore Dispatched, Completed and every time, so the clock is not read.
 	Static bool
+	// Uncapped policies set no limit on a device's load, so a batch may start on any idle lane of
+	// its device, whatever has started there since it was assigned.
+	Uncapped bool
 	// Batch, if set, is the size that a policy of one device always assigns, so it need not be asked.
 	Batch int
 }

@@ -13,9 +13,10 @@ import (
 type Set struct {
 	Lanes []*Lane
 
-	hooks  []*Hook
-	inline bool
-	alive  sync.WaitGroup
+	hooks   []*Hook
+	inline  bool
+	alive   sync.WaitGroup
+	closing sync.Once
 
 	mu   sync.Mutex
 	errs []error
@@ -121,10 +122,10 @@ func (s *Set) StartInline() (err error) {
 }
 
 // Close waits until every lane has exited, or tears inline lanes down itself. It returns the
-// errors of the hooks.
+// errors of the hooks, on later calls too.
 func (s *Set) Close() error {
 	if s.inline {
-		s.closeInline(len(s.Lanes) - 1)
+		s.closing.Do(func() { s.closeInline(len(s.Lanes) - 1) }) // OnceValue would turn a Goexit into a panic
 	}
 	s.alive.Wait()
 	return errors.Join(s.errs...)
