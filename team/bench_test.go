@@ -17,6 +17,9 @@ import (
 
 const benchElements = 1 << 20
 
+// benchData is written, because untouched memory is one page of zeros that stays in the cache.
+func benchData() []float64 { return each(benchElements, func(i int) float64 { return float64(i) }) }
+
 // costs times the commands of a team of two, and its all-reduce beside the one that it is built on.
 // plain is called on every rank.
 func costs(f form, plain func() error) (figures map[string]float64) {
@@ -38,6 +41,9 @@ func costs(f form, plain func() error) (figures map[string]float64) {
 		sync := func() { must(0, tm.Sync(ctx)) }
 		x, small := team.Put(tm, 0), team.Alloc[float64](tm, 1)
 		dst, src := team.Alloc[float64](tm, benchElements), team.Alloc[float64](tm, benchElements)
+		for worker := range tm.Workers() {
+			team.Upload(src, worker, benchData())
+		}
 		figures["ns/call"] = best(20_000, func() { idle.Call(tm) }, sync)
 		figures["ns/call+replace"] = best(20_000, func() { x.Replace(add.Call(tm, x, team.Value(1))) }, sync)
 		figures["ns/sync"] = best(1000, sync, func() {})
@@ -55,6 +61,9 @@ func BenchmarkLanes(b *testing.B) {
 	defer group.Close()
 	alloc := func(i int) device.Buffer[float64] { return must(device.Alloc[float64](devices[i], benchElements)) }
 	dst, src := each(2, alloc), each(2, alloc)
+	for _, b := range src {
+		copy(must(b.Host()), benchData())
+	}
 	for unit, figure := range costs(form{devices: "cpu@2"}, func() error {
 		return collective.AllReduce(b.Context(), group, collective.Sum, dst, src)
 	}) {
@@ -66,7 +75,7 @@ func BenchmarkLanes(b *testing.B) {
 func BenchmarkRanks(b *testing.B) {
 	mpitest.Program(func() {
 		cluster.Main(context.Background(), func(ctx context.Context, world *cluster.Comm) error {
-			dst, src := make([]float64, benchElements), make([]float64, benchElements)
+			dst, src := benchData(), benchData()
 			for unit, figure := range costs(form{world: world, devices: "cpu"}, func() error {
 				return cluster.AllReduce(ctx, world, dst, src, cluster.Sum)
 			}) {
