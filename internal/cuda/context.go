@@ -208,9 +208,16 @@ func (c Context) Function(m Module, name string) (Function, error) {
 	return Function(f), err
 }
 
-// AllowSharedMemory sets the most dynamic shared memory that a launch of f may ask for.
+const maxDynamicSharedBytes = 8 // a CUfunction_attribute
+
+// AllowedSharedMemory returns the most dynamic shared memory that a launch of f may ask for.
+func (c Context) AllowedSharedMemory(f Function) (int, error) {
+	out, err := c.invoke(cuFuncGetAttribute, 1, maxDynamicSharedBytes, uintptr(f))
+	return int(int32(out[0])), err
+}
+
+// AllowSharedMemory sets that limit.
 func (c Context) AllowSharedMemory(f Function, bytes int) error {
-	const maxDynamicSharedBytes = 8
 	return c.do(cuFuncSetAttribute, uintptr(f), maxDynamicSharedBytes, uintptr(bytes))
 }
 

@@ -38,12 +38,10 @@ func (m *module) Close() error {
 	})
 }
 
-// defaultSharedBytes is the dynamic shared memory that a kernel gets without asking.
-const defaultSharedBytes = 48 << 10
-
-// allowShared raises a kernel's limit, and never lowers it under another stream's launch.
+// allowShared raises a kernel's limit, and never lowers it under another stream's launch. The limit
+// starts at 48 KiB less the kernel's static shared memory, which only the driver knows.
 func (h *hardware) allowShared(f cuda.Function, bytes int) error {
-	if bytes <= defaultSharedBytes {
+	if bytes == 0 {
 		return nil
 	}
 	h.sharedMu.Lock()
@@ -51,12 +49,16 @@ func (h *hardware) allowShared(f cuda.Function, bytes int) error {
 	if bytes <= h.sharedLimits[f] {
 		return nil
 	}
-	if err := h.context.AllowSharedMemory(f, bytes); err != nil {
+	limit, err := h.context.AllowedSharedMemory(f)
+	if err == nil && bytes > limit {
+		limit, err = bytes, h.context.AllowSharedMemory(f, bytes)
+	}
+	if err != nil {
 		return h.check(err)
 	}
 	if h.sharedLimits == nil {
 		h.sharedLimits = map[cuda.Function]int{}
 	}
-	h.sharedLimits[f] = bytes
+	h.sharedLimits[f] = limit
 	return nil
 }
