@@ -54,10 +54,7 @@ func (r *run[I, O]) dropBacklog() {
 // startBacklogs gives waiting tasks their turn ahead of new ones.
 func (d *WorkDispatcher[I, O]) startBacklogs(self *worker[I, O]) {
 	if len(d.withheld) > 0 {
-		for _, dev := range d.withheld {
-			d.offer(dev, true)
-		}
-		d.withheld = d.withheld[:0]
+		d.endWithholding()
 	}
 	first := d.turn
 	for i := range d.runs {
@@ -99,8 +96,7 @@ func (r *run[I, O]) startQueued(dev int, self *worker[I, O]) {
 		if front.placement == scheduler.AnyIdle && !d.sync && d.states[dev].Load > front.maxLoad {
 			// Other batches arrived while this one was generated. Starting it now could exceed the
 			// capacity that the policy keeps to, and letting more in could starve it.
-			d.offer(dev, false)
-			d.withheld = append(d.withheld, dev)
+			d.withhold(dev)
 			return
 		}
 		if front.cut > 0 && r.held >= d.window {
@@ -165,13 +161,23 @@ func (r *run[I, O]) startLoose(self *worker[I, O]) {
 			i++
 			continue
 		}
-		if t.device = r.d.deviceForRetry(&t); t.device < 0 {
+		if t.history.alone = t.history.alone && !r.d.states[t.device].Retired; t.history.alone {
+			t.device = r.d.deviceToItself(&t)
+		} else {
+			t.device = r.d.deviceForRetry(&t)
+		}
+		if t.device < 0 {
 			i++
 			continue
 		}
 		r.loose = slices.Delete(r.loose, i, i+1)
 		r.waiting--
-		if r.fit(&t) {
+		if !r.fit(&t) {
+			return
+		}
+		if t.history.alone {
+			r.startAlone(&t, self)
+		} else {
 			r.start(&t, self)
 		}
 	}

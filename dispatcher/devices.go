@@ -17,6 +17,7 @@ type deviceLanes[I, O any] struct {
 	idle    []*worker[I, O] // the last to finish is on top: its core is awake and its cache warm
 	device  device.Device
 	locked  bool
+	alone   bool  // its one running batch is to stay the only one
 	streak  int   // failures in a row
 	lastErr error // why it was retired
 }

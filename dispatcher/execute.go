@@ -109,6 +109,9 @@ func (w *worker[I, O]) settle() {
 	w.run = nil
 	r.active--
 	d.release(w, n)
+	if t.history.alone {
+		d.devices[w.device].alone = false
+	}
 	if failed {
 		w.settleFailure(r)
 	} else {

@@ -104,6 +104,7 @@ func MemoryLimit(bytes, bytesPerItem int) Option {
 //
 // A batch that fails with device.ErrOutOfMemory is halved if the generator is a Splitter, which
 // uses up no retry, and otherwise retried whole. That device's later batches are kept smaller.
+// A piece that the device's other lanes may have crowded out is first tried with the device to itself.
 func Retry(retries int, backoff time.Duration) Option {
 	return option(func(c *config) {
 		c.require(retries >= 0, "retries must not be negative, got %d", retries)

@@ -15,6 +15,7 @@ type history struct {
 	failedOn  []int // the device of each failed attempt; never appended to in place, since pieces share it
 	notBefore time.Duration
 	alarm     *time.Timer
+	alone     bool // it is to have its device to itself
 }
 
 // batchFailed decides what becomes of a task whose attempt failed: it is halved, tried again,
@@ -28,14 +29,8 @@ func (r *run[I, O]) batchFailed(t *task[I], e *BatchError) {
 	crashed, lost := e.Stack != nil, d.devices[t.device].device.Err() != nil
 	outOfMemory := d.retry && !crashed && !lost && errors.Is(e.Err, device.ErrOutOfMemory)
 	t.generate = 0
-	if outOfMemory {
-		d.shrink(t)
-		if t.len > 1 && r.splitter != nil {
-			if r.splitOff(t, (t.len+1)/2); !r.stopped {
-				r.addLoose(*t)
-			}
-			return
-		}
+	if outOfMemory && r.makeRoom(t) {
+		return
 	}
 	retired := d.blame(t.device, e, t.placement != scheduler.Pinned)
 	homeless := lost && t.placement == scheduler.Pinned || d.checkSomeDeviceLeft() != nil
@@ -53,18 +48,6 @@ func (r *run[I, O]) batchFailed(t *task[I], e *BatchError) {
 	}
 	for _, dev := range retired {
 		d.announceRetired(r, dev)
-	}
-}
-
-// shrink keeps a device's batches below one that ran out of memory. If a single item did, size is
-// not the trouble, and the halving that led there is taken back.
-func (d *WorkDispatcher[I, O]) shrink(t *task[I]) {
-	limit := &d.states[t.device].MaxBatch
-	switch half := (t.len + 1) / 2; {
-	case t.len == 1 && *limit > 0:
-		*limit = max(*limit, t.whole/2)
-	case t.len > 1 && (*limit == 0 || half < *limit):
-		*limit = half
 	}
 }
 

@@ -32,7 +32,7 @@ func (r *run[I, O]) steady() bool {
 // but another batch of the same size, that is left to endFetch.
 func (w *worker[I, O]) rollOn(s *shift[I, O]) bool {
 	d, r, t := w.d, w.run, &w.task
-	if w.failed() || t.len != t.whole || t.history.failedOn != nil {
+	if w.failed() || t.len != t.whole || t.history.failedOn != nil || t.history.alone {
 		return false
 	}
 	w.outwaitFetch(r)

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/fanfold/fanfold/internal/backend"
 )
@@ -17,6 +19,11 @@ type Arena struct {
 	closed bool
 	stream *Stream
 	blocks []arenaBlock
+
+	// mu is held for as long as inUse is set. Between batches, anyone who is short of memory may
+	// take it and free the blocks; during one, they set wanted.
+	mu     sync.Mutex
+	wanted atomic.Bool
 }
 
 type arenaBlock struct {
@@ -26,7 +33,23 @@ type arenaBlock struct {
 }
 
 // NewArena returns an empty arena for work on s.
-func NewArena(s *Stream) *Arena { return &Arena{stream: s} }
+func NewArena(s *Stream) *Arena {
+	a := &Arena{stream: s}
+	s.arena.Store(a)
+	return a
+}
+
+func (a *Arena) enter() {
+	if !a.inUse {
+		a.mu.Lock()
+		a.inUse = true
+	}
+}
+
+func (a *Arena) leave() {
+	a.inUse = false
+	a.mu.Unlock()
+}
 
 // Take returns memory, with any contents, that lasts until Release.
 func (a *Arena) Take(bytes int) (Region, error) {
@@ -37,6 +60,7 @@ func (a *Arena) Take(bytes int) (Region, error) {
 	if err := d.unusable(); err != nil {
 		return Region{}, d.fail("take scratch", err)
 	}
+	a.enter()
 	i := slices.IndexFunc(a.blocks, func(b arenaBlock) bool { return bytes <= b.bytes-b.used })
 	if i < 0 {
 		if err := a.grow(bytes); err != nil {
@@ -47,7 +71,7 @@ func (a *Arena) Take(bytes int) (Region, error) {
 	b := &a.blocks[i]
 	r := Region{block: b.allocation, offset: b.used, bytes: bytes, epoch: b.epoch.Load()}
 	b.used = min(b.used+backend.RoundUp(bytes, d.info.Alignment), b.bytes)
-	b.lent, a.inUse = true, true
+	b.lent = true
 	return r, nil
 }
 
@@ -73,9 +97,9 @@ func (a *Arena) grow(bytes int) error {
 	if d.limited() {
 		roomy = bytes // slack would make a small limit run out at sizes that a test cannot predict
 	}
-	block, err := d.allocate(ctx, roomy, false)
+	block, err := d.allocate(ctx, request{bytes: roomy, optional: roomy > bytes})
 	if roomy > bytes && errors.Is(err, backend.ErrOutOfMemory) {
-		block, err = d.allocate(ctx, bytes, false)
+		block, err = d.allocate(ctx, request{bytes: bytes})
 	}
 	if err != nil {
 		return err
@@ -93,12 +117,15 @@ func (a *Arena) Release() {
 }
 
 func (a *Arena) release() {
-	a.inUse = false
+	defer a.leave()
 	for i := range a.blocks {
 		b := &a.blocks[i]
 		b.epoch.Add(1)
 		b.stale.set(0, b.bytes, false)
 		b.used, b.lent = 0, false
+	}
+	if a.wanted.Load() {
+		_ = a.empty() // a failure that matters loses the device, which its next use reports
 	}
 	a.blocks = slices.DeleteFunc(a.blocks, func(b arenaBlock) bool {
 		// The arena's own stream runs in order, so only another could see the memory reused.
@@ -123,11 +150,35 @@ func (s *Stream) sharesHold(r *resource) bool {
 
 // Close frees the arena's memory.
 func (a *Arena) Close() error {
-	var err error
+	a.enter()
+	defer a.leave()
+	a.closed = true
+	return a.stream.device.fail("free scratch", a.empty())
+}
+
+func (a *Arena) empty() (err error) {
+	a.wanted.Store(false)
 	for _, b := range a.blocks {
 		_, freeErr := b.abandon()
 		err = errors.Join(err, freeErr)
 	}
-	a.blocks, a.inUse, a.closed = nil, false, true
-	return a.stream.device.fail("free scratch", err)
+	a.blocks = nil
+	return err
+}
+
+// reclaimScratch frees the memory that the device's idle arenas keep, and reports whether there
+// was any. The busy ones free theirs when their batch ends.
+func (d *Device) reclaimScratch() (freed bool) {
+	for _, s := range d.Streams() {
+		switch a := s.arena.Load(); {
+		case a == nil:
+		case a.mu.TryLock():
+			freed = freed || len(a.blocks) > 0
+			_ = a.empty() // the allocation that follows fails in its place
+			a.mu.Unlock()
+		default:
+			a.wanted.Store(true)
+		}
+	}
+	return freed
 }

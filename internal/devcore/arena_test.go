@@ -49,3 +49,33 @@ func TestArenaSettlesOnAnyMixOfBatches(t *testing.T) {
 		}
 	}
 }
+
+func TestScratchIsGivenBackWhenMemoryRunsOut(t *testing.T) {
+	const limit = 1 << 20
+	d := NewDevice(cpu.Open(), Place{Count: 1}).Wrap(Wrapper{Limit: limit, Limited: true})
+	defer d.Close()
+	check := func(what string, err error, fits bool) {
+		t.Helper()
+		if (err == nil) != fits {
+			t.Fatalf("%s: got %v", what, err)
+		}
+	}
+	var arenas [2]*Arena
+	for i := range arenas {
+		s, err := d.NewStream()
+		check("opening a stream", err, true)
+		arenas[i] = NewArena(s)
+	}
+	_, err := arenas[0].Take(limit)
+	check("all the memory", err, true)
+	arenas[0].Release()
+
+	held, err := arenas[1].Take(limit)
+	check("the memory of an idle arena", err, true)
+	_, err = d.Alloc(1)
+	check("the memory of a busy arena", err, false)
+	check("scratch that is in use", held.Check(), true)
+	if arenas[1].Release(); d.used.Load() != 0 {
+		t.Errorf("the busy arena kept %d bytes after its batch", d.used.Load())
+	}
+}

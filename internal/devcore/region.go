@@ -38,14 +38,21 @@ func tooLarge(n, size int) error {
 
 // Alloc returns zeroed memory.
 func (d *Device) Alloc(bytes int) (Region, error) {
-	block, err := d.allocate(context.Background(), bytes, true)
+	block, err := d.allocate(context.Background(), request{bytes: bytes, zeroed: true})
 	if err != nil {
 		return Region{}, err
 	}
 	return Region{block: block, bytes: bytes}, nil
 }
 
-func (d *Device) allocate(ctx context.Context, bytes int, zeroed bool) (_ *allocation, err error) {
+type request struct {
+	bytes    int
+	zeroed   bool
+	optional bool // not worth the scratch that other lanes keep
+}
+
+func (d *Device) allocate(ctx context.Context, want request) (_ *allocation, err error) {
+	bytes := want.bytes
 	defer func() {
 		if err != nil {
 			err = d.fail(fmt.Sprintf("allocate %d bytes", bytes), err)
@@ -54,20 +61,27 @@ func (d *Device) allocate(ctx context.Context, bytes int, zeroed bool) (_ *alloc
 	if err := d.use(ctx, OpAlloc, bytes); err != nil {
 		return nil, err
 	}
-	if err := d.reserve(int64(bytes)); err != nil {
-		return nil, errors.Join(err, d.hardware.Release())
+	memory, err := d.obtain(ctx, want)
+	if errors.Is(err, backend.ErrOutOfMemory) && !want.optional && d.reclaimScratch() {
+		memory, err = d.obtain(ctx, want)
 	}
-	var memory backend.Memory
-	if bytes > 0 {
-		if memory, err = d.hardware.Alloc(ctx, bytes, zeroed); err != nil {
-			d.unreserve(int64(bytes))
-			return nil, errors.Join(err, d.hardware.Release())
-		}
+	if err != nil {
+		return nil, errors.Join(err, d.hardware.Release())
 	}
 	d.notePeak()
 	block := &allocation{address: memory.Address, bytes: bytes}
 	block.host.Store((*byte)(memory.Host))
 	return block, d.adopt(&block.resource, block.free)
+}
+
+func (d *Device) obtain(ctx context.Context, want request) (memory backend.Memory, err error) {
+	if err := d.reserve(int64(want.bytes)); err != nil || want.bytes == 0 {
+		return memory, err
+	}
+	if memory, err = d.hardware.Alloc(ctx, want.bytes, want.zeroed); err != nil {
+		d.unreserve(int64(want.bytes))
+	}
+	return memory, err
 }
 
 func (a *allocation) free() error {

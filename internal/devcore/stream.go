@@ -32,6 +32,7 @@ type Stream struct {
 
 	uploaded, downloaded atomic.Int64
 	watched              context.Context
+	arena                atomic.Pointer[Arena]
 
 	// alive is held for reading by the calls that skip mu, so that Close can exclude them.
 	alive sync.RWMutex
