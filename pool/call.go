@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/guard"
 	"github.com/fanfold/fanfold/internal/lanes"
 )
@@ -18,6 +19,7 @@ type call struct {
 	run     lanes.Run
 	running sync.WaitGroup
 	errs    []error // by lane
+	losses  []error // by lane
 }
 
 func (c *call) attempt(l *lanes.Lane) error {
@@ -32,7 +34,7 @@ func (c *call) finish(l *lanes.Lane, err error) {
 	if err == nil {
 		err = l.Commit(c.ctx)
 	} else {
-		defer l.Abort(c.ctx) //nolint:errcheck // err is the cause
+		defer c.abort(l, err) // after the cancellation below, which bounds its wait
 	}
 	switch {
 	case err == nil:
@@ -41,6 +43,13 @@ func (c *call) finish(l *lanes.Lane, err error) {
 	default:
 		c.errs[l.ID()] = fmt.Errorf("%v: %w", l, err)
 		c.cancel(c.errs[l.ID()])
+	}
+}
+
+// abort ends an attempt that failed with err. Its wait for the device may lose that.
+func (c *call) abort(l *lanes.Lane, err error) {
+	if lost := l.Abort(c.ctx); errors.Is(lost, device.ErrLost) && !errors.Is(err, device.ErrLost) {
+		c.losses[l.ID()] = lost
 	}
 }
 
@@ -56,5 +65,5 @@ func (c *call) outcome() error {
 			all = append(all, err)
 		}
 	}
-	return errors.Join(all...)
+	return errors.Join(append(all, c.losses...)...)
 }

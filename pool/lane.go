@@ -10,7 +10,8 @@
 //
 // Per-device setups run first, on each device's first lane, and then per-lane ones, each kind in
 // the order given. Different lanes set up at the same time. Teardown is in reverse, and only for
-// setups that succeeded.
+// setups that succeeded. A hook has no context: a GPU that is still busy with its work two minutes
+// after it began is treated as stuck.
 package pool
 
 import (

@@ -92,7 +92,7 @@ func (p *Pool) Each(ctx context.Context, f func(ctx context.Context, l *Lane) er
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	c := &call{f: f, errs: make([]error, len(p.inboxes))}
+	c := &call{f: f, errs: make([]error, len(p.inboxes)), losses: make([]error, len(p.inboxes))}
 	c.ctx, c.cancel = context.WithCancelCause(context.WithValue(ctx, p, p))
 	defer c.cancel(nil)
 	defer context.AfterFunc(p.closed, func() { c.cancel(ErrClosed) })()
