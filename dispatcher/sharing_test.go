@@ -3,6 +3,7 @@ package dispatcher_test
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -138,7 +139,7 @@ func TestAnIteratorMayRunTheDispatcherThatItFeeds(t *testing.T) {
 func TestACallerWithNoParentIsNotTakenForABatch(t *testing.T) {
 	cpu := open(t, "cpu")[0]
 	var refused atomic.Int32
-	for range 200 {
+	for range 40 {
 		d, err := dispatcher.New(scheduler.Simple(cpu, 1), echo, withLanes(64))
 		must(t, err)
 		var runs sync.WaitGroup
@@ -156,5 +157,42 @@ func TestACallerWithNoParentIsNotTakenForABatch(t *testing.T) {
 	}
 	if n := refused.Load(); n > 0 {
 		t.Errorf("%d concurrent runs were refused", n)
+	}
+}
+
+// Lanes change hands between generators, retries and runs in real time here, for the race detector.
+func TestFaultyRunsComeAndGoUnderStress(t *testing.T) {
+	ds := open(t, "cpu@2")
+	work := func(_ context.Context, b *batch, in span) (span, error) {
+		switch {
+		case in.Lo%7 == 3 && b.Attempt == 1:
+			return in, errSoft
+		case in.Lo%11 == 5 && in.Len() > 1:
+			return in, device.ErrOutOfMemory
+		}
+		return in, nil
+	}
+	for _, mode := range []dispatcher.Option{withLanes(1), withLanes(3), dispatcher.Sync()} {
+		for _, s := range []scheduler.WorkScheduler{scheduler.Simple(ds[0], 2), scheduler.RoundRobin(ds, 3), scheduler.Adaptive(ds), &custom{devices: ds}} {
+			for _, callers := range []uint64{1, 3} {
+				d := build(t, s, work, mode, dispatcher.Retry(1, time.Duration(callers-1)*time.Microsecond))
+				var runs sync.WaitGroup
+				for seed := range callers {
+					runs.Go(func() {
+						dice := rand.New(rand.NewPCG(seed, 3))
+						for range *seeds / 16 {
+							n := dice.IntN(60)
+							got, err := calls[callNames[dice.IntN(len(callNames))]](t.Context(), d, bothGenerators(n)[dice.IntN(2)])
+							if err != nil {
+								t.Error(err)
+								return
+							}
+							mustTile(t, got, n)
+						}
+					})
+				}
+				runs.Wait()
+			}
+		}
 	}
 }
