@@ -40,8 +40,15 @@ func ReductionOf(op vec.Op, t vec.DType) (Reduction, bool) {
 // the member that calls it; root and peer are ranks. Where a rank has no use for a region, it
 // passes the zero Region. The first error ends the batch.
 type Batch struct {
-	comm *Comm
-	err  error
+	comm  *Comm
+	calls []call
+	err   error
+}
+
+type call struct {
+	member   int
+	function function
+	args     []uintptr
 }
 
 // AllReduce combines every rank's src into every rank's dst.
@@ -98,13 +105,17 @@ func (b *Batch) address(member int, r devcore.Region) (address uintptr) {
 	return address
 }
 
-// add makes a call whose last two arguments are the communicator and the stream.
+// add notes a call whose last two arguments are the communicator and the stream.
 func (b *Batch) add(member int, f function, args ...uintptr) {
-	if b.err != nil {
-		return
-	}
 	c := b.comm
-	if err := c.library.call(f, append(args, c.handles[member], devhook.RawStream(c.members[member].Stream))...); err != nil {
-		b.err = c.blame(member, err)
+	b.calls = append(b.calls, call{member, f, append(args, c.handles[member], devhook.RawStream(c.members[member].Stream))})
+}
+
+func (b *Batch) issue() error {
+	for _, call := range b.calls {
+		if err := b.comm.library.call(call.function, call.args...); err != nil {
+			return b.comm.blame(call.member, err)
+		}
 	}
+	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"sync"
 	"time"
 	"unsafe"
 
@@ -26,24 +25,34 @@ type Member struct {
 	Stream *device.Stream
 }
 
-// A Comm is this process's ranks of one communicator, for one goroutine at a time.
+// A Comm is this process's ranks of one communicator, for one goroutine at a time. It holds a
+// thread and its first member's context until it is closed or aborted.
 type Comm struct {
 	library *Library
 	members []Member
-	handles []uintptr // ncclComm_t by member; nil once released
+	handles []uintptr // ncclComm_t by member
+	thread  *thread   // nil once they are released
 }
 
 // Join blocks until all size ranks have joined the communicator that id names, or ctx ends. A
 // process passes all its ranks in one call, and each rank needs a GPU of its own.
 func (l *Library) Join(ctx context.Context, id ID, size int, members ...Member) (*Comm, error) {
 	c := &Comm{library: l, members: members, handles: make([]uintptr, len(members))}
-	settings := nonBlocking()
-	var pinner runtime.Pinner // NCCL's threads start from these
-	defer pinner.Unpin()
-	pinner.Pin(unsafe.SliceData(c.handles))
-	pinner.Pin(settings)
-	err := c.grouped(func() error {
-		for i, m := range members {
+	if err := c.join(ctx, id, size); err != nil {
+		return nil, fmt.Errorf("join an NCCL communicator: %w", err)
+	}
+	return c, nil
+}
+
+func (c *Comm) join(ctx context.Context, id ID, size int) (err error) {
+	if c.thread, err = startThread(c.members[0].Stream); err != nil {
+		return c.blame(0, err)
+	}
+	l, settings, pinner := c.library, nonBlocking(), &c.thread.pinner
+	err = c.grouped(ctx, func() error {
+		pinner.Pin(unsafe.SliceData(c.handles)) // NCCL's threads start from these
+		pinner.Pin(settings)
+		for i, m := range c.members {
 			err := m.Stream.Native(func(_, _ uintptr) error { // NCCL takes the GPU from the thread
 				return l.check(l.commInitRankConfig.name,
 					l.initRank(&c.handles[i], int32(size), idByValue{id}, int32(m.Rank), settings))
@@ -54,19 +63,16 @@ func (l *Library) Join(ctx context.Context, id ID, size int, members ...Member) 
 		}
 		return nil
 	})
-	if err == nil {
-		err = c.settle(ctx)
-	}
 	if err != nil {
-		return nil, fmt.Errorf("join an NCCL communicator: %w", errors.Join(err, c.abort()))
+		return errors.Join(err, c.abort())
 	}
-	return c, nil
+	return nil
 }
 
 // Run has queue add operations, starts them together, and blocks until they are complete. They
 // follow the work already on the members' streams. After an error the communicator is aborted.
 func (c *Comm) Run(ctx context.Context, queue func(*Batch)) error {
-	if c.handles == nil {
+	if c.thread == nil {
 		return ErrAborted
 	}
 	unlock, err := lockGPUs(ctx, c.members)
@@ -74,25 +80,40 @@ func (c *Comm) Run(ctx context.Context, queue func(*Batch)) error {
 		return errors.Join(err, c.abort()) // other processes would wait for this one
 	}
 	defer unlock()
-	err = c.grouped(func() error {
-		b := Batch{comm: c}
-		queue(&b)
-		return b.err
-	})
-	if err == nil {
-		err = c.settle(ctx)
+	b := Batch{comm: c}
+	if queue(&b); b.err != nil {
+		return c.drain(ctx, errors.Join(b.err, c.abort()))
+	}
+	if err = c.grouped(ctx, b.issue); err != nil {
+		released, abortErr := c.release(c.library.commAbort)
+		if err = errors.Join(err, abortErr); !released { // a kernel may yet be launched on any of them
+			for _, m := range c.members {
+				devhook.Lose(m.Stream.Device(), errors.New("NCCL did not return from starting a collective"))
+			}
+		}
 	}
 	return c.drain(ctx, err)
 }
 
-// grouped calls f between ncclGroupStart and ncclGroupEnd, whose state belongs to the thread.
-func (c *Comm) grouped(f func() error) error {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	if err := c.library.call(c.library.groupStart); err != nil {
+// grouped calls f between ncclGroupStart and ncclGroupEnd, and settles.
+func (c *Comm) grouped(ctx context.Context, f func() error) error {
+	err := c.thread.do(func() error {
+		if err := c.library.call(c.library.groupStart); err != nil {
+			return err
+		}
+		return errors.Join(f(), c.library.call(c.library.groupEnd))
+	}, func() error {
+		for i, m := range c.members {
+			if err := m.Stream.Device().Err(); err != nil {
+				return c.blame(i, err)
+			}
+		}
+		return context.Cause(ctx)
+	})
+	if err != nil {
 		return err
 	}
-	return errors.Join(f(), c.library.call(c.library.groupEnd))
+	return c.settle(ctx)
 }
 
 // settle waits until NCCL has finished the host's part of the last call.
@@ -163,53 +184,45 @@ func (c *Comm) drain(ctx context.Context, failure error) error {
 	return failure
 }
 
-// abort releases all ranks at once, since each may wait for the kernels of the others. An abort
-// waits for its GPU, so one that outlasts the grace is left behind and that GPU is lost.
 func (c *Comm) abort() error {
-	handles := c.handles
-	c.handles = nil
-	errs := make([]error, len(handles))
-	var waiting sync.WaitGroup
-	for i, handle := range handles {
-		if handle == 0 {
-			continue
-		}
-		waiting.Go(func() {
-			done := make(chan error, 1)
-			go func() { done <- c.library.call(c.library.commAbort, handle) }()
-			select {
-			case errs[i] = <-done:
-			case <-time.After(devhook.Grace()):
-				d := c.members[i].Stream.Device()
-				devhook.Lose(d, errors.New("ncclCommAbort did not return"))
-				errs[i] = d.Err()
-			}
-		})
+	_, err := c.release(c.library.commAbort)
+	return err
+}
+
+// release calls f for each rank, unless that has been done. The last call waits for the GPUs of
+// them all, so one that outlasts the grace says nothing of any, and is left to finish alone.
+func (c *Comm) release(f function) (returned bool, err error) {
+	t := c.thread
+	if c.thread = nil; t == nil {
+		return true, nil
 	}
-	waiting.Wait()
-	return errors.Join(errs...)
+	return t.stop(func() (err error) {
+		for _, handle := range c.handles {
+			if handle != 0 {
+				err = errors.Join(err, c.library.call(f, handle))
+			}
+		}
+		return err
+	})
 }
 
 // Close releases the communicator, and aborts it if its peers do not let go within the grace.
 func (c *Comm) Close() error {
-	if c.handles == nil {
+	if c.thread == nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), devhook.Grace())
 	defer cancel()
-	err := c.grouped(func() (err error) {
+	err := c.grouped(ctx, func() (err error) {
 		for _, handle := range c.handles {
 			err = errors.Join(err, c.library.call(c.library.commFinalize, handle))
 		}
 		return err
 	})
-	if err != nil || c.settle(ctx) != nil {
+	if err != nil {
 		return c.abort() // every operation has been reported already
 	}
-	for _, handle := range c.handles {
-		err = errors.Join(err, c.library.call(c.library.commDestroy, handle))
-	}
-	c.handles = nil
+	_, err = c.release(c.library.commDestroy)
 	return err
 }
 

@@ -6,6 +6,7 @@ package nccltest
 import (
 	"embed"
 	"testing"
+	"time"
 
 	"github.com/fanfold/fanfold/internal/gputest"
 	"github.com/fanfold/fanfold/internal/gputest/standin"
@@ -45,10 +46,12 @@ type Fault int
 
 // The faults.
 const (
-	None      Fault = iota
-	Hang            // ranks never meet, in joining or in a kernel
-	FailLater       // a kernel spins, and the communicator reports an asynchronous error
-	FailNow         // calls that queue work fail
+	None        Fault = iota
+	Hang              // ranks never meet, in joining or in a kernel
+	FailLater         // a kernel spins, and the communicator reports an asynchronous error
+	FailNow           // calls that queue work fail
+	Block             // ncclGroupEnd does not return, as under NCCL_COMM_BLOCKING=1 or when a launch blocks
+	SlowRelease       // the last ncclCommAbort or ncclCommDestroy does not return, as behind a long kernel
 )
 
 // Controls steer the stand-in, which is one per process.
@@ -71,8 +74,11 @@ func Standin(t testing.TB) *Controls {
 	c := &Controls{t, library}
 	t.Cleanup(func() {
 		c.SetFault(None)
-		if live := c.call("standinRanks"); live != 0 {
-			t.Errorf("%d NCCL ranks were never released", live)
+		// A call that was left behind releases its ranks once it returns.
+		for start := time.Now(); c.call("standinRanks") != 0; time.Sleep(time.Millisecond) {
+			if time.Since(start) > 10*time.Second {
+				t.Fatalf("%d NCCL ranks were never released", c.call("standinRanks"))
+			}
 		}
 	})
 	return c
@@ -86,6 +92,10 @@ func (c *Controls) Calls() int { return c.call("standinCalls") }
 
 // Aborts returns how many ranks have been aborted in this process.
 func (c *Controls) Aborts() int { return c.call("standinAborts") }
+
+// Strays returns how many calls in this process would have made a context on GPU 0, because their
+// thread had none.
+func (c *Controls) Strays() int { return c.call("standinStrays") }
 
 func (c *Controls) call(name string, args ...uintptr) int {
 	function, err := c.library.Symbol(name)

@@ -5,6 +5,11 @@
 // the caller of a non-blocking communicator must, and then holds the stream until its peers answer
 // or the communicator is aborted. Ranks are combined from the last to the first, so that a test
 // notices NCCL where rank order was promised.
+//
+// It refuses two things that NCCL lets pass at a price. NCCL keeps a non-blocking group's state in
+// the storage of the calling thread, so a communicator must have a thread of its own. And it puts
+// back the thread's GPU after a call, which makes a context on GPU 0 if the thread had none.
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstdint>
@@ -28,7 +33,7 @@ using std::string;
 using std::to_string;
 
 enum { Success, CudaError, SystemError, InternalError, InvalidArgument, InvalidUsage, RemoteError, InProgress };
-enum Fault { None, Hang, FailLater, FailNow }; // mirrors nccltest.Fault
+enum Fault { None, Hang, FailLater, FailNow, Block, SlowRelease }; // mirrors nccltest.Fault
 enum Kind { AllReduce, Reduce, ReduceScatter, AllGather, Broadcast, Send, Recv };
 
 struct Id { char directory[128]; };
@@ -48,6 +53,7 @@ struct Comm {
     string directory;
     int size, rank, gpu;
     CUcontext context;
+    long thread = syscall(SYS_gettid);
     int failure = Success;
     bool joined = false, polled = false, aborted = false;
     std::map<string, int> sequence;
@@ -57,10 +63,26 @@ struct Comm {
 // The driver takes this mutex, in a step, while it holds its own. So never call it under this one.
 static std::mutex mutex;
 static std::map<Comm *, std::shared_ptr<Comm>> live;
-static int fault, callCount, abortCount;
+static int fault, callCount, abortCount, strayCount;
 static thread_local int groupDepth;
 static thread_local bool groupUsed;
 #define LOCK std::lock_guard<std::mutex> lock(mutex)
+
+static bool onItsThread(const Comm &c) { return c.thread == syscall(SYS_gettid); }
+
+static void requireContext() {
+    CUcontext context = 0;
+    cuCtxGetCurrent(&context);
+    LOCK;
+    strayCount += !context;
+}
+
+static void waitOut(Fault f) {
+    for (;; usleep(1000)) {
+        LOCK;
+        if (fault != f) return;
+    }
+}
 
 static char *memory(const Comm &c, uint64_t address, size_t bytes) {
     CUdevice owner;
@@ -182,7 +204,7 @@ static int enqueue(Comm *c, Call k, int peer = -1) {
     LOCK;
     if (!live.count(c) || !sizeOf(k.type) || k.op < 0 || k.op > 3 || k.root < 0 || k.root >= c->size || peer >= c->size)
         return InvalidArgument;
-    if (!c->joined || c->failure || !groupDepth) return InvalidUsage;
+    if (!c->joined || c->failure || !groupDepth || !onItsThread(*c)) return InvalidUsage;
     if (fault == FailNow) return InternalError;
     // NCCL allows buffers to overlap only in the in-place layout of each collective.
     size_t part = k.count * sizeOf(k.type);
@@ -200,13 +222,20 @@ static int enqueue(Comm *c, Call k, int peer = -1) {
     return Success;
 }
 
+// As in NCCL, the last of a process's ranks to be released waits for the GPUs of them all.
 static int release(Comm *c, bool abort) {
-    LOCK;
+    requireContext();
+    std::unique_lock<std::mutex> lock(mutex);
     if (!live.count(c)) return InvalidArgument;
+    if (!onItsThread(*c)) return InvalidUsage;
     if (!abort && (c->failure || !c->waiting.empty() || !c->running.empty())) return InvalidUsage;
     abortCount += abort;
     c->aborted = true;
+    bool last = true;
+    for (auto &[other, _] : live) last &= other == c || other->directory != c->directory;
     live.erase(c);
+    lock.unlock();
+    if (last) waitOut(SlowRelease);
     return Success;
 }
 
@@ -215,6 +244,7 @@ extern "C" {
 void standinSetFault(int f) { LOCK; fault = f; }
 int standinCalls() { LOCK; return callCount; }
 int standinAborts() { LOCK; return abortCount; }
+int standinStrays() { LOCK; return strayCount; }
 int standinRanks() { LOCK; return live.size(); }
 
 int ncclGetVersion(int *version) { *version = 22803; return Success; }
@@ -236,6 +266,8 @@ int ncclCommInitRankConfig(Comm **out, int size, Id id, int rank, Config *config
     auto c = std::make_shared<Comm>(Comm{id.directory, size, rank});
     if (cuCtxGetCurrent(&c->context) || cuCtxGetDevice(&c->gpu)) return CudaError;
     LOCK;
+    for (auto &[other, _] : live)
+        if (other->directory != c->directory && onItsThread(*other)) return InvalidUsage;
     post(*c, "rank." + to_string(rank), to_string(getpid()) + "." + to_string(c->gpu));
     live[*out = c.get()] = c;
     groupUsed = true;
@@ -272,7 +304,11 @@ int ncclGroupStart() {
     if (!groupDepth++) groupUsed = false;
     return Success;
 }
-int ncclGroupEnd() { return !groupDepth ? InvalidUsage : --groupDepth == 0 && groupUsed ? InProgress : Success; }
+int ncclGroupEnd() {
+    requireContext();
+    waitOut(Block);
+    return !groupDepth ? InvalidUsage : --groupDepth == 0 && groupUsed ? InProgress : Success;
+}
 
 int ncclAllReduce(uint64_t src, uint64_t dst, size_t n, int type, int op, Comm *c, CUstream stream) {
     return enqueue(c, {AllReduce, src, dst, n, type, op, 0, stream});
