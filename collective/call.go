@@ -26,7 +26,7 @@ type plan struct {
 	only []*member
 }
 
-// do plans a collective, checks it, waits for the group's turn and runs it.
+// do waits for the group's turn, and then plans a collective, checks it and runs it.
 func (g *Group) do(ctx context.Context, name string, makePlan func() (plan, error)) (err error) {
 	defer func() {
 		if err != nil {
@@ -38,15 +38,6 @@ func (g *Group) do(ctx context.Context, name string, makePlan func() (plan, erro
 	}
 	if g.life.Err() != nil {
 		return errGroupClosed
-	}
-	p, err := makePlan()
-	defer func() {
-		for _, save := range p.saves {
-			err = errors.Join(err, save.Dsts[0].Free())
-		}
-	}()
-	if err != nil {
-		return err
 	}
 	if err := g.awaitTurn(ctx); err != nil {
 		return err
@@ -60,7 +51,19 @@ func (g *Group) do(ctx context.Context, name string, makePlan func() (plan, erro
 	if g.life.Err() != nil {
 		return errGroupClosed
 	}
-	// Under the turn, so that a source left stale by the call before this one is seen.
+	g.regions = g.regions[:0]
+	for _, m := range g.members {
+		m.stream.Watch(ctx)
+	}
+	p, err := makePlan()
+	defer func() {
+		for _, save := range p.saves {
+			err = errors.Join(err, save.Dsts[0].Free())
+		}
+	}()
+	if err != nil {
+		return err
+	}
 	if err := g.checkJobs(p); err != nil {
 		return err
 	}
@@ -119,8 +122,8 @@ func (g *Group) run(ctx context.Context, p plan) error {
 	if len(p.jobs) > 0 && p.pass != fused.Copy {
 		transport = g.transportFor(p.pass.Op, p.pass.Type)
 	}
-	for _, m := range members {
-		m.stream.Watch(ctx)
+	if p.only != nil && g.own != 0 && slices.ContainsFunc(g.members, (*member).lost) {
+		transport = g.own // NCCL needs every member, even to send between two
 	}
 	leaders := leadersOf(members)
 	// On one GPU the kernel queues behind earlier work, and the host need not wait in between.
@@ -157,6 +160,13 @@ func (g *Group) run(ctx context.Context, p plan) error {
 func (g *Group) prepare(ctx context.Context, p plan, t Transport, members, leaders []*member, queueBehind bool) error {
 	if err := ended(ctx); err != nil {
 		return err
+	}
+	if t == Fused && p.pass != fused.Copy && len(p.jobs) > 0 {
+		for _, leader := range leaders {
+			if err := leader.launcher.Load(p.pass); err != nil {
+				return leader.blame(err)
+			}
+		}
 	}
 	for _, m := range members {
 		if err := followEarlierWork(ctx, leaderOf(m, leaders), m); err != nil {
@@ -226,6 +236,9 @@ func syncAll(ctx context.Context, members []*member) (err error) {
 	}
 	return err
 }
+
+// watched returns the context of the call in progress.
+func (m *member) watched() context.Context { return (*devcore.Stream)(m.stream).Watched() }
 
 func (m *member) copy(dst, src devcore.Region) error {
 	return (*devcore.Stream)(m.stream).Copy(dst, src)

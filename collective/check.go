@@ -31,10 +31,17 @@ func (c *checker[T]) fault(r role, m *member, err error) {
 	}
 }
 
+// takeRegions returns n zero regions, which last until the next call on the group.
+func (g *Group) takeRegions(n int) []devcore.Region {
+	start := len(g.regions)
+	g.regions = append(g.regions, make([]devcore.Region, n)...)
+	return slices.Clip(g.regions[start:])
+}
+
 // each takes a buffer for every member.
 func (c *checker[T]) each(r role, buffers []device.Buffer[T]) []devcore.Region {
 	members := c.group.members
-	regions := make([]devcore.Region, len(members))
+	regions := c.group.takeRegions(len(members))
 	if c.err == nil && len(buffers) != len(members) {
 		c.err = fmt.Errorf("%w: %d %ss for %d members", device.ErrLength, len(buffers), r, len(members))
 	}

@@ -3,6 +3,7 @@ package collective
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -168,4 +169,60 @@ func TestGPUNCCLFailuresAbortAndRecover(t *testing.T) {
 			recovers(r, dst, src)
 		})
 	}
+}
+
+func TestGPUSendGoesOnWithoutALostMember(t *testing.T) {
+	for _, c := range []struct {
+		spec string
+		opts []Option
+	}{{"cuda:0,cuda:1,cuda:2", nil}, {"cuda:0,cuda:1,cuda:2", []Option{Via(Staged)}}, {"cpu@2,cuda:0", nil}} {
+		for lost := range 3 {
+			t.Run(fmt.Sprint(c.spec, len(c.opts), lost), func(t *testing.T) {
+				gputest.Standin(t)
+				nccltest.Standin(t)
+				r := newRig(t, open(t, c.spec), c.opts...)
+				bs := putAll[int32](r, 3)
+				if lost != 2 { // so that some groups have connected and pinned, and some have not
+					must(t, AllReduce(t.Context(), r.Group, Max, putAll[int32](r, 3), bs))
+				}
+				must(t, r.Barrier(t.Context()))
+				devhook.Lose(r.Devices()[lost], errors.New("unplugged"))
+				to, from := (lost+1)%3, (lost+2)%3
+				must(t, Send(t.Context(), r.Group, bs[to], bs[from]))
+				sameBits(t, "sent", get(r, bs[to]), slices.Repeat([]int32{int32(from + 1)}, 3))
+			})
+		}
+	}
+}
+
+// A stuck GPU may still write to the pinned memory that it was given.
+func TestGPUSlabOfALostMemberIsNotReused(t *testing.T) {
+	gputest.Standin(t)
+	r := newRig(t, open(t, "cuda:0,cuda:1,cuda:2"), Via(Staged))
+	bs := putAll[int32](r, 3)
+	must(t, AllReduce(t.Context(), r.Group, Max, bs, bs))
+	before := r.stagers[0].slab
+	devhook.Lose(r.Devices()[1], errors.New("stuck"))
+	must(t, Send(t.Context(), r.Group, bs[0], bs[2]))
+	if r.stagers[0].slab == before {
+		t.Error("the slab was used again")
+	}
+}
+
+func TestClearStale(t *testing.T) {
+	ds := open(t, "cpu@2")
+	ds[1] = devicetest.Failing(ds[1], devicetest.Fault{Ops: devicetest.Sync, Times: 1})
+	r := newRig(t, ds)
+	bs := putAll[int32](r, 2)
+	wantError(t, AllReduce(t.Context(), r.Group, Sum, bs, bs), devicetest.ErrInjected, "")
+	for _, b := range bs {
+		host, err := b.Host()
+		must(t, err)
+		copy(host, []int32{4, 5})
+	}
+	ClearStale(bs[0], slice(t, bs[1], 0, 1), device.Buffer[int32]{})
+	wantError(t, AllReduce(t.Context(), r.Group, Sum, bs, bs), ErrStale, "member 1")
+	ClearStale(bs...)
+	must(t, AllReduce(t.Context(), r.Group, Sum, bs, bs))
+	sameBits(t, "sum", get(r, bs[0]), []int32{8, 10})
 }

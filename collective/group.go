@@ -14,10 +14,6 @@ import (
 	"github.com/fanfold/fanfold/internal/nccl"
 )
 
-// ErrStale means that a failed collective left a source undefined. The mark goes from the elements
-// that device.Upload, device.Fill, device.Copy or another collective then writes.
-var ErrStale = errors.New("left stale by an earlier failure")
-
 var errGroupClosed = fmt.Errorf("group %w", device.ErrClosed)
 
 // A Group is the devices that collectives run across. It is safe for concurrent use, and may share
@@ -35,10 +31,12 @@ type Group struct {
 	interrupt context.CancelCauseFunc // of the latest call
 
 	// Whoever has put a token in turn may use the members' streams and the fields below.
-	turn     chan struct{}
-	comm     *nccl.Comm
-	stagers  []*stager
-	accesses []access // reused by checkJobs
+	turn    chan struct{}
+	comm    *nccl.Comm
+	stagers []*stager
+	// These are kept between calls, because a small collective costs less than allocating them.
+	regions  []devcore.Region
+	accesses []access
 }
 
 type member struct {
@@ -52,6 +50,8 @@ type member struct {
 func (m *member) String() string { return fmt.Sprintf("member %d (%v)", m.rank, m.device) }
 
 func (m *member) onGPU() bool { return m.core.GPU }
+
+func (m *member) lost() bool { return m.core.Err() != nil }
 
 // blame names the member in err, and passes nil through.
 func (m *member) blame(err error) error {

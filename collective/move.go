@@ -6,6 +6,7 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/devcore"
+	"github.com/fanfold/fanfold/internal/devhook"
 	"github.com/fanfold/fanfold/internal/fused"
 	"github.com/fanfold/fanfold/internal/nccl"
 )
@@ -62,9 +63,10 @@ func AllToAll[T any](ctx context.Context, g *Group, dst, src []device.Buffer[T])
 		for i, from := range srcs {
 			p.footprint = append(p.footprint, copyJob(from, dsts[i]))
 			if from.Same(dsts[i]) && len(srcs) > 1 {
-				aside, err := g.members[i].core.Alloc(from.Len())
+				m := g.members[i]
+				aside, err := devhook.Alloc(m.watched(), m.device, from.Len())
 				if err != nil {
-					return p, g.members[i].blame(err)
+					return p, m.blame(err)
 				}
 				p.saves = append(p.saves, copyJob(from, aside))
 				from = aside

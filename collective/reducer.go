@@ -72,8 +72,8 @@ func (r *Reducer[T]) Partial(l *pool.Lane) (device.Buffer[T], error) {
 // gets the operator's identity.
 //
 // Finish fails with [ErrIncomplete] after a run that took a partial has failed, or if a device
-// that held contributions is lost or closed. A wrong length, or a context that has already ended,
-// leaves the partials as they are.
+// that held contributions is lost or closed. After any other error the contributions are kept, and
+// Finish can be called again.
 func (r *Reducer[T]) Finish(ctx context.Context, dst []T) error {
 	return r.core().Finish(ctx, vec.Bytes(dst))
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/devcore"
+	"github.com/fanfold/fanfold/internal/devhook"
 	"github.com/fanfold/fanfold/internal/fused"
 )
 
@@ -34,6 +35,9 @@ type stager struct {
 }
 
 func (g *Group) runStaged(ctx context.Context, p plan) error {
+	if err := g.dropSpoiledStagers(); err != nil {
+		return err
+	}
 	count := min(max(runtime.GOMAXPROCS(0), fewestStagers), mostStagers)
 	chunks := cutIntoChunks(p.jobs, count)
 	count = min(count, len(chunks))
@@ -58,6 +62,19 @@ func (g *Group) runStaged(ctx context.Context, p plan) error {
 	return stagers.Wait()
 }
 
+// dropSpoiledStagers closes those that have served a GPU that is now lost, since it may still
+// write to their slabs.
+func (g *Group) dropSpoiledStagers() (err error) {
+	g.stagers = slices.DeleteFunc(g.stagers, func(s *stager) bool {
+		spoiled := slices.ContainsFunc(s.streams, func(s *device.Stream) bool { return s != nil && s.Device().Err() != nil })
+		if spoiled {
+			err = errors.Join(err, s.close())
+		}
+		return spoiled
+	})
+	return err
+}
+
 func cutIntoChunks(jobs []fused.Job, stagers int) (chunks []fused.Job) {
 	const alignment = 64
 	for _, j := range jobs {
@@ -77,11 +94,18 @@ func cutIntoChunks(jobs []fused.Job, stagers int) (chunks []fused.Job) {
 
 func onGPU(r devcore.Region) bool { return r.Device().GPU }
 
+func touchesGPU(j fused.Job) bool {
+	return slices.ContainsFunc(j.Srcs, onGPU) || slices.ContainsFunc(j.Dsts, onGPU)
+}
+
 func (s *stager) run(ctx context.Context, pass fused.Pass, chunk fused.Job) error {
 	if err := ended(ctx); err != nil {
 		return err
 	}
-	if err := s.pin(); err != nil {
+	if !touchesGPU(chunk) {
+		return runOnHost(ctx, plan{pass: pass, jobs: []fused.Job{chunk}})
+	}
+	if err := s.pin(ctx, chunk); err != nil {
 		return err
 	}
 	srcs, err := s.fetch(ctx, chunk.Srcs)
@@ -107,12 +131,18 @@ func (s *stager) run(ctx context.Context, pass fused.Pass, chunk fused.Job) erro
 	return errors.Join(s.deliver(ctx, chunk.Dsts, result), s.sync(ctx, chunk.Dsts))
 }
 
-// pin allocates the slab through the last member, which is on a GPU.
-func (s *stager) pin() (err error) {
-	if s.slab == nil {
-		last := s.group.members[len(s.group.members)-1]
-		s.slab, err = device.AllocPinned[byte](last.device, slabBytes)
-		return last.blame(err)
+// pin allocates the slab through one of the chunk's GPUs, so that no other member need be healthy.
+func (s *stager) pin(ctx context.Context, chunk fused.Job) error {
+	for r := range chunk.Regions {
+		if s.slab == nil && onGPU(r) {
+			m := s.group.holder(r)
+			return m.blame(s.on(ctx, r, func(*devcore.Stream) (err error) { // the stream marks m as served
+				s.slab, err = devhook.Within(ctx, m.device, func() (*device.Pinned[byte], error) {
+					return device.AllocPinned[byte](m.device, slabBytes)
+				})
+				return err
+			}))
+		}
 	}
 	return nil
 }

@@ -1,10 +1,12 @@
 package fused
 
 import (
+	"context"
 	"errors"
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/devcore"
+	"github.com/fanfold/fanfold/internal/devhook"
 )
 
 // These constants and plan mirror fold.cu.
@@ -31,7 +33,7 @@ type plan struct {
 }
 
 // A Launcher queues passes on one GPU stream, for one goroutine at a time. A repeated launch does
-// not allocate.
+// not allocate. Its waits end with the context that the stream watches.
 type Launcher struct {
 	stream  *device.Stream
 	kernels map[Pass]*device.Kernel
@@ -50,10 +52,13 @@ func (l *Launcher) Load(p Pass) error {
 	if l.kernels[p] != nil {
 		return nil
 	}
-	k, err := p.kernel(l.stream.Device())
+	d := l.stream.Device()
+	k, err := devhook.Within(l.watched(), d, func() (*device.Kernel, error) { return p.kernel(d) })
 	l.kernels[p] = k
 	return err
 }
+
+func (l *Launcher) watched() context.Context { return (*devcore.Stream)(l.stream).Watched() }
 
 // Launch queues the jobs as one kernel. They must all have the same numbers of sources and of
 // destinations, in memory that the stream's GPU can reach.
@@ -115,10 +120,11 @@ func (l *Launcher) uploadRows() error {
 		if err := l.Free(); err != nil {
 			return err
 		}
-		var err error
-		if l.table, err = device.Alloc[uint64](l.stream.Device(), 2*len(l.rows)); err != nil {
+		table, err := devhook.Alloc(l.watched(), l.stream.Device(), 2*8*len(l.rows))
+		if err != nil {
 			return err
 		}
+		l.table = devhook.Typed[uint64](table)
 	}
 	table, err := l.table.Slice(0, len(l.rows))
 	if err != nil {

@@ -19,10 +19,10 @@ type holdings struct {
 
 type gpuHolding struct {
 	site     *site // the first on this GPU
-	partials []devcore.Region
+	partials []*partial
 }
 
-// Finish combines the partials into dst, then resets.
+// Finish combines the partials into dst, then resets. If it fails, they still add up to the same.
 func (t *Tally) Finish(ctx context.Context, dst []byte) error {
 	return t.finish(ctx, len(dst), func(h holdings) error { return t.toHost(ctx, h, dst) })
 }
@@ -60,7 +60,6 @@ func (t *Tally) finish(ctx context.Context, bytes int, combine func(holdings) er
 		return fmt.Errorf("%w until Reset, because some went with their device: %w", ErrIncomplete, err)
 	}
 	if err := combine(h); err != nil {
-		t.failure = incomplete("Finish failed", err) // it fuses in place
 		return err
 	}
 	return t.reset()
@@ -87,7 +86,7 @@ func (t *Tally) holdings() (h holdings, err error) {
 				h.gpus = append(h.gpus, gpuHolding{site: s})
 			}
 			gpu := &h.gpus[len(h.gpus)-1]
-			gpu.partials = append(gpu.partials, p.total)
+			gpu.partials = append(gpu.partials, p)
 		}
 	}
 	return h, nil
@@ -104,17 +103,16 @@ func (t *Tally) toDevice(ctx context.Context, h holdings, dst devcore.Region) er
 	}
 	if len(h.host) == 0 && len(h.gpus) == 1 && h.gpus[0].site.device.Ordinal() == d.Ordinal {
 		gpu := h.gpus[0]
-		return errors.Join(gpu.fuse(t.pass, dst), gpu.site.drain(ctx))
+		return errors.Join(gpu.fuse(ctx, t.pass, dst), gpu.site.drain(ctx))
 	}
 	result := make([]byte, t.bytes)
 	if err := t.toHost(ctx, h, result); err != nil {
 		return err
 	}
 	s := t.siteOf(devhook.Public(d))
-	if err := s.openStream(); err != nil {
+	if err := s.openStream(ctx); err != nil {
 		return err
 	}
-	s.stream.Watch(ctx)
 	return errors.Join(device.Upload(s.stream, devhook.Typed[byte](dst), result), s.drain(ctx))
 }
 
@@ -165,16 +163,15 @@ func fetch(ctx context.Context, pass fused.Pass, gpus []gpuHolding, results [][]
 	}()
 	for i, gpu := range gpus {
 		if !pass.Unrounded {
-			fusedOn[i] = gpu.partials[0]
-		} else if fusedOn[i], err = devhook.Core(gpu.site.device).Alloc(len(results[i])); err != nil {
-			return err
+			fusedOn[i], err = gpu.partials[0].total, gpu.fuseInPlace(ctx, pass)
+		} else if fusedOn[i], err = devhook.Alloc(ctx, gpu.site.device, len(results[i])); err == nil {
+			err = gpu.fuse(ctx, pass, fusedOn[i])
 		}
-		if err := gpu.fuse(pass, fusedOn[i]); err != nil {
+		if err != nil {
 			return err
 		}
 	}
 	for i, gpu := range gpus {
-		gpu.site.stream.Watch(ctx)
 		if err := device.Download(gpu.site.stream, results[i], devhook.Typed[byte](fusedOn[i])); err != nil {
 			return err
 		}
@@ -182,11 +179,27 @@ func fetch(ctx context.Context, pass fused.Pass, gpus []gpuHolding, results [][]
 	return nil
 }
 
-func (g gpuHolding) fuse(pass fused.Pass, dst devcore.Region) error {
-	if err := g.site.openStream(); err != nil {
+func (g gpuHolding) fuse(ctx context.Context, pass fused.Pass, dst devcore.Region) error {
+	if err := g.site.openStream(ctx); err != nil {
 		return err
 	}
-	return g.site.launcher.Launch(pass, fused.Job{Dsts: []devcore.Region{dst}, Srcs: g.partials})
+	job := fused.Job{Dsts: []devcore.Region{dst}, Srcs: make([]devcore.Region, len(g.partials))}
+	for i, p := range g.partials {
+		job.Srcs[i] = p.total
+	}
+	return g.site.launcher.Launch(pass, job)
+}
+
+// fuseInPlace moves all into the first partial. A queued kernel runs unless its GPU is lost, so
+// the tally stays whole whatever else fails.
+func (g gpuHolding) fuseInPlace(ctx context.Context, pass fused.Pass) error {
+	if err := g.fuse(ctx, pass, g.partials[0].total); err != nil {
+		return err
+	}
+	for _, p := range g.partials[1:] {
+		p.used = false
+	}
+	return nil
 }
 
 func (s *site) drain(ctx context.Context) error {

@@ -78,7 +78,7 @@ func (t *Tally) addSeat(l *lanes.Lane) (*seat, error) {
 	site := t.siteOf(l.Device())
 	site.short = site.short || t.config.PerDevice
 	var err error
-	if s.shared, err = site.provide(l.Peers(), t.bytes, s.isolated); err != nil {
+	if s.shared, err = site.provide(s.stream().Watched(), l.Peers(), t.bytes, s.isolated); err != nil {
 		return nil, fmt.Errorf("make a partial: %w", err)
 	}
 	if s.partial = site.partials[0]; !s.shared {

@@ -1,6 +1,7 @@
 package tally
 
 import (
+	"context"
 	"errors"
 	"slices"
 
@@ -43,7 +44,7 @@ func (t *Tally) siteOf(d device.Device) *site {
 // provide readies a partial for each of a device's lanes or, if that would take over half of its
 // free memory, one for them to share. It is all or nothing, because a lane that has begun to use a
 // partial without a lock cannot be made to share it.
-func (s *site) provide(lanes, bytes int, isolated bool) (shared bool, err error) {
+func (s *site) provide(ctx context.Context, lanes, bytes int, isolated bool) (shared bool, err error) {
 	missing := s.missing(lanes, isolated)
 	if missing == 0 {
 		return false, nil
@@ -54,13 +55,13 @@ func (s *site) provide(lanes, bytes int, isolated bool) (shared bool, err error)
 			return false, err
 		}
 		if int64(bytes) <= free/2/int64(missing) {
-			if err := s.grow(lanes, bytes, isolated); !errors.Is(err, device.ErrOutOfMemory) {
+			if err := s.grow(ctx, lanes, bytes, isolated); !errors.Is(err, device.ErrOutOfMemory) {
 				return false, err
 			}
 		}
 		s.short = true
 	}
-	return lanes > 1, s.grow(1, bytes, isolated)
+	return lanes > 1, s.grow(ctx, 1, bytes, isolated)
 }
 
 // missing counts the buffers that grow would allocate.
@@ -72,11 +73,11 @@ func (s *site) missing(lanes int, isolated bool) int {
 	return n
 }
 
-func (s *site) grow(lanes, bytes int, isolated bool) error {
+func (s *site) grow(ctx context.Context, lanes, bytes int, isolated bool) error {
 	fresh := make([]devcore.Region, s.missing(lanes, isolated))
 	for i := range fresh {
 		var err error
-		if fresh[i], err = devhook.Core(s.device).Alloc(bytes); err != nil {
+		if fresh[i], err = devhook.Alloc(ctx, s.device, bytes); err != nil {
 			return errors.Join(err, free(fresh...))
 		}
 	}
@@ -92,13 +93,16 @@ func (s *site) grow(lanes, bytes int, isolated bool) error {
 	return nil
 }
 
-func (s *site) openStream() (err error) {
+// openStream has the stream watch ctx until drain.
+func (s *site) openStream(ctx context.Context) (err error) {
 	if s.stream == nil {
-		if s.stream, err = s.device.NewStream(); err == nil {
-			s.launcher = fused.NewLauncher(s.stream)
+		if s.stream, err = s.device.NewStream(); err != nil {
+			return err
 		}
+		s.launcher = fused.NewLauncher(s.stream)
 	}
-	return err
+	s.stream.Watch(ctx)
+	return nil
 }
 
 func (s *site) free() (err error) {
