@@ -13,12 +13,15 @@ import (
 )
 
 // An encoded value is a header and a body. The header is valueMagic, a byte for the body's form
-// (formGob, or the reflect.Kind of a plain slice's elements), and a byte that is 1 if the body is
-// run-length compressed.
+// (formGob, or the reflect.Kind of a plain slice's elements), and a byte of flags. A gob body
+// is the type's fingerprint, the value, and a patch if it needs one.
 const (
 	valueMagic  = "\xfa\xf0\x1d"
 	headerBytes = len(valueMagic) + 2
 	formGob     = reflect.Invalid
+
+	flagPacked = 1 // the body is run-length compressed
+	flagEmpty  = 2 // a plain slice is empty, not nil
 )
 
 // A box lets gob carry what it refuses at the top level, such as nil pointers and interfaces.
@@ -64,15 +67,17 @@ func Encode[T any](value T, compress bool) ([]byte, error) {
 	header := append([]byte(valueMagic), byte(form), 0)
 	out := bytes.NewBuffer(header[:headerBytes:headerBytes])
 	if form != formGob {
-		out.Write(sliceMemory(reflect.ValueOf(value), width))
-	} else {
-		registerCommonTypes()
-		if err := gob.NewEncoder(out).Encode(&box[T]{value}); err != nil {
-			return nil, fmt.Errorf("cannot encode %v: %w", reflect.TypeFor[T](), err)
+		slice := reflect.ValueOf(value)
+		if slice.Len() == 0 && !slice.IsNil() {
+			header[headerBytes-1] = flagEmpty
+			return header, nil
 		}
+		out.Write(sliceMemory(slice, width))
+	} else if err := encodeGob(out, &box[T]{value}); err != nil {
+		return nil, fmt.Errorf("cannot encode %v: %w", reflect.TypeFor[T](), err)
 	}
 	if compress {
-		header[headerBytes-1] = 1
+		header[headerBytes-1] = flagPacked
 		if packed, smaller := packRuns(header, out.Bytes()[headerBytes:], width); smaller {
 			return packed, nil
 		}
@@ -80,7 +85,42 @@ func Encode[T any](value T, compress bool) ([]byte, error) {
 	return out.Bytes(), nil
 }
 
-// Decode returns a value that shares no memory with data.
+func encodeGob[T any](out *bytes.Buffer, b *box[T]) error {
+	registerCommonTypes()
+	p, needed, err := new(survey).value(reflect.ValueOf(b).Elem())
+	if err != nil {
+		return err
+	}
+	out.WriteString(traitsOf(reflect.TypeFor[T]()).fingerprint)
+	encoder := gob.NewEncoder(out)
+	if err := encoder.Encode(b); err != nil || !needed {
+		return err
+	}
+	return encoder.Encode(p)
+}
+
+func decodeGob[T any](b *box[T], body []byte) error {
+	body, sameType := bytes.CutPrefix(body, []byte(traitsOf(reflect.TypeFor[T]()).fingerprint))
+	if !sameType {
+		return errAnotherType
+	}
+	registerCommonTypes()
+	in := bytes.NewReader(body)
+	decoder := gob.NewDecoder(in)
+	if err := decoder.Decode(b); err != nil || in.Len() == 0 {
+		return err
+	}
+	var p patch
+	if err := decoder.Decode(&p); err != nil {
+		return err
+	}
+	return p.apply(reflect.ValueOf(b).Elem())
+}
+
+var errAnotherType = errors.New("it was sent as another type")
+
+// Decode returns a value that shares no memory with data. T has the structure of the type that was
+// encoded: the names of types, and pointers, may differ.
 func Decode[T any](data []byte) (T, error) {
 	var b box[T]
 	if err := decodeInto(&b, data); err != nil {
@@ -94,25 +134,27 @@ func decodeInto[T any](b *box[T], data []byte) (err error) {
 		return errors.New("it was not sent as a value")
 	}
 	form, width := plainForm[T]()
-	sent, packed, body := reflect.Kind(data[headerBytes-2]), data[headerBytes-1] == 1, data[headerBytes:]
+	sent, flags, body := reflect.Kind(data[headerBytes-2]), data[headerBytes-1], data[headerBytes:]
 	switch {
 	case sent != form && sent == formGob:
-		return errors.New("it was sent as another type")
+		return errAnotherType
 	case sent != form:
 		return fmt.Errorf("it was sent as []%v", sent)
-	case packed:
+	case flags == flagPacked:
 		if body, err = unpackRuns(body, width); err != nil {
 			return err
 		}
 	}
 	if form == formGob {
-		registerCommonTypes()
-		return gob.NewDecoder(bytes.NewReader(body)).Decode(b)
+		return decodeGob(b, body)
 	}
 	if len(body)%width != 0 {
 		return errors.New("it ends inside an element")
 	}
 	slice := reflect.ValueOf(&b.Value).Elem()
+	if flags == flagEmpty {
+		slice.Set(reflect.MakeSlice(slice.Type(), 0, 0))
+	}
 	slice.Grow(len(body) / width)
 	slice.SetLen(len(body) / width)
 	copy(sliceMemory(slice, width), body)
