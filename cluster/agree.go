@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"strconv"
+	"time"
 
 	"github.com/fanfold/fanfold/internal/mpi"
 )
@@ -93,25 +94,68 @@ func describeField(field int, value int64) string {
 }
 
 // A ballot is reduced with Max. It holds a signature's fields, their complements (which yield the
-// minima), and last the distance from the end of the first rank that failed.
-type ballot [2*signatureFields + 1]int64
+// minima), and then these.
+const (
+	voteFailed = 2*signatureFields + iota // the distance from the end of the first rank that failed
+	voteLeft                              // and of the first that stopped waiting for the others
+	voteSerial                            // 1 if a rank's MPI takes one call at a time
+	ballotLength
+)
+
+type ballot [ballotLength]int64
+
+// vote replaces each number with the greatest that any rank has in its place.
+func (r *round) vote(votes []int64) error { return r.run(maximum(votes), 0) }
+
+func maximum(votes []int64) mpi.Collective {
+	return mpi.Collective{Pattern: mpi.AllReduce, Whole: asBytes(votes), InPlace: true, Count: len(votes), Type: mpi.Int64, Op: mpi.Max}
+}
+
+// meet waits for all ranks, and then votes. The two are apart because a vote cannot be taken back: a
+// rank that stops waiting casts one that says so, and those who come later do not wait for its data.
+func (r *round) meet(patience time.Duration) error {
+	c := r.comm
+	arrival := c.lib.NewCall()
+	if err := arrival.Start(c.handle, &mpi.Collective{Pattern: mpi.Barrier}); err != nil {
+		return err
+	}
+	if err := await(r.ctx, arrival, 0, patience); err != nil {
+		orphans.adopt(arrival)
+		r.votes[voteLeft] = int64(c.size - c.rank)
+		if call, vote := c.lib.NewCall(), maximum(r.votes[:]); call.Start(c.handle, &vote) == nil {
+			orphans.adopt(call)
+		}
+		return err
+	}
+	arrival.Release()
+	r.checked = true
+	if err := r.vote(r.votes[:]); err != nil {
+		return err
+	}
+	if left := int(r.votes[voteLeft]); left != 0 {
+		return both(ended(r.ctx), fmt.Errorf("%w: rank %d was cancelled while it waited", ErrBroken, c.size-left))
+	}
+	r.serial = r.votes[voteSerial] != 0
+	return nil
+}
 
 // agree waits for all ranks. verdict is non-nil on all of them or on none; err is a failure to find out.
-func (r *round) agree(s signature, invalid error) (verdict, err error) {
+func (r *round) agree(s signature, invalid error, patience time.Duration) (verdict, err error) {
 	c, own := r.comm, s.fields()
-	votes, failed := r.votes[:], &r.votes[len(r.votes)-1]
+	r.votes = ballot{}
+	votes, failed := r.votes[:], &r.votes[voteFailed]
 	for i, value := range own {
 		votes[i], votes[signatureFields+i] = value, ^value
 	}
-	if *failed = 0; invalid != nil {
+	if invalid != nil {
 		*failed = int64(c.size - c.rank)
 	}
-	err = r.run(mpi.Collective{Pattern: mpi.AllReduce, Whole: asBytes(votes), InPlace: true,
-		Count: len(votes), Type: mpi.Int64, Op: mpi.Max}, 0)
-	if err != nil {
+	if c.lib.Serial() {
+		votes[voteSerial] = 1
+	}
+	if err := r.meet(patience); err != nil {
 		return nil, err
 	}
-	r.checked = true
 	for i := range own {
 		if low, high := ^votes[signatureFields+i], votes[i]; low != high {
 			verdict = fmt.Errorf("%w on the %s: some have %s and some %s; rank %d has %s", ErrMismatch,
@@ -146,7 +190,7 @@ func (c *Comm) Agree(ctx context.Context, err error) error {
 func (c *Comm) OnRoot(ctx context.Context, f func() error) error {
 	var err error
 	if c.is(0) && ctx.Err() == nil {
-		err = f()
+		err, ctx = f(), underway{ctx}
 	}
 	return c.Agree(ctx, err)
 }

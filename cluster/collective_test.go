@@ -285,8 +285,8 @@ func checkCancelledCollective(r rank) {
 		}
 		switch {
 		case r.id == 0:
-		case checking: // rank 0 voted, so the others learn that they disagree with it
-			r.fails(c.Barrier(r.ctx), cluster.ErrMismatch, "AllReduce")
+		case checking:
+			r.fails(c.Barrier(r.ctx), cluster.ErrBroken, "rank 0 was cancelled")
 		default: // rank 0's part goes on without it
 			r.ok(cluster.AllReduce(r.ctx, c, v, v, cluster.Sum))
 			r.equal(v[0], int64(r.size))

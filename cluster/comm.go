@@ -17,6 +17,9 @@ type Comm struct {
 	borrowed   bool // the handle is not ours to free
 	isNode     bool // Node made it, and it is closed with its parent
 
+	id      int64        // the same on all ranks, or 0 if they cannot compare accounts after Close
+	balance atomic.Int64 // messages given to MPI, less those taken from it
+
 	unchecked, compressed, unshared atomic.Bool
 
 	users atomic.Int64 // calls in progress, plus closedFlag; the last to leave frees the handle
@@ -63,9 +66,9 @@ func (c *Comm) Active() bool { return c.lib != nil }
 // Handle returns the C MPI_Comm, for native code in this process, or 0 without MPI. It is valid until Close.
 func (c *Comm) Handle() uintptr { return c.handle }
 
-// SetChecking says whether ranks compare their arguments before each collective, at the cost of one
-// small all-reduce. It is on at first. Turn it off for small collectives' latency, or when some ranks are not fanfold
-// programs; ranks that disagree may then hang or get wrong results.
+// SetChecking says whether ranks compare their arguments before each collective, at the cost of a
+// barrier and a small all-reduce. It is on at first. Turn it off for small collectives' latency, or
+// when some ranks are not fanfold programs; ranks that disagree may then hang or get wrong results.
 //
 // All ranks must set it alike, between the same two collectives. Like the other settings, it passes
 // to communicators that are made from this one afterwards.
@@ -83,6 +86,9 @@ func (c *Comm) SetSharing(on bool) { c.unshared.Store(!on) }
 // Close frees the communicator; every rank should call it. It does not block. Waiting receives and
 // later calls fail with [ErrClosed], while sends and collectives that have started go on. A handle
 // given to [FromHandle] stays the host's. Closing a nil or closed Comm does nothing.
+//
+// Messages that were never received are dropped. If the communicator was made with checking off,
+// receive them all first: MPI would deliver them on a later one.
 func (c *Comm) Close() error {
 	switch {
 	case c == nil:
@@ -137,16 +143,10 @@ func (c *Comm) free() (err error) {
 	if node := c.node.Load(); node != nil {
 		err = node.close()
 	}
-	// An unfinished collective still uses its communicator.
-	if c.lib == nil || c.borrowed || c.round.broken != nil {
+	if c.lib == nil || c.borrowed {
 		return err
 	}
-	call := c.lib.NewCall()
-	defer call.Release()
-	if freeErr := call.FreeComm(c.handle); !errors.Is(freeErr, mpi.ErrFinalized) {
-		err = errors.Join(err, freeErr)
-	}
-	return err
+	return errors.Join(err, c.retire())
 }
 
 // checkRank passes a nil Comm, which enter refuses.

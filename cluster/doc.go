@@ -22,7 +22,8 @@
 //   - A cancelled receive takes no message.
 //   - A cancelled send may still be delivered.
 //   - A collective cancelled while it waits leaves this rank out of step. Its later collectives on
-//     that communicator fail with [ErrBroken]; messages and other communicators still work.
+//     that communicator fail with [ErrBroken], as does that collective on ranks that reach it
+//     later, unless checking is off. Messages and other communicators still work.
 //   - If MPI may still read or write the caller's slices, the error wraps [ErrAbandoned] as well as
 //     the context's error. The package keeps those slices alive, and the caller must not write or
 //     reuse them. After any other error they are the caller's again.

@@ -9,7 +9,7 @@ import (
 var (
 	// ErrMismatch says that ranks disagreed on a collective's kind, count, type, operator or root.
 	ErrMismatch = errors.New("ranks disagree")
-	// ErrBroken says that an earlier collective on the communicator was cut short on this rank.
+	// ErrBroken says that a collective on the communicator was cut short, on this rank or another.
 	ErrBroken = errors.New("the communicator is out of step after an unfinished collective")
 	// ErrAbandoned says that a call has returned while MPI still holds the slices passed to it.
 	ErrAbandoned = errors.New("MPI still holds the buffers")

@@ -63,25 +63,31 @@ func AllGatherUneven[T Element](ctx context.Context, c *Comm, dst, src []T) (all
 
 func gatherUneven[T Element](ctx context.Context, c *Comm, s signature, invalid error, dst, src []T) (all []T, counts []int, err error) {
 	s.element = kindOf[T]()
-	err = c.collective(ctx, s, cmp.Or(invalid, c.checkRank("root", s.root)), func(r *round) error {
+	err = c.collective(ctx, s, cmp.Or(invalid, c.checkRank("root", s.root)), func(r *round) (err error) {
 		pattern, root := mpi.GatherV, s.root
 		if s.kind == kindAllGatherUneven || s.kind == kindAllGatherValues {
 			pattern, root = mpi.AllGatherV, c.rank
 		}
-		lengths := make([]int, c.size)
-		lengths[c.rank] = len(src)
-		if err := r.exchangeEven(mpi.AllGather, asBytes(lengths), asBytes(lengths[c.rank:c.rank+1]), c.rank); err != nil {
-			return private(err)
-		}
-		if c.rank == root {
-			all, counts = resize(dst, total(lengths)), lengths
-		}
-		return r.exchange(pattern, asBytes(all), asBytes(src), lengths, sizeOf[T](), root)
+		all, counts, err = gatherParts(r, pattern, root, dst, src)
+		return err
 	})
 	if err != nil {
 		return nil, nil, err
 	}
 	return all, counts, nil
+}
+
+func gatherParts[T Element](r *round, pattern mpi.Pattern, root int, dst, src []T) (all []T, counts []int, err error) {
+	c := r.comm
+	lengths := make([]int, c.size)
+	lengths[c.rank] = len(src)
+	if err := r.exchangeEven(mpi.AllGather, asBytes(lengths), asBytes(lengths[c.rank:c.rank+1]), c.rank); err != nil {
+		return nil, nil, private(err)
+	}
+	if c.rank == root {
+		all, counts = resize(dst, total(lengths)), lengths
+	}
+	return all, counts, r.exchange(pattern, asBytes(all), asBytes(src), lengths, sizeOf[T](), root)
 }
 
 // ScatterUneven is like [Scatter], but rank i gets the next counts[i] elements of src, in dst if

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -15,12 +16,14 @@ import (
 type inbox struct {
 	sync.Mutex
 	parcels []parcel      // matched before anything in MPI's queue
+	serial  uint64        // of the latest parcel
 	changed chan struct{} // made by a receive that has no MPI to poll
 }
 
 // A parcel is a message outside MPI's queue: one that this rank sent itself, or that a receive gave back.
 type parcel struct {
 	mpi.Envelope
+	serial  uint64 // keeps parcels in order when they are given back
 	data    []byte
 	pooled  bool
 	arrival *mpi.Call // the request that is still filling data, if any
@@ -28,6 +31,8 @@ type parcel struct {
 
 func (in *inbox) append(p parcel) {
 	in.Lock()
+	in.serial++
+	p.serial = in.serial
 	in.parcels = append(in.parcels, p)
 	in.Unlock()
 	in.wake()
@@ -35,7 +40,8 @@ func (in *inbox) append(p parcel) {
 
 func (in *inbox) giveBack(p parcel) {
 	in.Lock()
-	in.parcels = slices.Insert(in.parcels, 0, p)
+	at, _ := slices.BinarySearchFunc(in.parcels, p, func(a, b parcel) int { return cmp.Compare(a.serial, b.serial) })
+	in.parcels = slices.Insert(in.parcels, at, p)
 	in.Unlock()
 	in.wake()
 }
@@ -202,6 +208,9 @@ func (c *Comm) tryMatch(call *mpi.Call, w *want, p *parcel) (found bool, err err
 	if err := w.refuse(p.Envelope); err != nil || w.into == nowhere {
 		return true, err
 	}
+	c.balance.Add(-1)
+	c.inbox.serial++
+	p.serial = c.inbox.serial
 	if p.pooled = w.into == intoPool; p.pooled {
 		p.data = buffers.get(p.Bytes)
 	} else {

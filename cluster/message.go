@@ -63,6 +63,7 @@ func (c *Comm) send(ctx context.Context, data []byte, to, tag int) error {
 	if err := call.StartSend(c.handle, data, to, tag); err != nil {
 		return err
 	}
+	c.balance.Add(1)
 	if err := await(ctx, call, len(data), 0); err != nil {
 		orphans.adopt(call)
 		return err

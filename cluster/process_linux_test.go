@@ -8,11 +8,14 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/internal/mpi"
@@ -228,13 +231,7 @@ func TestGoRankWithCRank(t *testing.T) {
 func TestHostOwnsMPI(t *testing.T) {
 	mpitest.Program(func() {
 		r := rank{T: t, ctx: t.Context()}
-		library, err := native.Open(os.Getenv("HOST"))
-		r.ok(err)
-		host := func(name string, args ...uintptr) uintptr {
-			function, err := library.Symbol(name)
-			r.ok(err)
-			return native.Call(function, args...)
-		}
+		host := openHost(r)
 		runtime.LockOSThread()
 		reversed, err := cluster.FromHandle(host("host_start"))
 		r.ok(err)
@@ -270,7 +267,7 @@ func TestFrozenSender(t *testing.T) {
 				return cluster.Send(ctx, world, series(3, n), 0, 0)
 			}
 			r.ok(errorOf(world.Probe(ctx, 1, 0)))
-			r.ok(syscall.Kill(pid[0], syscall.SIGSTOP))
+			freeze(r, pid[0])
 			_, err := cluster.Recv(&endsOnceWaiting{Context: ctx}, world, make([]int64, n), 1, 0)
 			r.ok(syscall.Kill(pid[0], syscall.SIGCONT))
 			r.fails(err, cluster.ErrAbandoned, "context canceled")
@@ -289,6 +286,21 @@ func TestFrozenSender(t *testing.T) {
 			"UCX_TLS=self,posix", "MPIR_CVAR_CH4_CMA_ENABLE=0")
 		wantEnd(t, got, 0, "the next receive got it")
 	})
+}
+
+// freeze stops a process, whose threads run on for a while after the signal is sent.
+func freeze(r rank, pid int) {
+	r.ok(syscall.Kill(pid, syscall.SIGSTOP))
+	threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", pid))
+	r.ok(err)
+	for _, thread := range threads {
+		for {
+			if stat, err := os.ReadFile(thread); err != nil || strings.Contains(string(stat), ") T ") {
+				break
+			}
+			time.Sleep(time.Millisecond)
+		}
+	}
 }
 
 // TestTwoNodes has MPICH treat odd and even ranks as two machines.
@@ -358,4 +370,48 @@ func TestOver2GiB(t *testing.T) {
 			holds(func(i int64) int64 { return 1<<32 + 2*i })
 		}
 	})
+}
+
+// TestHostWithoutThreads runs collectives from several goroutines while MPI takes one call at a time.
+func TestHostWithoutThreads(t *testing.T) {
+	mpitest.Program(func() {
+		r := rank{T: t, ctx: t.Context()}
+		host := openHost(r)
+		runtime.LockOSThread()
+		world, err := cluster.FromHandle(host("host_start"))
+		r.ok(err)
+		var g errgroup.Group
+		for range 4 {
+			c, err := world.Dup(r.ctx)
+			r.ok(err)
+			g.Go(func() (err error) {
+				v := make([]int64, 1<<13)
+				for i := 0; i < 10 && err == nil; i++ {
+					copied, dupErr := c.Dup(r.ctx)
+					err = errors.Join(dupErr, cluster.AllReduce(r.ctx, c, v, v, cluster.Sum), copied.Close())
+				}
+				return err
+			})
+		}
+		r.ok(errors.Join(g.Wait(), cluster.Finalize(r.ctx)))
+		r.equal(int32(host("host_stop")), int32(0))
+		fmt.Println("the host finalized")
+		host("exit", 0)
+	})
+	t.Parallel()
+	mpitest.Each(t, func(t *testing.T, l mpitest.Launcher) {
+		library := l.Compile(t, "-shared", "-fPIC", "testdata/host.c")
+		wantEnd(t, l.Launch(t, 2, "HOST="+library), 0, "the host finalized")
+	})
+}
+
+// openHost loads testdata/host.c, and returns a caller of its functions.
+func openHost(r rank) func(name string, args ...uintptr) uintptr {
+	library, err := native.Open(os.Getenv("HOST"))
+	r.ok(err)
+	return func(name string, args ...uintptr) uintptr {
+		function, err := library.Symbol(name)
+		r.ok(err)
+		return native.Call(function, args...)
+	}
 }

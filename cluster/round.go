@@ -15,10 +15,11 @@ type round struct {
 	comm    *Comm
 	ctx     context.Context
 	checked bool  // every rank is known to have arrived
+	serial  bool  // and some take one MPI call at a time
 	broken  error // why this rank is out of step
 
 	votes           ballot
-	number          [1]int64
+	number, busy    [1]int64
 	lengths         []int
 	counts, offsets []int32
 
@@ -26,6 +27,7 @@ type round struct {
 	op       mpi.Collective
 	runOp    func(*mpi.Call) error
 	blocked  func(*mpi.Call) error
+	reserved bool // it holds the lock named blocking
 	runAside func()
 	result   chan error
 }
@@ -36,6 +38,10 @@ const blockingBytes = 32 << 10
 
 // stuck counts the blocking calls that were given up on and have not returned.
 var stuck atomic.Int64
+
+// underway marks the context of the later steps of a call. The other ranks are bound to take those
+// steps, so this one must join them, or tell them that it will not, even if the context has ended.
+type underway struct{ context.Context }
 
 // collective runs body, which may be nil, in this rank's turn and after the ranks have agreed on
 // the signature. invalid is what is wrong with this rank's arguments. An error from body breaks the
@@ -53,8 +59,12 @@ func (c *Comm) takeTurn(ctx context.Context, s signature, invalid error, body fu
 		return both(invalid, err)
 	}
 	defer c.leave()
+	var patience time.Duration
 	if err := ended(ctx); err != nil {
-		return both(invalid, err)
+		if _, bound := ctx.(underway); !bound {
+			return both(invalid, err)
+		}
+		patience = grace
 	}
 	select {
 	case c.turn <- struct{}{}:
@@ -73,9 +83,9 @@ func (c *Comm) takeTurn(ctx context.Context, s signature, invalid error, body fu
 	if r.broken != nil {
 		return both(invalid, fmt.Errorf("%w (%s)", ErrBroken, r.broken.Error()))
 	}
-	r.ctx, r.checked = ctx, false
+	r.ctx, r.checked, r.serial = ctx, false, false
 	if c.size > 1 && (!c.unchecked.Load() || s.kind.alwaysChecked()) {
-		verdict, err := r.agree(s, invalid)
+		verdict, err := r.agree(s, invalid, patience)
 		if err != nil {
 			r.broken = failure(s.kind.String(), private(err))
 			return both(invalid, private(err))
@@ -133,8 +143,12 @@ func (r *round) run(op mpi.Collective, bytes int) error {
 }
 
 // block makes blocking calls, on another goroutine if the context could end meanwhile.
-func (r *round) block(f func(*mpi.Call) error) error {
-	r.blocked = f
+func (r *round) block(f func(*mpi.Call) error) (err error) {
+	if r.blocked, r.reserved = f, false; r.serial {
+		if r.reserved, err = r.reserve(); err != nil {
+			return err
+		}
+	}
 	if r.ctx.Done() == nil {
 		return r.callBlocked()
 	}
@@ -162,6 +176,9 @@ func (r *round) block(f func(*mpi.Call) error) error {
 }
 
 func (r *round) callBlocked() error {
+	if r.reserved {
+		defer blocking.Unlock()
+	}
 	call := r.comm.lib.NewCall()
 	defer call.Release()
 	return r.blocked(call)

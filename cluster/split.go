@@ -60,6 +60,11 @@ func (c *Comm) derive(ctx context.Context, s signature, invalid error, member bo
 			child = Self()
 			return nil
 		}
+		if r.checked {
+			if err := r.settle(); err != nil {
+				return private(err)
+			}
+		}
 		var handle mpi.Handle
 		err = r.block(func(call *mpi.Call) (err error) {
 			handle, err = create(call)
@@ -67,6 +72,9 @@ func (c *Comm) derive(ctx context.Context, s signature, invalid error, member bo
 		})
 		if err == nil && member {
 			child, err = wrap(c.lib, handle, false)
+		}
+		if child != nil && child.size > 1 && r.checked { // unchecked ranks may not be fanfold's
+			err = child.identify(r)
 		}
 		return private(err)
 	})
@@ -118,7 +126,7 @@ func (c *Comm) SplitGroups(ctx context.Context, coordinators, groupSize int) (*G
 	} else {
 		g.Group = own
 	}
-	if g.Leaders, err = c.split(ctx, s, nil, leaderColor, 0); err != nil {
+	if g.Leaders, err = c.split(underway{ctx}, s, nil, leaderColor, 0); err != nil {
 		return nil, errors.Join(err, own.Close())
 	}
 	return g, nil

@@ -90,6 +90,10 @@ var checks = []struct {
 	{"mismatch", checkMismatch, 2, false},
 	{"cancelled send", checkCancelledSend, 2, false},
 	{"cancelled collective", checkCancelledCollective, 2, false},
+	{"late ranks", checkLateRanks, 2, false},
+	{"cancelled midway", checkCancelledMidway, 2, false},
+	{"stray messages", checkStrayMessages, 2, false},
+	{"value types", checkValueTypes, 2, false},
 }
 
 func runChecks(t *testing.T, world *cluster.Comm) {

@@ -88,6 +88,10 @@ type tableLayout struct {
 }
 
 func share[T Element](ctx context.Context, c *Comm, open func() (tableSource[T], error)) (*Table[T], error) {
+	if err := ended(ctx); err != nil {
+		return nil, failure(kindShare.String(), err)
+	}
+	ctx = underway{ctx}
 	node, err := c.Node(ctx)
 	if err != nil {
 		return nil, err
@@ -106,11 +110,10 @@ func share[T Element](ctx context.Context, c *Comm, open func() (tableSource[T],
 	if err := c.collective(ctx, s, err, nil); err != nil {
 		return nil, err
 	}
-	if layout, err = BroadcastValue(ctx, node, layout, 0); err != nil {
-		return nil, err
-	}
+	layout, err = BroadcastValue(ctx, node, layout, 0)
 	t := &Table[T]{shape: layout.Shape}
 	switch {
+	case err != nil: // the other nodes must hear of it
 	case layout.Shared:
 		err = t.allocateShared(ctx, node, layout.Len)
 	case node.rank == 0 && source.reader == nil:

@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/fanfold/fanfold/internal/wire"
@@ -10,10 +11,11 @@ import (
 
 // SendValue sends a value of any shape, for [RecvValue] to receive as the same type.
 //
-// Values are encoded by [encoding/gob] and follow its rules: only exported fields travel, an empty
-// slice may arrive as nil, and so may a pointer to a zero number. Inside an interface, numbers,
-// strings, slices and nested slices of them, []any and maps from strings keep their exact types;
-// other types need [encoding/gob.Register] on both sides. The value is the caller's again after any error.
+// Values are encoded by [encoding/gob] and follow its rules: only exported fields travel, and a nil
+// map may arrive empty. Unlike in gob, negative zeros, empty slices and pointers to zero arrive as
+// they were, and a value that contains itself is an error. Inside an interface, numbers, strings,
+// slices and nested slices of them, []any and maps from strings keep their exact types; other
+// types need [encoding/gob.Register] on both sides. The value is the caller's again after any error.
 func SendValue[T any](ctx context.Context, c *Comm, value T, to, tag int) error {
 	data, err := wire.Encode(value, c.compresses())
 	if err == nil {
@@ -124,7 +126,11 @@ func (c *Comm) decoded(ctx context.Context, k kind, err error) error {
 	if c.unchecked.Load() {
 		return failure(k.String(), err)
 	}
-	return c.collective(ctx, signature{kind: k}, err, nil)
+	shared := c.collective(underway{ctx}, signature{kind: k}, err, nil)
+	if remote, ok := errors.AsType[*RankError](shared); ok && err == nil {
+		return failure(k.String(), fmt.Errorf("%w: %w", ErrMismatch, remote))
+	}
+	return shared
 }
 
 func withoutAbandonment(k kind, err error) error {

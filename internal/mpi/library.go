@@ -33,6 +33,9 @@ type Library struct {
 
 func (l *Library) String() string { return fmt.Sprintf("%s (%s)", l.path, l.Family) }
 
+// Serial reports whether MPI takes only one call at a time, so that a blocking call holds up all others.
+func (l *Library) Serial() bool { return l.serial }
+
 // Value returns what a constant stands for in this library.
 func (l *Library) Value(c Constant) Handle { return l.values[c] }
 

@@ -1,0 +1,113 @@
+package cluster
+
+import (
+	"errors"
+	"math/rand/v2"
+	"sync"
+
+	"github.com/fanfold/fanfold/internal/mpi"
+)
+
+// MPI reuses the identity of a freed communicator, and hands the new one whatever was sent on the
+// old and never received. So a closed communicator keeps its handle until its ranks have learnt
+// that nothing is on its way. They compare accounts whenever they next make a communicator
+// together, which spares Close from waiting for them.
+var retired = struct {
+	sync.Mutex
+	comms map[int64]*Comm // by id
+}{comms: map[int64]*Comm{}}
+
+// An account sums what the ranks that have closed a communicator say of it.
+type account struct{ ranks, unreceived, broken int64 }
+
+// accountWords is the length of what one rank says of one communicator: see ownAccounts.
+const accountWords = 3
+
+// retire disposes of the handle of a closed communicator that no call is using.
+func (c *Comm) retire() error {
+	if c.id != 0 {
+		retired.Lock()
+		defer retired.Unlock()
+		retired.comms[c.id] = c
+		return nil
+	}
+	if c.round.broken != nil {
+		return nil // an unfinished collective still uses it
+	}
+	return c.freeHandle()
+}
+
+func (c *Comm) freeHandle() error {
+	call := c.lib.NewCall()
+	defer call.Release()
+	if err := call.FreeComm(c.handle); !errors.Is(err, mpi.ErrFinalized) {
+		return err
+	}
+	return nil
+}
+
+// identify gives a new communicator the id by which its ranks will know it once it is closed.
+func (c *Comm) identify(parent *round) error {
+	r := &c.round
+	r.ctx, r.checked, r.number[0] = parent.ctx, true, rand.Int64()|1
+	err := r.broadcast(asBytes(r.number[:]), 0)
+	if r.ctx = nil; err == nil {
+		c.id = r.number[0]
+	}
+	return err
+}
+
+// settle frees the communicators that all their ranks have closed and emptied, if they are all here.
+func (r *round) settle() error {
+	all, _, err := gatherParts(r, mpi.AllGatherV, r.comm.rank, nil, ownAccounts())
+	if err != nil {
+		return err
+	}
+	sums := map[int64]account{}
+	for i := 0; i < len(all); i += accountWords {
+		id, sum := all[i], sums[all[i]]
+		sums[id] = account{ranks: sum.ranks + 1, unreceived: sum.unreceived + all[i+1], broken: sum.broken + all[i+2]}
+	}
+	retired.Lock()
+	defer retired.Unlock()
+	for i := 0; i < len(all); i += accountWords { // in the same order on every rank
+		c, sum := retired.comms[all[i]], sums[all[i]]
+		if c == nil || sum.ranks < int64(c.size) || sum.unreceived != 0 {
+			continue
+		}
+		delete(retired.comms, c.id)
+		if sum.broken == 0 { // what an unfinished collective has sent cannot be counted
+			_ = c.freeHandle() // failing only leaks the handle
+		}
+	}
+	return nil
+}
+
+// ownAccounts lists each retired communicator's id, balance, and whether it is broken.
+func ownAccounts() (words []int64) {
+	retired.Lock()
+	defer retired.Unlock()
+	for id, c := range retired.comms {
+		c.drain()
+		var broken int64
+		if c.round.broken != nil {
+			broken = 1
+		}
+		words = append(words, id, c.balance.Load(), broken)
+	}
+	return words
+}
+
+// drain discards the messages that have arrived on a retired communicator.
+func (c *Comm) drain() {
+	for {
+		call := c.lib.NewCall()
+		e, found, _ := call.Probe(c.handle, AnySource, AnyTag)
+		if !found || call.StartRecv(c.handle, make([]byte, e.Bytes), e.Source, e.Tag) != nil {
+			call.Release()
+			return
+		}
+		c.balance.Add(-1)
+		orphans.adopt(call)
+	}
+}
