@@ -31,6 +31,7 @@ type Stream struct {
 	closed          atomic.Bool
 
 	uploaded, downloaded atomic.Int64
+	staged               atomic.Int64
 	watched              context.Context
 	arena                atomic.Pointer[Arena]
 
@@ -75,6 +76,9 @@ func (s *Stream) Device() *Device { return s.device }
 
 // Moved returns the bytes uploaded and downloaded so far.
 func (s *Stream) Moved() (uploaded, downloaded int64) { return s.uploaded.Load(), s.downloaded.Load() }
+
+// Staged returns the part of those bytes that a GPU moved through staging memory.
+func (s *Stream) Staged() int64 { return s.staged.Load() }
 
 // Watch sets the context for the waits of operations that take none. Only the goroutine that
 // queues work may call it.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 )
 
 // Upload copies src, which is as long as dst, to the device.
@@ -21,12 +22,20 @@ func (s *Stream) upload(op Op, dst Region, src []byte) error {
 		return err
 	}
 	// A CPU buffer may be overwritten as soon as Copy returns, so it never goes the pinned way.
-	if err := s.queue.Upload(s.Watched(), to, src, op == OpUpload && s.holdPinned(src)); err != nil {
+	pinned := op == OpUpload && s.holdPinned(src)
+	if err := s.queue.Upload(s.Watched(), to, src, pinned); err != nil {
 		return err
 	}
 	dst.SetStale(false)
-	s.uploaded.Add(int64(len(src)))
+	s.count(&s.uploaded, len(src), pinned)
 	return nil
+}
+
+func (s *Stream) count(moved *atomic.Int64, bytes int, pinned bool) {
+	moved.Add(int64(bytes))
+	if !pinned && s.device.GPU {
+		s.staged.Add(int64(bytes))
+	}
 }
 
 // Download copies src to dst, which is as long.
@@ -43,10 +52,11 @@ func (s *Stream) download(op Op, dst []byte, src Region) error {
 	if err != nil || len(dst) == 0 {
 		return err
 	}
-	if err := s.queue.Download(s.Watched(), dst, from, s.holdPinned(dst)); err != nil {
+	pinned := s.holdPinned(dst)
+	if err := s.queue.Download(s.Watched(), dst, from, pinned); err != nil {
 		return err
 	}
-	s.downloaded.Add(int64(len(dst)))
+	s.count(&s.downloaded, len(dst), pinned)
 	if op == OpCopy {
 		return s.drain(s.Watched()) // a CPU buffer never has writes outstanding
 	}

@@ -32,6 +32,9 @@ func Bind(s *device.Stream) (unbind func(), err error) {
 // Moved returns the bytes that a stream has uploaded and downloaded.
 func Moved(s *device.Stream) (uploaded, downloaded int64) { return stream(s).Moved() }
 
+// Staged returns the part of those bytes that a GPU moved through staging memory, for want of a pin.
+func Staged(s *device.Stream) int64 { return stream(s).Staged() }
+
 // Usage returns the bytes allocated on a device now, scratch included, and the most since it was
 // opened or ResetPeak was called.
 func Usage(d device.Device) (now, peak int64) { return Core(d).Usage() }
