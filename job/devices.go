@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/trial"
 	"github.com/fanfold/fanfold/scheduler"
 )
 
@@ -105,35 +106,6 @@ func (s *session) prepareAll(ctx context.Context, stop <-chan struct{}) []error 
 	return errs
 }
 
-// defaultBatch is for the schedulers that need a size when the job gives none.
-const defaultBatch = 16384
-
-// schedulers makes each scheduler that a job can name.
-var schedulers = map[string]func(ds []device.Device, batch int) scheduler.WorkScheduler{
-	"adaptive":    func(ds []device.Device, _ int) scheduler.WorkScheduler { return scheduler.Adaptive(ds) },
-	"round-robin": scheduler.RoundRobin,
-	"simple":      func(ds []device.Device, batch int) scheduler.WorkScheduler { return scheduler.Simple(ds[0], batch) },
-	"first-idle": func(ds []device.Device, batch int) scheduler.WorkScheduler {
-		quotas := make([]scheduler.Quota, len(ds))
-		for i, d := range ds {
-			quotas[i] = scheduler.Quota{Device: d, Batch: batch}
-			if d.Kind() != device.CPU {
-				quotas[i].Priority = 1
-			}
-		}
-		return scheduler.Hybrid(quotas)
-	},
-}
-
 func (s *session) newScheduler() scheduler.WorkScheduler {
-	name, batch := s.scheduler, s.batch
-	if batch == 0 {
-		batch = defaultBatch
-	} else if name == "" {
-		name = "first-idle"
-	}
-	if name == "" {
-		name = "adaptive"
-	}
-	return schedulers[name](s.usable, batch)
+	return trial.NewScheduler(s.scheduler, s.usable, s.batch)
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fanfold/fanfold/internal/trial"
 	"github.com/goccy/go-yaml"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 )
@@ -64,7 +65,7 @@ func TestSchemaListsTheParsersWords(t *testing.T) {
 		"/definitions/tally":  arrayKeys["tally"],
 		"/definitions/sources/additionalProperties/anyOf/1": arrayKeys["input"],
 		"/properties/params/additionalProperties/anyOf/1":   paramKeys,
-		"/properties/scheduler":                             slices.Collect(maps.Keys(schedulers)),
+		"/properties/scheduler":                             trial.Schedulers(),
 		"/definitions/dtype":                                allDtypes,
 		"/definitions/tally/properties/dtype":               tallyDtypes,
 		"/definitions/tally/properties/op":                  opNames,

@@ -6,14 +6,16 @@ import (
 	"maps"
 	"math"
 	"slices"
+
+	"github.com/fanfold/fanfold/internal/trial"
 )
 
 // scalarKeys reads each top-level key that holds one value and can be overridden.
 var scalarKeys = map[string]func(j *Job, text string) (err error){
 	"devices": func(j *Job, text string) error { j.devices = text; return nil },
 	"scheduler": func(j *Job, text string) error {
-		if schedulers[text] == nil {
-			return errors.New(unknown("scheduler", text, slices.Sorted(maps.Keys(schedulers))))
+		if !slices.Contains(trial.Schedulers(), text) {
+			return errors.New(unknown("scheduler", text, trial.Schedulers()))
 		}
 		j.scheduler = text
 		return nil
