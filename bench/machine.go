@@ -1,0 +1,48 @@
+package bench
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+
+	"github.com/fanfold/fanfold/device"
+)
+
+// A Machine is where a benchmark ran.
+type Machine struct {
+	OS   string `json:"os"`
+	Arch string `json:"arch"`
+	CPU  string `json:"cpu"`
+	// Cores is GOMAXPROCS.
+	Cores int `json:"cores"`
+	// GPUs lists those that were opened, each as "cuda:0 MODEL".
+	GPUs []string `json:"gpus,omitempty"`
+	Go   string   `json:"go"`
+}
+
+func thisMachine() Machine {
+	m := Machine{OS: runtime.GOOS, Arch: runtime.GOARCH, Cores: runtime.GOMAXPROCS(0), Go: runtime.Version()}
+	if ds, err := device.Open("cpu"); err == nil {
+		m.CPU = ds[0].Name()
+		_ = ds[0].Close()
+	}
+	return m
+}
+
+func (m *Machine) addGPUs(ds []device.Device) {
+	for _, d := range ds {
+		if name := fmt.Sprintf("cuda:%d %s", d.Ordinal(), d.Name()); d.Kind() == device.CUDA && !slices.Contains(m.GPUs, name) {
+			m.GPUs = append(m.GPUs, name)
+		}
+	}
+	slices.Sort(m.GPUs)
+}
+
+// String describes the machine in one line.
+func (m Machine) String() string {
+	text := m.CPU + ", " + plural(m.Cores, "core")
+	for _, gpu := range m.GPUs {
+		text += ", " + gpu
+	}
+	return fmt.Sprintf("%s, %s/%s, %s", text, m.OS, m.Arch, m.Go)
+}

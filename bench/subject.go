@@ -1,0 +1,39 @@
+package bench
+
+import (
+	"context"
+
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/dispatcher"
+)
+
+// A Subject is work to benchmark, from [Map], [Fold], [Each] or [Job].
+type Subject struct {
+	open func() (workload, error)
+}
+
+// A workload is a subject during one benchmark.
+type workload interface {
+	describe() description
+	// openDevices returns devices that are ready for the work. close closes them.
+	openDevices(ctx context.Context, spec string, warn func(string)) ([]device.Device, error)
+	start(ds []device.Device, c Config, observers []dispatcher.Observer) (runner, error)
+	close() error
+}
+
+type description struct {
+	name     string
+	identity map[string]string
+	base     Config
+	items    int // in a dispatcher's run, or negative if unknown
+	// preReads says that the pre stage reads the inputs, and so is part of generating.
+	preReads bool
+}
+
+// A runner is a workload on the lanes of one configuration.
+type runner interface {
+	// prepare does what a run needs beforehand, and returns the run, which counts its items.
+	// The run gives its results to a, unless that is nil.
+	prepare(a *answer) func(context.Context) (items int, err error)
+	close() error
+}

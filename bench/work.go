@@ -1,0 +1,182 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/dispatcher"
+	"github.com/fanfold/fanfold/generator"
+	"github.com/fanfold/fanfold/internal/trial"
+	"github.com/fanfold/fanfold/pool"
+	"github.com/fanfold/fanfold/scheduler"
+)
+
+// Map is work that returns a slice for each batch. The slices are delivered in order, and the answer
+// is their elements end to end, so it does not depend on where batches are cut.
+//
+// generate is called before each run, outside the timings, and must give the same items every time.
+// The options go to each dispatcher, for such things as a [pool.State].
+//
+// An answer may hold numbers, booleans and strings, within any slices, arrays, structs, pointers and
+// maps. Floating-point numbers are compared within the [Tolerance], and the rest exactly.
+func Map[I, T any](name string, generate func() generator.WorkGenerator[I], work dispatcher.Func[I, []T],
+	opts ...dispatcher.Option) Subject {
+	return goWork[I, []T]{name: name, generate: generate, work: work, opts: opts,
+		run: func(ctx context.Context, d *dispatcher.WorkDispatcher[I, []T], g generator.WorkGenerator[I], answer *valueStream) error {
+			_, err := dispatcher.Fold(ctx, d, g, 0, func(index int, part []T) (int, error) {
+				if answer == nil {
+					return 0, nil
+				}
+				return index + len(part), answer.elements(index, reflect.ValueOf(part))
+			})
+			return err
+		}}.subject(true)
+}
+
+// Fold is like [Map] for work whose results are folded in order, starting from the zero A. The answer
+// is the final value.
+func Fold[I, O, A any](name string, generate func() generator.WorkGenerator[I], work dispatcher.Func[I, O],
+	fold func(A, O) (A, error), opts ...dispatcher.Option) Subject {
+	return goWork[I, O]{name: name, generate: generate, work: work, opts: opts,
+		run: func(ctx context.Context, d *dispatcher.WorkDispatcher[I, O], g generator.WorkGenerator[I], answer *valueStream) error {
+			total, err := dispatcher.Fold(ctx, d, g, *new(A), fold)
+			if err != nil || answer == nil {
+				return err
+			}
+			return answer.whole(reflect.ValueOf(total))
+		}}.subject(fold != nil)
+}
+
+// Each is like [Map] for work that writes to your own arrays or to a collective reducer. finish is
+// called after the last batch, is timed as the reduction, and returns the answer. Clear the arrays or
+// reset the reducer in generate, so that nothing is left from an earlier or a failed run.
+func Each[I, O, A any](name string, generate func() generator.WorkGenerator[I], work dispatcher.Func[I, O],
+	finish func(context.Context) (A, error), opts ...dispatcher.Option) Subject {
+	return goWork[I, O]{name: name, generate: generate, work: work, opts: opts,
+		run: func(ctx context.Context, d *dispatcher.WorkDispatcher[I, O], g generator.WorkGenerator[I], answer *valueStream) error {
+			if err := d.Each(ctx, g); err != nil {
+				return err
+			}
+			total, err := finish(ctx)
+			if err != nil || answer == nil {
+				return err
+			}
+			return answer.whole(reflect.ValueOf(total))
+		}}.subject(finish != nil)
+}
+
+// goWork is the workload of a Go function.
+type goWork[I, O any] struct {
+	name     string
+	generate func() generator.WorkGenerator[I]
+	work     dispatcher.Func[I, O]
+	opts     []dispatcher.Option
+	run      func(context.Context, *dispatcher.WorkDispatcher[I, O], generator.WorkGenerator[I], *valueStream) error
+
+	items  int // negative until known
+	opened []device.Device
+}
+
+// openDevices is replaced by tests, which want slow devices.
+var openDevices = device.Open
+
+func (w goWork[I, O]) subject(complete bool) Subject {
+	return Subject{open: func() (workload, error) {
+		if !complete || w.generate == nil || w.work == nil {
+			return nil, refusal("a function of %q is nil", w.name)
+		}
+		own := w
+		own.items = -1
+		if sized, ok := w.generate().(generator.Sized); ok {
+			own.items = sized.Remaining()
+		}
+		return &own, nil
+	}}
+}
+
+func (w *goWork[I, O]) describe() description { return description{name: w.name, items: w.items} }
+
+func (w *goWork[I, O]) openDevices(_ context.Context, spec string, _ func(string)) ([]device.Device, error) {
+	ds, err := openDevices(spec)
+	w.opened = append(w.opened, ds...)
+	return ds, err
+}
+
+func (w *goWork[I, O]) close() error { return device.CloseAll(w.opened) }
+
+func (w *goWork[I, O]) start(ds []device.Device, c Config, observers []dispatcher.Observer) (runner, error) {
+	r := &goRunner[I, O]{goWork: w}
+	opts := slices.Clone(w.opts)
+	if c.Lanes > 0 {
+		opts = append(opts, dispatcher.Pool(pool.Lanes(c.Lanes)))
+	}
+	if c.Sync {
+		opts = append(opts, dispatcher.Sync())
+	}
+	if w.items < 0 { // only until a run has counted them, and that run is not timed
+		opts = append(opts, dispatcher.OnReport(func(report dispatcher.Report) { r.counted = report.Items }))
+	}
+	for _, o := range observers {
+		opts = append(opts, dispatcher.Observe(o))
+	}
+	s := trial.NewScheduler(c.Scheduler, ds, c.Batch)
+	if c.Scheduler == trial.Adaptive && c.Batch > 0 {
+		s = cappedScheduler{s, c.Batch}
+	}
+	var err error
+	r.dispatcher, err = dispatcher.New(s, w.work, opts...)
+	return r, err
+}
+
+type goRunner[I, O any] struct {
+	*goWork[I, O]
+	dispatcher *dispatcher.WorkDispatcher[I, O]
+	counted    int
+}
+
+func (r *goRunner[I, O]) prepare(a *answer) func(context.Context) (int, error) {
+	g := r.generate()
+	var values *valueStream
+	if a != nil {
+		values = newValueStream(a)
+	}
+	return func(ctx context.Context) (int, error) {
+		if g == nil {
+			return 0, errors.New("generate returned nil")
+		}
+		err := r.run(ctx, r.dispatcher, g, values)
+		if err == nil && values != nil {
+			err = values.end()
+		}
+		if err == nil && r.items < 0 {
+			r.items = r.counted
+		}
+		return r.items, err
+	}
+}
+
+func (r *goRunner[I, O]) close() error { return r.dispatcher.Close() }
+
+// A cappedScheduler keeps another's batches to at most a size.
+type cappedScheduler struct {
+	scheduler.WorkScheduler
+	most int
+}
+
+func (s cappedScheduler) NewPolicy() scheduler.Policy {
+	return cappedPolicy{s.WorkScheduler.NewPolicy(), s.most}
+}
+
+type cappedPolicy struct {
+	scheduler.Policy
+	most int
+}
+
+func (p cappedPolicy) Assign(r scheduler.Request) (scheduler.Assignment, error) {
+	a, err := p.Policy.Assign(r)
+	a.Size = min(a.Size, p.most)
+	return a, err
+}
