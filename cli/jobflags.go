@@ -24,24 +24,33 @@ func addJobFlags(c *cobra.Command) *jobFlags {
 
 // load reads a job file and applies the flags.
 func (f *jobFlags) load(path string) (*job.Job, error) {
-	j, err := job.Load(path)
+	j, err := loadJob(path, f.sets)
 	if err != nil {
 		return nil, err
-	}
-	for _, set := range f.sets {
-		name, value, ok := strings.Cut(set, "=")
-		if !ok {
-			return nil, usageError{fmt.Errorf("--set %s: write it as name=value", set)}
-		}
-		if err := j.Set(strings.TrimSpace(name), strings.TrimSpace(value)); err != nil {
-			return nil, usageError{fmt.Errorf("--set: %w", err)}
-		}
 	}
 	for _, key := range []string{"devices", "batch"} {
 		if flag := f.command.Flag(key); flag.Changed {
 			if err := j.Configure(key, flag.Value.String()); err != nil {
 				return nil, usageError{fmt.Errorf("--%w", err)}
 			}
+		}
+	}
+	return j, nil
+}
+
+// loadJob reads a job file and applies the values of --set.
+func loadJob(path string, sets []string) (*job.Job, error) {
+	j, err := job.Load(path)
+	if err != nil {
+		return nil, err
+	}
+	for _, set := range sets {
+		name, value, ok := strings.Cut(set, "=")
+		if !ok {
+			return nil, usageError{fmt.Errorf("--set %s: write it as name=value", set)}
+		}
+		if err := j.Set(strings.TrimSpace(name), strings.TrimSpace(value)); err != nil {
+			return nil, usageError{fmt.Errorf("--set: %w", err)}
 		}
 	}
 	return j, nil
