@@ -190,6 +190,26 @@ func (c *Comm) match(ctx context.Context, call *mpi.Call, w *want) (p parcel, er
 	}
 }
 
+// glance makes one attempt at a probe.
+func (c *Comm) glance(w *want) (p parcel, found bool, err error) {
+	if err := c.enter(); err != nil {
+		return p, false, err
+	}
+	defer c.leave()
+	if err := c.checkWant(context.Background(), w); err != nil {
+		return p, false, err
+	}
+	var call *mpi.Call
+	if c.lib != nil {
+		call = c.lib.NewCall()
+		defer call.Release()
+	}
+	c.inbox.Lock()
+	defer c.inbox.Unlock()
+	found, err = c.tryMatch(call, w, &p)
+	return p, found, err
+}
+
 // tryMatch runs under the inbox's lock.
 func (c *Comm) tryMatch(call *mpi.Call, w *want, p *parcel) (found bool, err error) {
 	if i := slices.IndexFunc(c.inbox.parcels, w.matches); i >= 0 {

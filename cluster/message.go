@@ -109,3 +109,13 @@ func (c *Comm) Probe(ctx context.Context, from, tag int) (Status, error) {
 	p, err := c.receive(ctx, &want{source: from, tag: tag, width: 1, into: nowhere})
 	return p.status(1), failure("Probe", err)
 }
+
+// TryProbe is like [Comm.Probe], but looks once and never waits. MPI may need several looks before it
+// shows a message that has been sent.
+func (c *Comm) TryProbe(from, tag int) (status Status, found bool, err error) {
+	p, found, err := c.glance(&want{source: from, tag: tag, width: 1, into: nowhere})
+	if !found || err != nil {
+		return Status{}, false, failure("TryProbe", err)
+	}
+	return p.status(1), true, nil
+}
