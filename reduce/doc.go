@@ -15,7 +15,9 @@
 //	an accumulator       MergeAll                  Merge
 //
 // The accumulators are [Moments], [ElementMoments], [Histogram], [ExactSum] and
-// [ElementSums]. None is safe for concurrent use: give each batch its own.
+// [ElementSums]. None is safe for concurrent use: give each batch its own. Each
+// is an encoding.BinaryMarshaler, so it can travel between ranks or be saved. The
+// encoding has a version, loses nothing, and is the same on every machine.
 //
 // Numbers combine from first to last in their own type, so integers wrap and a
 // float sum depends on where batches end, unless it is an exact one. Minima and

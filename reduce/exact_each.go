@@ -56,15 +56,20 @@ func (s *ElementSums[T]) Merge(other *ElementSums[T]) error {
 	for i, f := range other.outliers {
 		s.outlier(i).merge(*f)
 	}
-	s.limbs = vec.AddExact(s.limbs, other.limbs[0], s.addOutlier)
-	for _, limb := range other.limbs[1:] {
-		// Lower limbs hold zeros that are not terms, and must not touch the sign of the first.
-		s.limbs = append(s.limbs[:1], vec.AddExact(s.limbs[1:], limb, s.addOutlier)...)
+	for level, limb := range other.limbs {
+		s.addLimb(level, limb)
 	}
 	for rows := other.staged; len(rows) > 0; rows = rows[s.length:] {
 		_ = s.Add(rows[:s.length]) // the length is checked
 	}
 	return nil
+}
+
+// addLimb adds a limb of other sums. Lower limbs hold zeros that are not terms, and must not touch
+// the sign of the first.
+func (s *ElementSums[T]) addLimb(level int, limb []float64) {
+	from := min(level, 1)
+	s.limbs = append(s.limbs[:from], vec.AddExact(s.limbs[from:], limb, s.addOutlier)...)
 }
 
 func (s *ElementSums[T]) fit(length int) error {
