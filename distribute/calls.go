@@ -1,0 +1,167 @@
+package distribute
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+
+	"github.com/fanfold/fanfold/collective"
+	"github.com/fanfold/fanfold/dispatcher"
+	"github.com/fanfold/fanfold/generator"
+	"github.com/fanfold/fanfold/internal/guard"
+	"github.com/fanfold/fanfold/internal/spread"
+	"github.com/fanfold/fanfold/internal/tally"
+	"github.com/fanfold/fanfold/internal/vec"
+)
+
+// Run is a collective that processes everything that g generates, and returns the results, in
+// order, on rank 0. After an error there are none, unless it matches [dispatcher.ErrPartial].
+func (d *Dispatcher[I, O]) Run(ctx context.Context, g generator.WorkGenerator[I]) ([]O, error) {
+	if d.alone != nil {
+		return d.alone.Run(ctx, g)
+	}
+	return Reduce(ctx, d, g, func(all []O) ([]O, error) { return all, nil })
+}
+
+// Each is like Run, but keeps no results, so none travel: it is for work that writes to files or
+// to a reducer.
+func (d *Dispatcher[I, O]) Each(ctx context.Context, g generator.WorkGenerator[I]) error {
+	if d.alone != nil {
+		return d.alone.Each(ctx, g)
+	}
+	return d.spread(ctx, spread.Each, g, nil, func(ctx context.Context, r *spread.Run) error {
+		err := d.local.Each(ctx, claimed(r, g))
+		r.Locate(err)
+		return err
+	})
+}
+
+// Stream is a collective that yields the results on rank 0, in order, as they become ready. Every
+// rank must loop over it; the others are yielded only the error, if there is one. A slow loop pauses
+// all ranks, so memory stays bounded, and leaving the loop ends the run everywhere without an error.
+func (d *Dispatcher[I, O]) Stream(ctx context.Context, g generator.WorkGenerator[I]) iter.Seq2[O, error] {
+	if d.alone != nil {
+		return d.alone.Stream(ctx, g)
+	}
+	return func(yield func(O, error) bool) {
+		reading := true
+		err := d.spread(ctx, spread.Stream, g, nil, func(ctx context.Context, r *spread.Run) error {
+			_, err := spread.Deliver(r, d.local.Stream(ctx, claimed(r, g)), func(out O, _ spread.Range) bool {
+				reading = yield(out, nil)
+				return reading
+			})
+			return err
+		})
+		if err != nil && reading {
+			yield(*new(O), err)
+		}
+	}
+}
+
+// Reduce is like [Dispatcher.Run], but returns what f makes of all the results. Only rank 0 calls
+// f, and the others get the zero value; cluster.BroadcastValue can share the result.
+func Reduce[I, O, Of any](ctx context.Context, d *Dispatcher[I, O], g generator.WorkGenerator[I],
+	f func([]O) (Of, error)) (Of, error) {
+	if d.alone != nil {
+		return dispatcher.Reduce(ctx, d.alone, g, f)
+	}
+	var reduced Of
+	err := d.spread(ctx, spread.Collect, g, checkReducer(f != nil), func(ctx context.Context, r *spread.Run) error {
+		var all []O
+		whole, err := spread.Deliver(r, d.local.Stream(ctx, claimed(r, g)), func(out O, _ spread.Range) bool {
+			all = append(all, out)
+			return true
+		})
+		if whole {
+			if failure := guard.Aside(func() (err error) { reduced, err = f(all); return err }); failure != nil {
+				return fmt.Errorf("%v failed: %w", dispatcher.StageReduce, failure)
+			}
+		}
+		return err
+	})
+	return unlessFailed(reduced, err)
+}
+
+// Fold is like [Reduce], but folds the results into acc, one at a time, while later batches run.
+// Its memory is bounded as that of [Dispatcher.Stream] is.
+func Fold[I, O, Of any](ctx context.Context, d *Dispatcher[I, O], g generator.WorkGenerator[I],
+	acc Of, f func(Of, O) (Of, error)) (Of, error) {
+	if d.alone != nil {
+		return dispatcher.Fold(ctx, d.alone, g, acc, f)
+	}
+	err := d.spread(ctx, spread.Stream, g, checkReducer(f != nil), func(ctx context.Context, r *spread.Run) (err error) {
+		var failure error
+		var folding spread.Range
+		crash := guard.Aside(func() error {
+			_, err = spread.Deliver(r, d.local.Stream(ctx, claimed(r, g)), func(out O, claim spread.Range) bool {
+				folding = claim
+				acc, failure = f(acc, out)
+				return failure == nil
+			})
+			return failure
+		})
+		if crash != nil {
+			return fmt.Errorf("%v failed within items [%d, %d): %w", dispatcher.StageReduce, folding.Lo, folding.Hi, crash)
+		}
+		return err
+	})
+	if d.group.Rank() != 0 {
+		acc = *new(Of)
+	}
+	return unlessFailed(acc, err)
+}
+
+// Finish is a collective that is like [collective.Reducer.Finish] for the reducers of all ranks,
+// which must have one operator and length. Every rank gets the result.
+//
+// Each rank first fuses its partials on its own devices. They are then combined by NCCL if that is
+// installed and every rank's first GPU is its own, and otherwise through MPI, in rank order.
+func Finish[I, O any, T collective.Number](ctx context.Context, d *Dispatcher[I, O], r *collective.Reducer[T], dst []T) error {
+	var invalid error
+	if r == nil {
+		invalid = errors.New("distribute: the reducer is nil")
+	}
+	switch {
+	case d.alone == nil:
+		return d.group.Fuse(ctx, (*tally.Tally)(r), vec.Bytes(dst), invalid)
+	case invalid != nil:
+		return invalid
+	}
+	return r.Finish(ctx, dst)
+}
+
+func checkReducer(given bool) error {
+	if !given {
+		return errors.New("distribute: the reducing function is nil")
+	}
+	return nil
+}
+
+func unlessFailed[T any](result T, err error) (T, error) {
+	if err != nil && !errors.Is(err, dispatcher.ErrPartial) {
+		return *new(T), err
+	}
+	return result, err
+}
+
+var errUnwound = errors.New("the caller panicked or called runtime.Goexit")
+
+// spread has body do this rank's part of a run, and ends the run with the other ranks however body ends.
+func (d *Dispatcher[I, O]) spread(ctx context.Context, call spread.Call, g generator.WorkGenerator[I], invalid error,
+	body func(context.Context, *spread.Run) error) (err error) {
+	plan := spread.Plan{Call: call, Total: -1}
+	if g == nil {
+		invalid = errors.New("distribute: the generator is nil")
+	} else if sized, ok := g.(generator.Sized); ok && invalid == nil {
+		invalid = guard.Here(func() error { plan.Total = sized.Remaining(); return nil })
+	}
+	r, err := d.group.Start(ctx, plan, invalid)
+	if err != nil {
+		spread.Release(g)
+		return err
+	}
+	err = errUnwound
+	defer func() { _, err = r.End(err) }()
+	return body(context.WithValue(r.Context(), runKey{}, r), r)
+}

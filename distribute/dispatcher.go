@@ -1,0 +1,146 @@
+package distribute
+
+import (
+	"context"
+	"errors"
+
+	"github.com/fanfold/fanfold/cluster"
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/dispatcher"
+	"github.com/fanfold/fanfold/generator"
+	"github.com/fanfold/fanfold/internal/spread"
+	"github.com/fanfold/fanfold/scheduler"
+)
+
+var errNilComm = errors.New("distribute: the communicator is nil")
+
+// A Dispatcher is one rank's part of a dispatcher whose lanes lie on all ranks. It must be closed.
+type Dispatcher[I, O any] struct {
+	alone *dispatcher.WorkDispatcher[I, O] // with one rank, in place of the rest
+
+	local *dispatcher.WorkDispatcher[placed[I], spread.Result[O]]
+	group *spread.Group
+}
+
+// New is a collective that is like [dispatcher.New]. The scheduler and the options are for this
+// rank's devices, and may differ between ranks; observers and reports see this rank's batches alone.
+// The Dispatcher's messages never meet others on world.
+func New[I, O any](ctx context.Context, world *cluster.Comm, s scheduler.WorkScheduler,
+	work dispatcher.Func[I, O], opts ...dispatcher.Option) (*Dispatcher[I, O], error) {
+	if world == nil {
+		return nil, errNilComm
+	}
+	if world.Size() == 1 {
+		return single(dispatcher.New(s, work, opts...))
+	}
+	local, err := dispatcher.New(s, first(last(work)), opts...)
+	return join(ctx, world, s, local, err)
+}
+
+// NewStaged is like [New], with the three stages of [dispatcher.NewStaged].
+func NewStaged[Ip, I, O, Op any](ctx context.Context, world *cluster.Comm, s scheduler.WorkScheduler,
+	pre dispatcher.Func[Ip, I], work dispatcher.Func[I, O], post dispatcher.Func[O, Op],
+	opts ...dispatcher.Option) (*Dispatcher[Ip, Op], error) {
+	if world == nil {
+		return nil, errNilComm
+	}
+	if world.Size() == 1 {
+		return single(dispatcher.NewStaged(s, pre, work, post, opts...))
+	}
+	local, err := dispatcher.NewStaged(s, first(pre), work, last(post), opts...)
+	return join(ctx, world, s, local, err)
+}
+
+func single[I, O any](alone *dispatcher.WorkDispatcher[I, O], err error) (*Dispatcher[I, O], error) {
+	if err != nil {
+		return nil, err
+	}
+	return &Dispatcher[I, O]{alone: alone}, nil
+}
+
+func join[I, O any](ctx context.Context, world *cluster.Comm, s scheduler.WorkScheduler,
+	local *dispatcher.WorkDispatcher[placed[I], spread.Result[O]], invalid error) (*Dispatcher[I, O], error) {
+	var devices []device.Device
+	if invalid == nil {
+		devices = s.Devices()
+	}
+	group, err := spread.Join(ctx, world, devices, invalid)
+	if err == nil {
+		return &Dispatcher[I, O]{local: local, group: group}, nil
+	}
+	if invalid == nil {
+		err = errors.Join(err, local.Close())
+	}
+	return nil, err
+}
+
+// Close tears this rank's lanes down, and does not wait for other ranks. Call it after the last
+// call has returned, and before closing the devices.
+func (d *Dispatcher[I, O]) Close() error {
+	if d.alone != nil {
+		return d.alone.Close()
+	}
+	return errors.Join(d.local.Close(), d.group.Close())
+}
+
+// placed is work with the number of its first item in the whole job.
+type placed[I any] struct {
+	work   I
+	offset int
+}
+
+// first makes f the first stage of a batch, which from there on has its offset in the whole job.
+func first[I, O any](f dispatcher.Func[I, O]) dispatcher.Func[placed[I], O] {
+	if f == nil {
+		return nil
+	}
+	return func(ctx context.Context, b *dispatcher.Batch, in placed[I]) (O, error) {
+		b.Offset = in.offset
+		return f(ctx, b, in.work)
+	}
+}
+
+// runKey finds the run in the context of its batches.
+type runKey struct{}
+
+// last makes f the last stage of a batch.
+func last[I, O any](f dispatcher.Func[I, O]) dispatcher.Func[I, spread.Result[O]] {
+	if f == nil {
+		return nil
+	}
+	return func(ctx context.Context, b *dispatcher.Batch, in I) (result spread.Result[O], err error) {
+		result.Range = spread.Range{Lo: b.Offset, Hi: b.Offset + b.Len}
+		if result.Out, err = f(ctx, b, in); err == nil {
+			ctx.Value(runKey{}).(*spread.Run).Did(result.Len())
+		}
+		return result, err
+	}
+}
+
+// A placer is a feed whose batches know where they lie.
+type placer[I any] struct{ *spread.Feed[I] }
+
+func (p placer[I]) Next(ctx context.Context, n int) (placed[I], int, error) {
+	work, items, err := p.Feed.Next(ctx, n)
+	return placed[I]{work, p.Position() - items}, items, err
+}
+
+type splittingPlacer[I any] struct {
+	placer[I]
+	source generator.Splitter[I]
+}
+
+func (p splittingPlacer[I]) Split(whole placed[I], at int) (head, tail placed[I]) {
+	head.work, tail.work = p.source.Split(whole.work, at)
+	head.offset, tail.offset = whole.offset, whole.offset+at
+	return head, tail
+}
+
+// claimed generates the items of g that this rank claims.
+func claimed[I any](r *spread.Run, g generator.WorkGenerator[I]) generator.WorkGenerator[placed[I]] {
+	p := placer[I]{spread.NewFeed(r, g)}
+	if s, ok := g.(generator.Splitter[I]); ok {
+		return splittingPlacer[I]{p, s}
+	}
+	return p
+}

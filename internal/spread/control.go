@@ -1,0 +1,207 @@
+package spread
+
+import (
+	"cmp"
+	"math"
+	"time"
+
+	"github.com/fanfold/fanfold/cluster"
+)
+
+// A message passes between rank 0 and another rank: a kind, then its fields. It is small enough
+// that sending it does not wait for the receiver.
+type message [6]int
+
+// The kinds of message.
+const (
+	// To rank 0.
+	kindAsk    = iota // want, least, rate, shipped, done
+	kindEnough        // hand out no more
+	kindDepart        // done, length: the rank's work has ended
+	// From rank 0.
+	kindGrant   // lo, hi, share, last, held
+	kindAdjourn // every rank's work has ended; nothing follows this
+	// Either way.
+	kindStop
+)
+
+// control is a run's state in the exchange of messages. The run's lock guards it, and is held in
+// every method of this file.
+type control struct {
+	stopped, saidEnough bool
+	interrupted         bool // the caller's context ended in time to stop the run
+	over                bool // adjourned
+	sent                int  // to rank 0
+
+	// Rank 0 alone has these.
+	ledger       *ledger
+	received     int
+	departed     int
+	reported     []int   // the items done, by rank
+	unread       []owned // the claims whose results are yet to be read, in order
+	disagreement error
+}
+
+// owned is a claim as the ledger sees it.
+type owned struct {
+	Range
+	rank int
+}
+
+func flag(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+// poll handles the messages that have arrived, and passes on what has happened on this rank.
+func (r *Run) poll() {
+	r.polled = time.Since(r.started)
+	// A look may only bring a message in, for the next one to find.
+	for misses := 0; misses < 2 && !r.over && r.fault == nil; {
+		status, found, err := r.group.comm.TryProbe(cluster.AnySource, tagControl)
+		var m message
+		if found {
+			_, err = cluster.Recv(r.patient, r.group.comm, m[:], status.Source, tagControl)
+		}
+		if r.failed(err); found && err == nil {
+			r.handle(status.Source, m)
+		} else {
+			misses++
+		}
+	}
+	if r.over {
+		return
+	}
+	if !r.stopped && r.parent.Err() != nil {
+		r.stop()
+	}
+	if !r.saidEnough && r.plan.Enough != nil && r.plan.Enough() {
+		r.saidEnough = true
+		r.tellRoot(message{kindEnough})
+	}
+}
+
+func (r *Run) failed(err error) {
+	if err != nil {
+		r.fault = cmp.Or(r.fault, err)
+		r.cancel(errStopped)
+	}
+}
+
+func (r *Run) send(to int, m message) {
+	switch {
+	case to == r.group.Rank():
+		r.handle(to, m)
+	case r.fault == nil:
+		r.failed(cluster.Send(r.patient, r.group.comm, m[:], to, tagControl))
+	}
+}
+
+func (r *Run) tellRoot(m message) {
+	if r.ledger == nil {
+		r.sent++
+	}
+	r.send(0, m)
+}
+
+func (r *Run) tellOthers(m message) {
+	for rank := 1; rank < r.group.comm.Size(); rank++ {
+		r.send(rank, m)
+	}
+}
+
+func (r *Run) handle(from int, m message) {
+	if r.ledger != nil && from != 0 {
+		r.received++
+	}
+	switch m[0] {
+	case kindAsk:
+		r.report(from, m[5])
+		if r.stopped {
+			return
+		}
+		if g, answered := r.ledger.serve(from, request{m[1], m[2], float64(math.Float32frombits(uint32(m[3]))), m[4]}); answered {
+			r.answer(from, g)
+		}
+	case kindEnough:
+		r.ledger.closing = true
+	case kindDepart:
+		r.departed++
+		r.report(from, m[1])
+		if from != 0 {
+			r.compareLength(m[2])
+		}
+	case kindGrant:
+		r.accept(grant{Range{m[1], m[2]}, m[3], m[4] != 0, m[5] != 0})
+	case kindAdjourn:
+		r.over = true
+	case kindStop:
+		if r.ledger != nil {
+			r.stop()
+		}
+		r.stopped = true
+		r.cancel(errStopped)
+	}
+}
+
+func (r *Run) ask(now time.Duration) {
+	if q, due := r.claimant.ask(now); due && !r.stopped {
+		r.tellRoot(message{kindAsk, q.want, q.least, int(math.Float32bits(float32(q.rate))), r.shipped, int(r.done.Load())})
+	}
+}
+
+func (r *Run) answer(rank int, g grant) {
+	if r.plan.Call != Each && g.Len() > 0 {
+		r.unread = append(r.unread, owned{g.Range, rank})
+	}
+	r.send(rank, message{kindGrant, g.Lo, g.Hi, g.share, flag(g.last), flag(g.held)})
+}
+
+func (r *Run) report(rank, done int) {
+	if rank != 0 && r.plan.OnProgress != nil {
+		r.plan.OnProgress(done - r.reported[rank])
+		r.reported[rank] = done
+	}
+}
+
+// compareLength takes in where a generator ended, on rank 0. Generators with no total that differ
+// would otherwise lose items in silence.
+func (r *Run) compareLength(length int) {
+	if length >= 0 && r.length >= 0 && length != r.length {
+		r.disagreement = differentLengths(min(length, r.length), max(length, r.length))
+		r.stop()
+	}
+	r.length = max(r.length, length)
+}
+
+func (r *Run) granted() int {
+	if r.ledger == nil {
+		return 0
+	}
+	return r.ledger.next
+}
+
+func (r *Run) stop() {
+	r.cancel(errStopped)
+	if r.stopped || r.over {
+		return
+	}
+	if r.stopped, r.interrupted = true, r.parent.Err() != nil; r.ledger != nil {
+		r.tellOthers(message{kindStop})
+	} else {
+		r.tellRoot(message{kindStop})
+	}
+}
+
+func (r *Run) depart() { r.tellRoot(message{kindDepart, int(r.done.Load()), r.length}) }
+
+// adjourned reports whether the work of every rank has ended. Rank 0 is first to know, and says so.
+func (r *Run) adjourned() bool {
+	if r.ledger != nil && r.departed == r.group.comm.Size() && !r.over {
+		r.over = true
+		r.tellOthers(message{kindAdjourn})
+	}
+	return r.over
+}

@@ -1,0 +1,103 @@
+package spread
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/fanfold/fanfold/dispatcher"
+	"github.com/fanfold/fanfold/generator"
+	"github.com/fanfold/fanfold/internal/hint"
+)
+
+// A Feed generates those items of a generator that this rank claims, and passes over the others.
+type Feed[I any] struct {
+	run      *Run
+	source   generator.WorkGenerator[I]
+	inMemory bool
+	at       int   // the source's next item
+	mine     Range // taken from the stock, and not yet generated
+	stride   int   // the largest batch asked for
+	ended    bool  // the source has
+}
+
+// NewFeed returns the rank's part of source, a generator of the whole run.
+func NewFeed[I any](r *Run, source generator.WorkGenerator[I]) *Feed[I] {
+	_, inMemory := source.(hint.InMemory)
+	return &Feed[I]{run: r, source: source, inMemory: inMemory}
+}
+
+// Position returns the number, in the whole run, of the item after the last batch.
+func (f *Feed[I]) Position() int { return f.at }
+
+// Next implements generator.WorkGenerator.
+func (f *Feed[I]) Next(ctx context.Context, n int) (work I, items int, err error) {
+	if f.stride == 0 {
+		// The dispatcher's call returns only after its other batches, and the ranks need not wait for that.
+		context.AfterFunc(ctx, func() {
+			if _, failed := errors.AsType[*dispatcher.BatchError](context.Cause(ctx)); failed {
+				f.run.Stop()
+			}
+		})
+	}
+	f.stride = max(f.stride, n)
+	if f.mine.Len() == 0 && !f.ended {
+		if f.mine, err = f.run.take(ctx, n); err != nil {
+			return work, 0, err
+		}
+	}
+	for f.at < f.mine.Lo && !f.ended {
+		gap := f.mine.Lo - f.at
+		if !f.inMemory {
+			gap = min(gap, f.stride)
+		}
+		if _, _, err := f.read(ctx, gap); err != nil {
+			return work, 0, err
+		}
+	}
+	if !f.ended {
+		work, items, err = f.read(ctx, min(n, f.mine.Len()))
+		f.mine.Lo += items
+	}
+	if err == nil && f.at == f.run.plan.Total && !f.ended && !f.inMemory {
+		_, _, err = f.read(ctx, 1)
+	}
+	if err == nil && items == 0 {
+		err = io.EOF
+	}
+	return work, items, err
+}
+
+// read calls the source, and holds it to its contract, which the dispatcher cannot see.
+func (f *Feed[I]) read(ctx context.Context, n int) (work I, items int, err error) {
+	if err := ctx.Err(); err != nil {
+		return work, 0, err
+	}
+	work, items, err = f.source.Next(ctx, n)
+	f.ended = err == io.EOF //nolint:errorlint // a wrapped EOF is a failed read
+	switch total := f.run.plan.Total; {
+	case err != nil && !f.ended:
+		return work, 0, err
+	case items < 0 || items > n || items == 0 && !f.ended:
+		return work, 0, fmt.Errorf("the generator returned %d items, want 1 to %d, or io.EOF", items, n)
+	case total >= 0 && f.at+items > total:
+		return work, 0, errors.New("the generator has more items than it announced")
+	case f.ended && f.at+items < total:
+		return work, 0, fmt.Errorf("the generator ended after %d of the %d items that it announced", f.at+items, total)
+	}
+	if f.at += items; f.ended {
+		f.run.locked(func() { f.run.compareLength(f.at) })
+	}
+	return work, items, nil
+}
+
+// Stop releases a source that reads on a goroutine of its own. The dispatcher calls it.
+func (f *Feed[I]) Stop(t hint.Token) { Release(f.source) }
+
+// Release ends a generator as the dispatcher does after a run.
+func Release[I any](g generator.WorkGenerator[I]) {
+	if s, ok := g.(interface{ Stop(hint.Token) }); ok {
+		s.Stop(hint.Token{})
+	}
+}
