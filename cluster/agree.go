@@ -150,9 +150,7 @@ func (r *round) agree(s signature, invalid error, patience time.Duration) (verdi
 	if invalid != nil {
 		*failed = int64(c.size - c.rank)
 	}
-	if c.lib.Serial() {
-		votes[voteSerial] = 1
-	}
+	votes[voteSerial] = oneIf(c.lib.Serial())
 	if err := r.meet(patience); err != nil {
 		return nil, err
 	}

@@ -19,6 +19,7 @@ type Comm struct {
 
 	id      int64        // the same on all ranks, or 0 if they cannot compare accounts after Close
 	balance atomic.Int64 // messages given to MPI, less those taken from it
+	lent    atomic.Bool  // native code has been given the handle
 
 	unchecked, compressed, unshared atomic.Bool
 
@@ -64,7 +65,10 @@ func (c *Comm) Size() int { return c.size }
 func (c *Comm) Active() bool { return c.lib != nil }
 
 // Handle returns the C MPI_Comm, for native code in this process, or 0 without MPI. It is valid until Close.
-func (c *Comm) Handle() uintptr { return c.handle }
+func (c *Comm) Handle() uintptr {
+	c.lent.Store(true)
+	return c.handle
+}
 
 // SetChecking says whether ranks compare their arguments before each collective, at the cost of a
 // barrier and a small all-reduce. It is on at first. Turn it off for small collectives' latency, or

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/fanfold/fanfold/cluster"
 )
@@ -47,6 +48,8 @@ func (*cancelling) GobDecode([]byte) error {
 
 // checkCancelledMidway ends one rank's context inside calls that take several steps.
 func checkCancelledMidway(r rank) {
+	defer func(old time.Duration) { *cluster.Grace = old }(*cluster.Grace)
+	*cluster.Grace = time.Minute // a loaded machine must not look like a stalled rank
 	ctx, cancel := context.WithCancel(r.ctx)
 	defer cancel()
 	cancelOnDecode = cancel

@@ -108,6 +108,7 @@ func FromHandle(handle uintptr) (*Comm, error) {
 
 // Finalize ends this process's use of MPI, for good. It is a collective on the world: it waits for
 // every rank, and fails if another is in a different collective there. After a failure, call [Abort].
+// With checking off on the world it waits inside MPI, where the context has no effect.
 //
 // If a host program initialised MPI, Finalize waits for no rank and leaves MPI running. With no MPI
 // it does nothing.

@@ -24,6 +24,9 @@ import (
 )
 
 func TestRanks(t *testing.T) {
+	if !mpitest.Launched() { // a parallel test cannot count allocations
+		t.Parallel()
+	}
 	mpitest.Ranks(t, []int{1, 2, 3, 4}, func(t *testing.T, world *cluster.Comm) {
 		r := rank{t, t.Context(), world, world.Rank(), world.Size()}
 		r.equal(world.Active(), true)
@@ -241,7 +244,13 @@ func TestHostOwnsMPI(t *testing.T) {
 			r.ok(err)
 			r.equal(int32(host("host_sum", own.Handle(), uintptr(10+own.Rank()))), int32(21))
 			checkCoordinator(rank{t, ctx, own, own.Rank(), own.Size()})
-			return errors.Join(own.Close(), reversed.Close())
+			host("host_send", own.Handle(), uintptr(1-own.Rank()))
+			r.ok(errorOf(cluster.Recv(ctx, own, make([]int32, 1), 1-own.Rank(), 0)))
+			r.ok(own.Close())
+			later, err := reversed.Dup(ctx)
+			r.ok(err)
+			r.equal(cluster.Retired(), 0)
+			return errors.Join(later.Close(), reversed.Close())
 		})
 		r.equal(int32(host("host_stop")), int32(0))
 		fmt.Println("the host finalized")

@@ -18,10 +18,10 @@ var retired = struct {
 }{comms: map[int64]*Comm{}}
 
 // An account sums what the ranks that have closed a communicator say of it.
-type account struct{ ranks, unreceived, broken int64 }
+type account struct{ ranks, unreceived, broken, lent int64 }
 
 // accountWords is the length of what one rank says of one communicator: see ownAccounts.
-const accountWords = 3
+const accountWords = 4
 
 // retire disposes of the handle of a closed communicator that no call is using.
 func (c *Comm) retire() error {
@@ -65,14 +65,15 @@ func (r *round) settle() error {
 	}
 	sums := map[int64]account{}
 	for i := 0; i < len(all); i += accountWords {
-		id, sum := all[i], sums[all[i]]
-		sums[id] = account{ranks: sum.ranks + 1, unreceived: sum.unreceived + all[i+1], broken: sum.broken + all[i+2]}
+		sum := sums[all[i]]
+		sums[all[i]] = account{sum.ranks + 1, sum.unreceived + all[i+1], sum.broken + all[i+2], sum.lent + all[i+3]}
 	}
 	retired.Lock()
 	defer retired.Unlock()
 	for i := 0; i < len(all); i += accountWords { // in the same order on every rank
 		c, sum := retired.comms[all[i]], sums[all[i]]
-		if c == nil || sum.ranks < int64(c.size) || sum.unreceived != 0 {
+		// Native code's messages are not counted, so its communicators might never balance.
+		if c == nil || sum.ranks < int64(c.size) || sum.unreceived != 0 && sum.lent == 0 {
 			continue
 		}
 		delete(retired.comms, c.id)
@@ -83,19 +84,22 @@ func (r *round) settle() error {
 	return nil
 }
 
-// ownAccounts lists each retired communicator's id, balance, and whether it is broken.
+// ownAccounts lists each retired communicator's id, balance, and whether it is broken or was lent.
 func ownAccounts() (words []int64) {
 	retired.Lock()
 	defer retired.Unlock()
 	for id, c := range retired.comms {
 		c.drain()
-		var broken int64
-		if c.round.broken != nil {
-			broken = 1
-		}
-		words = append(words, id, c.balance.Load(), broken)
+		words = append(words, id, c.balance.Load(), oneIf(c.round.broken != nil), oneIf(c.lent.Load()))
 	}
 	return words
+}
+
+func oneIf(condition bool) int64 {
+	if condition {
+		return 1
+	}
+	return 0
 }
 
 // drain discards the messages that have arrived on a retired communicator.

@@ -16,9 +16,7 @@ func (r *round) reserve() (held bool, err error) {
 	serial := r.comm.lib.Serial()
 	for backoff := 100 * time.Microsecond; ; backoff = min(2*backoff, 50*time.Millisecond) {
 		held = serial && blocking.TryLock()
-		if r.busy[0] = 0; serial && !held {
-			r.busy[0] = 1
-		}
+		r.busy[0] = oneIf(serial && !held)
 		err := r.vote(r.busy[:])
 		if err == nil && r.busy[0] == 0 {
 			return held, nil

@@ -18,4 +18,6 @@ int host_sum(uintptr_t comm, int own) {
     return sum;
 }
 
+void host_send(uintptr_t comm, int to) { MPI_Send(&to, 1, MPI_INT, to, 0, (MPI_Comm)comm); }
+
 int host_stop(void) { return MPI_Comm_free(&reversed) || MPI_Finalize(); }

@@ -71,7 +71,7 @@ var installed = sync.OnceValue(func() (found []Launcher) {
 	return found
 })
 
-// Launchers returns the installed MPIs. With none it skips the test, or fails it if CI is set.
+// Launchers returns the installed MPIs. With none it skips the test, or fails it under FANFOLD_TOOLS=required.
 func Launchers(t testing.TB) []Launcher {
 	t.Helper()
 	if len(installed()) == 0 {
@@ -82,9 +82,6 @@ func Launchers(t testing.TB) []Launcher {
 
 func unavailable(t testing.TB, why string) {
 	t.Helper()
-	if os.Getenv("CI") != "" {
-		t.Fatal(why + ", and CI is set")
-	}
 	need.Tool(t, errors.New(why))
 }
 

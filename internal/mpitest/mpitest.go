@@ -4,7 +4,8 @@
 // in a test, once. Launches take about a second each: make many checks in one.
 //
 // Debian's Open MPI and MPICH are both used, or else the mpiexec on the path. FANFOLD_TEST_MPI
-// lists the prefixes of further installations. With no launcher a test skips, or fails if CI is set.
+// lists the prefixes of further installations. With no launcher a test skips, or fails under
+// FANFOLD_TOOLS=required.
 package mpitest
 
 import (
