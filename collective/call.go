@@ -8,7 +8,6 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/devcore"
-	"github.com/fanfold/fanfold/internal/devhook"
 	"github.com/fanfold/fanfold/internal/fused"
 	"github.com/fanfold/fanfold/internal/nccl"
 )
@@ -125,20 +124,21 @@ func (g *Group) run(ctx context.Context, p plan) error {
 	if p.only != nil && g.own != 0 && slices.ContainsFunc(g.members, (*member).lost) {
 		transport = g.own // NCCL needs every member, even to send between two
 	}
-	leaders := leadersOf(members)
-	// On one GPU the kernel queues behind earlier work, and the host need not wait in between.
-	queueBehind := transport == Fused && len(leaders) == 1 && len(p.saves) == 0
-	err := g.prepare(ctx, p, transport, members, leaders, queueBehind)
+	var leaders []*member
+	if transport == Fused {
+		leaders = leadersOf(members)
+	}
+	err := g.prepare(ctx, p, transport, members, leaders)
 	if err != nil {
-		return errors.Join(err, syncAll(ctx, members))
+		return err
 	}
 
 	switch {
 	case len(p.jobs) == 0:
 	case transport == Host:
-		err = runOnHost(ctx, p)
+		err = g.host.Run(ctx, p.pass, p.jobs...)
 	case transport == Fused:
-		err = g.runFused(ctx, p, leaders)
+		err = g.runFused(p, leaders)
 	case transport == NCCL:
 		err = g.runNCCL(ctx, p)
 	default:
@@ -157,26 +157,8 @@ func (g *Group) run(ctx context.Context, p plan) error {
 }
 
 // prepare does all that comes before the first write to a destination.
-func (g *Group) prepare(ctx context.Context, p plan, t Transport, members, leaders []*member, queueBehind bool) error {
-	if err := ended(ctx); err != nil {
-		return err
-	}
-	if t == Fused && p.pass != fused.Copy && len(p.jobs) > 0 {
-		for _, leader := range leaders {
-			if err := leader.launcher.Load(p.pass); err != nil {
-				return leader.blame(err)
-			}
-		}
-	}
-	for _, m := range members {
-		if err := followEarlierWork(ctx, leaderOf(m, leaders), m); err != nil {
-			return m.blame(err)
-		}
-	}
-	if queueBehind {
-		return nil
-	}
-	if err := syncAll(ctx, leaders); err != nil {
+func (g *Group) prepare(ctx context.Context, p plan, t Transport, members, leaders []*member) error {
+	if err := awaitEarlierWork(ctx, members); err != nil || len(p.jobs) == 0 {
 		return err
 	}
 	for _, save := range p.saves {
@@ -185,30 +167,19 @@ func (g *Group) prepare(ctx context.Context, p plan, t Transport, members, leade
 			return m.blame(err)
 		}
 	}
-	if t == NCCL && len(p.jobs) > 0 {
+	switch {
+	case t == NCCL:
 		if err := g.connect(ctx); err != nil {
 			return err
 		}
+	case t == Fused && p.pass != fused.Copy:
+		for _, leader := range leaders {
+			if err := leader.launcher.Load(p.pass); err != nil {
+				return leader.blame(err)
+			}
+		}
 	}
 	return ended(ctx)
-}
-
-// followEarlierWork puts the leader's stream behind all that is queued on a member. A CPU has no
-// leader, since its streams finish each operation before returning.
-func followEarlierWork(ctx context.Context, leader, m *member) error {
-	if leader == nil {
-		return m.core.Err()
-	}
-	for _, s := range devhook.Streams(m.device) {
-		if s == m.stream {
-			continue // drained by the last call
-		}
-		// A stream of a lost wrapper does not stop a member that is itself healthy.
-		if err := devhook.WaitFor(ctx, leader.stream, s); err != nil && s.Device().Err() == nil {
-			return err
-		}
-	}
-	return m.device.Err()
 }
 
 // leadersOf returns the first member on each GPU, whose stream does that GPU's work.
@@ -232,24 +203,13 @@ func leaderOf(m *member, leaders []*member) *member {
 
 func syncAll(ctx context.Context, members []*member) (err error) {
 	for _, m := range members {
-		err = errors.Join(err, m.blame(m.stream.Sync(ctx)))
+		if failure := m.stream.Sync(ctx); failure != nil {
+			err = errors.Join(err, m.blame(failure))
+		}
 	}
 	return err
 }
 
-// watched returns the context of the call in progress.
-func (m *member) watched() context.Context { return (*devcore.Stream)(m.stream).Watched() }
-
 func (m *member) copy(dst, src devcore.Region) error {
 	return (*devcore.Stream)(m.stream).Copy(dst, src)
-}
-
-func runOnHost(ctx context.Context, p plan) (err error) {
-	jobs := make([]fused.HostJob, len(p.jobs))
-	for i, j := range p.jobs {
-		if jobs[i], err = j.OnHost(); err != nil {
-			return err
-		}
-	}
-	return p.pass.Spread(ctx, jobs...)
 }

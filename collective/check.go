@@ -47,8 +47,9 @@ func (c *checker[T]) each(r role, buffers []device.Buffer[T]) []devcore.Region {
 	}
 	for i := 0; c.err == nil && i < len(members); i++ {
 		regions[i] = devhook.Region(buffers[i])
-		c.fault(r, members[i], regions[i].Check())
-		if c.err == nil && devcore.Compare(regions[i].Device(), members[i].core) != 0 {
+		if err := regions[i].Check(); err != nil {
+			c.fault(r, members[i], err)
+		} else if d := regions[i].Device(); d != members[i].core && devcore.Compare(d, members[i].core) != 0 {
 			c.fault(r, members[i], fmt.Errorf("%w: it is on %v", device.ErrWrongDevice, buffers[i].Device()))
 		}
 	}
@@ -106,6 +107,9 @@ func (g *Group) checkJobs(p plan) error {
 	if p.footprint != nil {
 		jobs = p.footprint
 	}
+	if len(jobs) == 1 && plainlySound(jobs[0]) {
+		return nil
+	}
 	accesses, err := g.accessesOf(jobs)
 	if err != nil {
 		return err
@@ -129,6 +133,26 @@ func (g *Group) checkJobs(p plan) error {
 		}
 	}
 	return nil
+}
+
+// plainlySound spares a lone job of a few regions the sort. Its destinations are on distinct members.
+func plainlySound(j fused.Job) bool {
+	const mostPairs = 512
+	if len(j.Srcs)*len(j.Dsts) > mostPairs {
+		return false
+	}
+	for i := range j.Srcs {
+		src := &j.Srcs[i]
+		if src.Stale() {
+			return false
+		}
+		for d := range j.Dsts {
+			if src.Overlaps(j.Dsts[d]) && !src.Same(j.Dsts[d]) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 func (g *Group) accessesOf(jobs []fused.Job) ([]access, error) {

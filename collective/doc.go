@@ -11,7 +11,8 @@
 // until it is complete, so later work sees its result. Calls on one group take turns.
 //
 // Arguments are checked before a byte moves. If a member fails or the context ends after that, the
-// destinations are marked stale, and are refused as sources until they are written again.
+// destinations are marked stale, and are refused as sources until they are written again; see
+// [ErrStale].
 //
 // # Arithmetic
 //

@@ -226,3 +226,33 @@ func TestClearStale(t *testing.T) {
 	must(t, AllReduce(t.Context(), r.Group, Sum, bs, bs))
 	sameBits(t, "sum", get(r, bs[0]), []int32{8, 10})
 }
+
+// The earlier work is someone else's, and may be as long as they like.
+func TestGPUGivingUpBehindEarlierWorkHarmsNothing(t *testing.T) {
+	for _, spec := range []string{"cuda:0@2", "cpu,cuda:0", "cuda:0,cuda:1"} {
+		t.Run(spec, func(t *testing.T) {
+			controls := gputest.Standin(t)
+			nccltest.Standin(t)
+			r := newRig(t, open(t, spec))
+			bs := putAll[int32](r, 2)
+			must(t, device.Fill(r.streams[1], bs[1], 7))
+			controls.Hang(r.Devices()[1].Ordinal())
+			restore := devhook.SetGrace(time.Millisecond)
+			defer restore()
+			for _, call := range []func(context.Context) error{
+				func(ctx context.Context) error { return AllReduce(ctx, r.Group, Sum, bs, bs) },
+				func(ctx context.Context) error { return AllToAll(ctx, r.Group, bs, bs) },
+				r.Barrier,
+			} {
+				ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+				wantError(t, call(ctx), context.DeadlineExceeded, "")
+				cancel()
+				must(t, r.Devices()[1].Err())
+			}
+			restore()
+			controls.Resume()
+			must(t, AllReduce(t.Context(), r.Group, Sum, bs, bs))
+			sameBits(t, "sum", get(r, bs[0]), []int32{8, 8})
+		})
+	}
+}

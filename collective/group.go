@@ -37,6 +37,7 @@ type Group struct {
 	// These are kept between calls, because a small collective costs less than allocating them.
 	regions  []devcore.Region
 	accesses []access
+	host     fused.Host
 }
 
 type member struct {

@@ -65,6 +65,15 @@ func TestAnyTypeMoves(t *testing.T) {
 	}
 }
 
+func TestSmallHostCallAllocatesLittle(t *testing.T) {
+	r := newRig(t, open(t, "cpu@8"))
+	bs := putAll[float32](r, 4)
+	if n := testing.AllocsPerRun(100, func() { _ = Reduce(t.Context(), r.Group, Max, bs[0], bs) }); n > 7 {
+		t.Errorf("%v allocations a call", n)
+	}
+	sameBits(t, "maximum", get(r, bs[0]), []float32{8, 8, 8, 8})
+}
+
 func TestSubGroup(t *testing.T) {
 	r := newRig(t, open(t, "cpu@4"))
 	bs := putAll[int](r, 1)

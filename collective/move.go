@@ -63,10 +63,9 @@ func AllToAll[T any](ctx context.Context, g *Group, dst, src []device.Buffer[T])
 		for i, from := range srcs {
 			p.footprint = append(p.footprint, copyJob(from, dsts[i]))
 			if from.Same(dsts[i]) && len(srcs) > 1 {
-				m := g.members[i]
-				aside, err := devhook.Alloc(m.watched(), m.device, from.Len())
+				aside, err := g.members[i].allocAside(from.Len())
 				if err != nil {
-					return p, m.blame(err)
+					return p, err
 				}
 				p.saves = append(p.saves, copyJob(from, aside))
 				from = aside
@@ -77,6 +76,16 @@ func AllToAll[T any](ctx context.Context, g *Group, dst, src []device.Buffer[T])
 		}
 		return p, nil
 	})
+}
+
+// allocAside first waits for earlier work, behind which an allocation could be taken for stuck.
+func (m *member) allocAside(bytes int) (devcore.Region, error) {
+	ctx := (*devcore.Stream)(m.stream).Watched()
+	if err := awaitEarlierWork(ctx, []*member{m}); err != nil {
+		return devcore.Region{}, err
+	}
+	aside, err := devhook.Alloc(ctx, m.device, bytes)
+	return aside, m.blame(err)
 }
 
 // Scatter hands out src, which may be on any member, in rank order. The destinations may differ in

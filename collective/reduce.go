@@ -47,8 +47,9 @@ func Reduce[T Number](ctx context.Context, g *Group, op Op, dst device.Buffer[T]
 func ReduceMany[T Number](ctx context.Context, g *Group, op Op, dsts []device.Buffer[T], srcs [][]device.Buffer[T]) error {
 	return g.do(ctx, "reduce", func() (plan, error) {
 		p, r, err := planMany(g, op, len(dsts), srcs, func(c *checker[T], j int) []devcore.Region {
-			dst, _ := c.one(destination, dsts[j])
-			return []devcore.Region{dst}
+			dst := g.takeRegions(1)
+			dst[0], _ = c.one(destination, dsts[j])
+			return dst
 		})
 		p.viaNCCL = func(b *nccl.Batch, jobs []fused.Job) {
 			for _, j := range jobs {
@@ -87,7 +88,10 @@ func ReduceScatter[T Number](ctx context.Context, g *Group, op Op, dst, src []de
 
 func planReduction[T Number](g *Group, op Op) (plan, nccl.Reduction, error) {
 	pass := fused.Pass{Op: vec.Op(op), Type: typeOf[T]()}
-	r, _ := nccl.ReductionOf(pass.Op, pass.Type)
+	var r nccl.Reduction
+	if g.nccl != nil {
+		r, _ = nccl.ReductionOf(pass.Op, pass.Type)
+	}
 	switch {
 	case !pass.Op.Valid():
 		return plan{}, r, fmt.Errorf("%w: %v is not an operator", device.ErrInvalid, op)

@@ -71,8 +71,10 @@ func (g *Group) transportFor(op vec.Op, dtype vec.DType) Transport {
 	if !op.Valid() {
 		return 0
 	}
-	if _, ok := nccl.ReductionOf(op, dtype); ok && g.nccl != nil {
-		return NCCL
+	if g.nccl != nil {
+		if _, ok := nccl.ReductionOf(op, dtype); ok {
+			return NCCL
+		}
 	}
 	return g.own
 }

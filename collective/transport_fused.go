@@ -1,11 +1,6 @@
 package collective
 
-import (
-	"context"
-
-	"github.com/fanfold/fanfold/internal/devhook"
-	"github.com/fanfold/fanfold/internal/fused"
-)
+import "github.com/fanfold/fanfold/internal/fused"
 
 // leastShare is the fewest bytes of a reduction that are worth another GPU's launch. Tests lower it.
 var leastShare = 128 << 10
@@ -34,12 +29,12 @@ func (ls *launches) add(leader *member, j fused.Job) {
 // runFused queues the jobs on the leaders' streams. A large reduction is shared among the GPUs,
 // each reading its share from all sources and writing it to all destinations, so that every link
 // carries the same load.
-func (g *Group) runFused(ctx context.Context, p plan, leaders []*member) error {
+func (g *Group) runFused(p plan, leaders []*member) error {
 	var ls launches
 	for n, j := range p.jobs {
 		switch shares := min(len(leaders), j.Bytes()/leastShare); {
 		case p.pass == fused.Copy && (!j.Vectorised() || len(p.jobs) == 1 && len(j.Dsts) == 1):
-			if err := g.copyByEngine(ctx, j, leaders); err != nil {
+			if err := g.copyByEngine(j); err != nil {
 				return err
 			}
 		case p.pass == fused.Copy:
@@ -62,11 +57,8 @@ func (g *Group) runFused(ctx context.Context, p plan, leaders []*member) error {
 }
 
 // copyByEngine leaves a copy to the driver, which is quick at any alignment.
-func (g *Group) copyByEngine(ctx context.Context, j fused.Job, leaders []*member) error {
+func (g *Group) copyByEngine(j fused.Job) error {
 	sender := g.holder(j.Srcs[0])
-	if err := devhook.WaitFor(ctx, sender.stream, leaderOf(sender, leaders).stream); err != nil {
-		return sender.blame(err)
-	}
 	for _, dst := range j.Dsts {
 		if err := sender.copy(dst, j.Srcs[0]); err != nil {
 			return sender.blame(err)

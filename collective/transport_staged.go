@@ -103,7 +103,7 @@ func (s *stager) run(ctx context.Context, pass fused.Pass, chunk fused.Job) erro
 		return err
 	}
 	if !touchesGPU(chunk) {
-		return runOnHost(ctx, plan{pass: pass, jobs: []fused.Job{chunk}})
+		return new(fused.Host).Run(ctx, pass, chunk)
 	}
 	if err := s.pin(ctx, chunk); err != nil {
 		return err

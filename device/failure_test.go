@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/devcore"
 	"github.com/fanfold/fanfold/internal/devhook"
 	"github.com/fanfold/fanfold/internal/gputest"
 	"github.com/fanfold/fanfold/internal/gputest/standin"
@@ -106,7 +107,8 @@ func TestGPUWaitingForOthersIsNotUnwantedWork(t *testing.T) {
 	busy, lane, b := must(d.NewStream()), must(d.NewStream()), must(device.Alloc[byte](d, 1))
 	lane.Watch(endedContext()) // left over from its last batch
 	hang(t, driver)
-	ok(t, device.Fill(busy, b, 1), devhook.WaitFor(t.Context(), lane, busy))
+	ok(t, device.Fill(busy, b, 1))
+	ok(t, (*devcore.Stream)(lane).Wait(t.Context(), must((*devcore.Stream)(busy).Mark())))
 	time.AfterFunc(10*devhook.Grace(), driver.Resume)
 	ok(t, errorOf(device.Alloc[byte](d, 1)))
 }

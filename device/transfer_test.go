@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/devcore"
 	"github.com/fanfold/fanfold/internal/devhook"
 	"github.com/fanfold/fanfold/internal/gputest"
 )
@@ -145,7 +146,7 @@ func TestGPUScratchIsNotReusedUnderAnotherStream(t *testing.T) {
 	holds(t, other, kept, 1)
 }
 
-func TestGPUWaitForRacesWithUseAndClose(t *testing.T) {
+func TestGPUMarkRacesWithUseAndClose(t *testing.T) {
 	d := gputest.Devices(t, "cuda:0")[0]
 	watcher, b := must(d.NewStream()), must(device.Alloc[int32](d, 1))
 	for i := range int32(20) {
@@ -153,9 +154,11 @@ func TestGPUWaitForRacesWithUseAndClose(t *testing.T) {
 		ok(t, device.Fill(lane, b, i))
 		closed := make(chan error)
 		go func() { closed <- lane.Close() }()
-		ok(t, devhook.WaitFor(t.Context(), watcher, lane))
+		if mark := must((*devcore.Stream)(lane).Mark()); mark != nil {
+			ok(t, mark.Await(t.Context()), mark.Close())
+		}
 		holds(t, watcher, b, i)
-		ok(t, devhook.WaitFor(t.Context(), lane, watcher), <-closed)
+		ok(t, <-closed)
 	}
 	if streams := devhook.Streams(d); !slices.Equal(streams, []*device.Stream{watcher}) {
 		t.Errorf("the device has %d streams, want 1", len(streams))

@@ -108,6 +108,8 @@ type Shape struct {
 type Event interface {
 	// Sync blocks the caller until the position has been reached.
 	Sync(ctx context.Context) error
+	// Await is Sync for work that is not the caller's: the end of ctx only ends the wait.
+	Await(ctx context.Context) error
 	Close() error
 }
 

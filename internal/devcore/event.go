@@ -88,24 +88,33 @@ func (s *Stream) withEvent(ctx context.Context, e *Event, f func() error) error 
 	return errors.Join(f(), e.drop())
 }
 
-// WaitFor makes later work on s wait for what is queued on other now. Any goroutine may call it at
-// any time. A closed stream has no work to order, so it is no error.
-func (s *Stream) WaitFor(ctx context.Context, other *Stream) error {
-	if s == other || other.queued.Load() == other.drained.Load() && !other.alwaysSync.Load() {
-		return other.device.Err()
+// Mark returns an event at the present end of the stream, or nil if it has no work to wait for, as
+// after Close. Any goroutine may call it at any time. An idle stream costs no driver call.
+func (s *Stream) Mark() (*Event, error) {
+	if s.queued.Load() == s.drained.Load() && !s.alwaysSync.Load() {
+		return nil, s.device.Err()
 	}
-	e, err := other.device.NewEvent()
+	e, err := s.device.NewEvent()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err = other.Record(e); err == nil {
-		err = s.Wait(ctx, e)
+	if err = s.Record(e); err == nil {
+		return e, nil
 	}
 	if errors.Is(err, errStreamClosed) {
-		other.awaitClose()
+		s.awaitClose()
 		err = nil
 	}
-	return errors.Join(err, e.Close())
+	return nil, errors.Join(err, e.Close())
+}
+
+// Await blocks until e has been reached. Unlike other waits it simply ends with ctx, however long
+// the GPU then stays busy, because the work is not the caller's.
+func (e *Event) Await(ctx context.Context) error {
+	if !e.hold() {
+		return e.device.fail("wait for an event", fmt.Errorf("event %w", ErrClosed))
+	}
+	return e.device.fail("wait for earlier work", errors.Join(e.mark.Await(ctx), e.drop()))
 }
 
 // awaitClose returns once a Close in progress has drained the stream.

@@ -2,7 +2,6 @@
 package devhook
 
 import (
-	"context"
 	"time"
 
 	"github.com/fanfold/fanfold/device"
@@ -49,13 +48,6 @@ func Streams(d device.Device) []*device.Stream {
 		streams = append(streams, (*device.Stream)(s))
 	}
 	return streams
-}
-
-// WaitFor makes later work on s wait for what is queued on other now, on any two devices. Any
-// goroutine may call it, even while others use or close the streams. It blocks, under ctx, only if
-// s is on the CPU and other on a GPU. An idle other costs no driver call.
-func WaitFor(ctx context.Context, s, other *device.Stream) error {
-	return stream(s).WaitFor(ctx, stream(other))
 }
 
 // Idle reports, without waiting, whether the device has finished a stream's work. Downloads still

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/fanfold/fanfold/internal/devcore"
 	"github.com/fanfold/fanfold/internal/hostpool"
 	"github.com/fanfold/fanfold/internal/vec"
 )
@@ -23,17 +24,35 @@ const (
 // A HostJob is a Job in memory that Go can address.
 type HostJob struct{ Dsts, Srcs [][]byte }
 
-// OnHost returns the memory of a job whose regions are all on CPU devices.
-func (j Job) OnHost() (HostJob, error) {
-	parts := make([][]byte, 0, len(j.Dsts)+len(j.Srcs))
-	for r := range j.Regions {
-		host, err := r.Host()
-		if err != nil {
-			return HostJob{}, err
+// A Host runs jobs whose regions are all on CPU devices, for one goroutine at a time. A repeated
+// small run does not allocate.
+type Host struct {
+	parts [][]byte
+	jobs  []HostJob
+}
+
+// Run is Spread for regions.
+func (h *Host) Run(ctx context.Context, p Pass, jobs ...Job) error {
+	defer func() { // so that freed buffers can be collected
+		clear(h.parts)
+		clear(h.jobs)
+		h.parts, h.jobs = h.parts[:0], h.jobs[:0]
+	}()
+	for _, j := range jobs {
+		start := len(h.parts)
+		for _, regions := range [...][]devcore.Region{j.Srcs, j.Dsts} {
+			for i := range regions {
+				host, err := regions[i].Host()
+				if err != nil {
+					return err
+				}
+				h.parts = append(h.parts, host)
+			}
 		}
-		parts = append(parts, host)
+		parts := h.parts[start:]
+		h.jobs = append(h.jobs, HostJob{Srcs: parts[:len(j.Srcs)], Dsts: parts[len(j.Srcs):]})
 	}
-	return HostJob{Srcs: parts[:len(j.Srcs)], Dsts: parts[len(j.Srcs):]}, nil
+	return p.Spread(ctx, h.jobs...)
 }
 
 // Run does the bytes from lo up to hi of a job, on the calling goroutine.

@@ -109,5 +109,6 @@ func (queue) Close() error                                   { return nil }
 
 type event struct{}
 
-func (event) Sync(context.Context) error { return nil }
-func (event) Close() error               { return nil }
+func (event) Sync(context.Context) error  { return nil }
+func (event) Await(context.Context) error { return nil }
+func (event) Close() error                { return nil }

@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -192,6 +193,17 @@ func (h *hardware) NewEvent() (backend.Event, error) {
 
 func (e *event) Sync(ctx context.Context) error {
 	return e.gpu.poll(&patience{ctx: ctx}, func() (bool, error) { return e.gpu.context.EventDone(e.handle) })
+}
+
+func (e *event) Await(ctx context.Context) (err error) {
+	lost := e.gpu.poll(&patience{ctx: context.Background()}, func() (bool, error) {
+		done, failure := e.gpu.context.EventDone(e.handle)
+		if !done {
+			err = ctx.Err()
+		}
+		return done || err != nil, failure
+	})
+	return cmp.Or(lost, err)
 }
 
 func (e *event) Close() error {
