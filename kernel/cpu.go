@@ -45,14 +45,14 @@ func (k *Kernel) loadCPU(ctx context.Context, _ device.Device) (program, error) 
 	if err != nil {
 		return nil, err
 	}
-	around, err := k.generate(cpuPrelude, "cpu")
+	source, err := k.cpuSource()
 	if err != nil {
 		return nil, err
 	}
 	p := new(cpuProgram)
 	p.firstPiece.Store(1)
 	build := func() ([]byte, error) {
-		library, err := compiler.Library(ctx, around+k.source.Text)
+		library, err := compiler.Library(ctx, source)
 		refusal, refused := errors.AsType[cc.Refusal](err)
 		if !refused {
 			return library, err
@@ -64,7 +64,7 @@ func (k *Kernel) loadCPU(ctx context.Context, _ device.Device) (program, error) 
 		}
 		return nil, k.compileError("the CPU", string(refusal))
 	}
-	err = cache.Load(cache.Key(compiler.Identity, around, k.source.Text), build, func(_ []byte, path string) error {
+	err = cache.Load(cache.Key(compiler.Identity, source), build, func(_ []byte, path string) error {
 		library, err := native.Open(path)
 		if err == nil {
 			p.entry, err = library.Symbol("ff_run")
@@ -78,7 +78,7 @@ func (k *Kernel) loadCPU(ctx context.Context, _ device.Device) (program, error) 
 }
 
 func (k *Kernel) compileError(target, log string) error {
-	if strings.Contains(log, "undefined reference to `item'") || strings.Contains(log, `"item" was referenced but not defined`) {
+	if strings.Contains(log, "undefined reference to `item'") || strings.Contains(log, `item" was referenced but not defined`) {
 		log = k.path + ": the source must define FF_FN void item(ff_item it)"
 	}
 	return &CompileError{Path: k.path, Target: target, Log: log}

@@ -30,18 +30,26 @@ var onEveryDevice = map[string]func(*testing.T, []device.Device){
 	"tallies":          testTallies,
 	"float order":      testFloatOrder,
 	"portable C":       testPortableC,
+	"C library":        testCLibrary,
+	"CUDA's names":     testCUDANamesAreFree,
 	"compile errors":   testCompileErrors,
 }
 
 func TestCPU(t *testing.T) {
 	for name, test := range onEveryDevice {
-		t.Run(name, func(t *testing.T) { test(t, cpus(t, "cpu@2")) })
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, cpus(t, "cpu@2"))
+		})
 	}
 }
 
 func TestGPU(t *testing.T) {
 	for name, test := range onEveryDevice {
-		t.Run(name, func(t *testing.T) { test(t, gpus(t, "cuda:0@2")) })
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, gpus(t, "cuda:0@2"))
+		})
 	}
 }
 

@@ -15,6 +15,8 @@ var (
 	cpuPrelude string
 	//go:embed c/gpu.h
 	gpuPrelude string
+	//go:embed c/gpumath.h
+	gpuMath string
 	//go:embed c/common.h
 	commonPrelude string
 	//go:embed c/driver.tmpl
@@ -37,6 +39,18 @@ const (
 	// multiprocessor. A tally of unknown length reserves no more than half.
 	sharedBytes = 32 << 10
 )
+
+// cpuSource returns all that the C compiler reads.
+func (k *Kernel) cpuSource() (string, error) {
+	before, err := k.generate(cpuPrelude, "cpu")
+	return before + k.source.Text, err
+}
+
+// gpuSource returns all that NVRTC reads.
+func (k *Kernel) gpuSource() (string, error) {
+	before, err := k.generate(gpuPrelude+gpuMath, "gpu")
+	return before + "namespace ff_user {\n" + k.source.Text + "\n}\n", err
+}
 
 // generate returns what precedes the user's source, with the "cpu" or the "gpu" driver.
 func (k *Kernel) generate(prelude, driver string) (string, error) {

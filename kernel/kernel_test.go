@@ -160,9 +160,9 @@ func TestLoopVectorises(t *testing.T) {
 	k := newKernel(t, Spec{Inputs: doubles("x"), Outputs: doubles("y"), Params: []Param{{"rate", Float64}}}, `
 FF_FN double helper(ff_item *it) { return sqrt(it->x[0]) * it->rate + ff_uniform(it); }
 FF_FN void item(ff_item it) { it.y[0] = helper(&it); }`)
-	around, err := k.generate(cpuPrelude, "cpu")
+	source, err := k.cpuSource()
 	check(t, err)
-	assembly, err := compiler.Assembly(t.Context(), around+k.source.Text)
+	assembly, err := compiler.Assembly(t.Context(), source)
 	check(t, err)
 	if !regexp.MustCompile(`sqrtpd|fsqrt\s+v`).MatchString(assembly) {
 		t.Errorf("%s made no vector square root", compiler.Version)
@@ -288,9 +288,9 @@ func TestLargestKernelAssembles(t *testing.T) {
 		spec.Inputs = append(spec.Inputs, Field{fmt.Sprint("x", i), Int8, nil})
 	}
 	k := newKernel(t, spec, "FF_FN void item(ff_item it) {"+body+"}")
-	around, err := k.generate(gpuPrelude, "gpu")
+	source, err := k.gpuSource()
 	check(t, err)
-	_, log, err := compiler.Cubin(nvrtc.Program{Name: "k.cu", Source: around + k.source.Text, Options: nvrtcOptions(compiler)}, 90)
+	_, log, err := compiler.Cubin(nvrtc.Program{Name: "k.cu", Source: source, Options: nvrtcOptions(compiler)}, 90)
 	if err != nil || log != "" {
 		t.Error(err, log)
 	}

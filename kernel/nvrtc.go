@@ -102,7 +102,7 @@ func capability(d device.Device) int {
 
 // compileGPU hands use the kernel as a cubin or as PTX, from the cache if it is there.
 func (k *Kernel) compileGPU(compiler *nvrtc.Compiler, cubin bool, architecture int, use func([]byte)) error {
-	around, err := k.generate(gpuPrelude, "gpu")
+	source, err := k.gpuSource()
 	if err != nil {
 		return err
 	}
@@ -111,13 +111,13 @@ func (k *Kernel) compileGPU(compiler *nvrtc.Compiler, cubin bool, architecture i
 		compile = compiler.Cubin
 	}
 	build := func() ([]byte, error) {
-		image, _, err := compile(nvrtc.Program{Name: "kernel.cu", Source: around + k.source.Text, Options: nvrtcOptions(compiler)}, architecture)
+		image, _, err := compile(nvrtc.Program{Name: "kernel.cu", Source: source, Options: nvrtcOptions(compiler)}, architecture)
 		if refusal, ok := errors.AsType[*nvrtc.CompileError](err); ok {
 			err = k.compileError("the GPU", nvrtcPosition.ReplaceAllString(refusal.Log, "$1:$2: $3"))
 		}
 		return image, err
 	}
-	key := cache.Key(fmt.Sprintln(nvrtcVersion(compiler), compiler.Path, nvrtcOptions(compiler), cubin, architecture), around, k.source.Text)
+	key := cache.Key(fmt.Sprintln(nvrtcVersion(compiler), compiler.Path, nvrtcOptions(compiler), cubin, architecture), source)
 	return cache.Load(key, build, func(image []byte, _ string) error {
 		use(image)
 		return nil

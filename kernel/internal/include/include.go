@@ -28,6 +28,8 @@ type Unit struct {
 var (
 	// provided lists the standard headers that the kernel's prelude stands in for.
 	provided = []string{"float.h", "limits.h", "math.h", "stdbool.h", "stddef.h", "stdint.h", "stdlib.h"}
+	// builtIn lists those that the CPU needs, but whose printf, memcpy, memset or assert NVRTC has built in.
+	builtIn = []string{"assert.h", "stdio.h", "string.h"}
 
 	directive = regexp.MustCompile(`^\s*#\s*([a-z]+)\s*(.*?)\s*$`)
 	header    = regexp.MustCompile(`^(?:"([^"]+)"|<([^>]+)>)`)
@@ -74,7 +76,7 @@ func (e *expander) file(path string, source []byte) error {
 	if strings.Contains(text, "\x00") {
 		return fmt.Errorf("%s is not C source: it holds NUL bytes (save it as UTF-8)", path)
 	}
-	identity := filepath.Clean(path)
+	identity := identify(path)
 	if !slices.Contains(e.seen, identity) {
 		e.seen = append(e.seen, identity)
 	}
@@ -127,21 +129,15 @@ func (e *expander) include(from string, line int, operand string) error {
 	}
 	local, system := names[1], names[2]
 	if local == "" {
-		switch {
-		case slices.Contains(provided, system):
-			e.write("")
-		case system == "stdio.h": // NVRTC has printf built in
-			e.write("#if !FF_GPU\n#include <stdio.h>\n#endif")
-		default:
-			e.write("#include <" + system + ">")
-		}
+		e.systemHeader(system)
 		return nil
 	}
 	path := local
 	if !filepath.IsAbs(path) {
-		path = filepath.Join(filepath.Dir(from), local)
+		folder, _ := filepath.Split(from)
+		path = folder + local // Join would cancel ".." against a folder that may be a link
 	}
-	if slices.Contains(e.open, filepath.Clean(path)) {
+	if slices.Contains(e.open, identify(path)) {
 		return nil // its guard would leave nothing of it
 	}
 	source, err := read(path)
@@ -150,10 +146,34 @@ func (e *expander) include(from string, line int, operand string) error {
 		return e.file(path, source)
 	case !errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("%s:%d: %w", from, line, err)
-	case !slices.Contains(provided, local):
+	case slices.Contains(provided, local) || slices.Contains(builtIn, local):
+		e.systemHeader(local)
+	default:
 		e.write("#error " + quote("cannot find "+local+" beside this file"))
 	}
 	return nil
+}
+
+func (e *expander) systemHeader(name string) {
+	switch {
+	case slices.Contains(provided, name):
+		e.write("")
+	case slices.Contains(builtIn, name):
+		e.write("#if !FF_GPU\n#include <" + name + ">\n#endif")
+	default:
+		e.write("#include <" + name + ">")
+	}
+}
+
+// identify gives the same name to every path that leads to one file.
+func identify(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	if absolute, err := filepath.Abs(path); err == nil {
+		return absolute
+	}
+	return path
 }
 
 func (e *expander) write(line string) {
