@@ -1,5 +1,5 @@
 // Package cache keeps compiled kernels on disk. Any number of processes may share it: an entry
-// appears whole, by a rename, and one that fails its checksum counts as missing.
+// appears whole, and one that fails its checksum counts as missing.
 package cache
 
 import (
@@ -40,19 +40,24 @@ func Load(key string, build func() ([]byte, error), use func(image []byte, path 
 	name := Key(format, key) + ".kernel"
 	folder, folderErr := folder()
 	path := filepath.Join(folder, name)
-	if folderErr == nil {
-		if image, ok := read(path); ok && use(image, path) == nil {
-			_ = os.Chtimes(path, time.Now(), time.Now())
-			return nil
-		}
+	stored := func() bool {
+		image, ok := read(path)
+		return ok && use(image, path) == nil
+	}
+	if folderErr == nil && stored() {
+		_ = os.Chtimes(path, time.Now(), time.Now())
+		return nil
 	}
 	image, err := build()
 	if err != nil {
 		return err
 	}
-	if folderErr == nil && write(path, image) == nil {
-		prune(folder)
-		if use(image, path) == nil {
+	if folderErr == nil {
+		// An entry that another process has made meanwhile is not replaced: over NFS, that would take
+		// the code from under it.
+		_ = write(path, image, os.Link)
+		if stored() || write(path, image, os.Rename) == nil && use(image, path) == nil {
+			prune(folder)
 			return nil
 		}
 	}
@@ -62,7 +67,7 @@ func Load(key string, build func() ([]byte, error), use func(image []byte, path 
 	}
 	defer os.RemoveAll(folder)
 	path = filepath.Join(folder, name)
-	if err := write(path, image); err != nil {
+	if err := write(path, image, os.Rename); err != nil {
 		return err
 	}
 	return use(image, path)
@@ -91,7 +96,7 @@ func read(path string) (image []byte, ok bool) {
 	return image, bytes.Equal(sum[:], entry[len(image):])
 }
 
-func write(path string, image []byte) error {
+func write(path string, image []byte, publish func(temporary, path string) error) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
@@ -105,7 +110,7 @@ func write(path string, image []byte) error {
 	if err := errors.Join(err, f.Close()); err != nil {
 		return err
 	}
-	return os.Rename(f.Name(), path)
+	return publish(f.Name(), path)
 }
 
 func prune(folder string) {

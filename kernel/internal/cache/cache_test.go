@@ -5,7 +5,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"sync"
 	"testing"
 	"time"
 )
@@ -72,18 +71,23 @@ func TestUnwritableCacheLeavesNothing(t *testing.T) {
 	}
 }
 
-// The cache has no state in memory, so goroutines meet as processes would.
-func TestConcurrentWriters(t *testing.T) {
+// Over NFS, replacing a library that another machine has loaded crashes the process there.
+func TestSlowerBuilderKeepsTheEntryInUse(t *testing.T) {
 	t.Setenv("FANFOLD_CACHE", t.TempDir())
-	var group sync.WaitGroup
-	for range 8 {
-		group.Go(func() {
-			for _, key := range "abcdefgh" {
-				load(t, string(key))
-			}
-		})
+	var first os.FileInfo
+	err := Load("k", func() (_ []byte, err error) {
+		path, _ := load(t, "k")
+		first, err = os.Stat(path)
+		return []byte("another build"), err
+	}, func(got []byte, path string) error {
+		if now, err := os.Stat(path); err != nil || !os.SameFile(first, now) || !bytes.Equal(got, image) {
+			t.Errorf("the entry was replaced, or another delivered (%v)", err)
+		}
+		return nil
+	})
+	if err != nil {
+		t.Error(err)
 	}
-	group.Wait()
 }
 
 func TestOnlyUnusedEntriesExpire(t *testing.T) {
