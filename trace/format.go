@@ -10,7 +10,7 @@ import (
 )
 
 // The file is in the JSON array form of the trace-event format, whose closing bracket is optional,
-// so the trace of a process that was killed between runs still opens.
+// and only whole events are written, so the trace of a process that was killed still opens.
 
 func (t *Writer) writeHeader() {
 	fmt.Fprintf(t.out, `[{"ph":"M","name":"process_name","pid":%d,"tid":0,"args":{"name":"runs"}}`, runsRow.process)
@@ -79,7 +79,10 @@ func (t *Writer) begin(phase byte, name string, r row, at time.Time) []byte {
 }
 
 func (t *Writer) end(event []byte, closing string) {
-	_, _ = t.out.Write(append(event, closing...)) // the last Flush returns any error
+	if event = append(event, closing...); len(event) > t.out.Available() {
+		_ = t.out.Flush() // the event outgrew the buffer, so it no longer lies in it
+	}
+	_, _ = t.out.Write(event) // the last Flush returns any error
 }
 
 func appendInt(b []byte, key string, n int64) []byte {

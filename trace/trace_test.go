@@ -132,3 +132,21 @@ func TestAWriteErrorEndsTheTraceButNotTheRun(t *testing.T) {
 		t.Errorf("Close = %v", err)
 	}
 }
+
+// A process that is killed leaves what was written so far.
+func TestEveryWriteEndsWithAWholeEvent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var file bytes.Buffer
+		writes := 0
+		w := trace.New(writerFunc(func(p []byte) (int, error) {
+			file.Write(p)
+			if writes++; !json.Valid([]byte(file.String() + "]")) {
+				t.Errorf("write %d ends with %q", writes, p[max(0, len(p)-40):])
+			}
+			return len(p), nil
+		}))
+		if err := run(t, w, 600, nil); err != nil || writes < 3 {
+			t.Errorf("%v after %d writes", err, writes)
+		}
+	})
+}
