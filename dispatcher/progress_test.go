@@ -3,6 +3,7 @@ package dispatcher_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
 	"slices"
 	"sync"
@@ -85,4 +86,61 @@ func TestProgressCallsNeverOverlapOrGoBack(t *testing.T) {
 			t.Errorf("last calls = %v", last)
 		}
 	})
+}
+
+func TestProgressGoesOnDuringALongBatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var got []string
+		d := observed(t, stageLasting(46*time.Second), dispatcher.OnProgress(20*time.Second, func(p dispatcher.Progress) {
+			got = append(got, fmt.Sprint(p.Elapsed, ": ", p))
+		}))
+		if err := d.Each(t.Context(), generator.Range(0, 30)); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(time.Hour)
+		want := []string{
+			"20s: 0/30 items (0%), 0 items/s",
+			"40s: 0/30 items (0%), 0 items/s",
+			"1m0s: 20/30 items (66%), 0.4 items/s, 25s left",
+			"1m20s: 20/30 items (66%), 0.4 items/s, 25s left",
+		}
+		if last := len(got) - 1; last < len(want) || !slices.Equal(got[:len(want)], want) || got[last] != "1m40s: 30/30 items (100%), 0.3 items/s, ended after 1m40s" {
+			t.Errorf("got %q", got)
+		}
+	})
+}
+
+func TestProgressRateFallsWhenARunStalls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var rates []float64
+		d := observed(t, func(_ context.Context, b *dispatcher.Batch, s generator.Span) (generator.Span, error) {
+			if b.Offset == 20 {
+				time.Sleep(time.Minute)
+			}
+			return s, nil
+		}, dispatcher.OnProgress(7*time.Second, func(p dispatcher.Progress) { rates = append(rates, p.Rate) }))
+		if err := d.Each(t.Context(), generator.Range(0, 30)); err != nil {
+			t.Fatal(err)
+		}
+		if len(rates) < 9 || rates[0] != 5 || rates[8] > 0.5 {
+			t.Errorf("got %v", rates)
+		}
+	})
+}
+
+func TestProgressThatCrashesBetweenBatchesFailsTheRun(t *testing.T) {
+	boom := errors.New("boom")
+	for want, crash := range map[error]func(){boom: func() { panic(boom) }, guard.ErrGoexit: runtime.Goexit} {
+		synctest.Test(t, func(t *testing.T) {
+			calls, ended := 0, false
+			d := observed(t, stageLasting(time.Minute), dispatcher.OnProgress(time.Second, func(p dispatcher.Progress) {
+				if calls, ended = calls+1, p.Final; calls == 1 {
+					crash()
+				}
+			}))
+			if err := d.Each(t.Context(), generator.Range(0, 100)); !errors.Is(err, want) || !ended {
+				t.Errorf("got %v, with a final call: %v", err, ended)
+			}
+		})
+	}
 }
