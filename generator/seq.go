@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"runtime"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -16,7 +17,8 @@ import (
 //
 // The iterator runs on a goroutine of its own, also in sync mode; a panic in it is an error. When
 // a run ends early the iterator is told to stop, and has returned before the run does. One that
-// stays blocked between items is left behind, and stops at its next yield.
+// stays blocked between items is left behind, and stops at its next yield. If a generator of your
+// own wraps this one, the iterator is stopped only when the generator is garbage collected.
 func Seq[T any](seq iter.Seq[T]) WorkGenerator[[]T] {
 	if seq == nil {
 		return invalid[[]T]("the iterator is nil")
@@ -35,13 +37,18 @@ type seqGenerator[T any] struct {
 	sliceSplitter[T]
 	seq iter.Seq[T]
 
-	orders  chan int       // batch sizes; nil until the iterator starts, closed to stop it
-	batches chan filled[T] // one for each order; closed once the iterator has returned
-	stopped atomic.Bool
+	*pump[T] // nil until the iterator starts
 
 	ordered bool  // an order is not yet answered
 	ready   []T   // items received but not handed out
 	err     error // what follows ready
+}
+
+// A pump is what the iterator's goroutine shares with its generator, which it does not keep alive.
+type pump[T any] struct {
+	orders  chan int       // batch sizes; closed to stop the iterator
+	batches chan filled[T] // one for each order; closed once the iterator has returned
+	stopped atomic.Bool    // the iterator was told to stop, or has returned
 }
 
 func (g *seqGenerator[T]) Next(ctx context.Context, n int) ([]T, int, error) {
@@ -66,8 +73,9 @@ func (g *seqGenerator[T]) fill(ctx context.Context, n int) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if g.orders == nil {
-		g.start()
+	if g.pump == nil {
+		g.pump = startPump(g.seq)
+		runtime.AddCleanup(g, (*pump[T]).stop, g.pump)
 	}
 	if !g.ordered {
 		g.orders <- n
@@ -82,14 +90,14 @@ func (g *seqGenerator[T]) fill(ctx context.Context, n int) error {
 	}
 }
 
-func (g *seqGenerator[T]) start() {
+func startPump[T any](seq iter.Seq[T]) *pump[T] {
 	// The iterator never waits to send: there is room for an answer and for its last word.
-	g.orders, g.batches = make(chan int, 1), make(chan filled[T], 2)
+	p := &pump[T]{orders: make(chan int, 1), batches: make(chan filled[T], 2)}
 	var batch []T
 	detach("iterator", func() error {
-		n, lastLen := <-g.orders, 0
-		for item := range g.seq {
-			if g.stopped.Load() {
+		n, lastLen := <-p.orders, 0
+		for item := range seq {
+			if p.stopped.Load() {
 				break
 			}
 			if batch == nil {
@@ -98,27 +106,34 @@ func (g *seqGenerator[T]) start() {
 			if batch = append(batch, item); len(batch) < n {
 				continue
 			}
-			g.batches <- filled[T]{batch: slices.Clip(batch)}
+			p.batches <- filled[T]{batch: slices.Clip(batch)}
 			batch, lastLen = nil, n
-			if n = <-g.orders; n == 0 {
+			if n = <-p.orders; n == 0 {
 				break
 			}
 		}
 		return io.EOF
 	}, func(err error) {
-		g.batches <- filled[T]{batch, err}
-		close(g.batches)
+		p.stopped.Store(true)
+		p.batches <- filled[T]{batch, err}
+		close(p.batches)
 	})
+	return p
+}
+
+func (p *pump[T]) stop() {
+	if !p.stopped.Swap(true) {
+		close(p.orders)
+	}
 }
 
 // Stop releases the iterator. The dispatcher calls it at the end of a run, never during Next.
 func (g *seqGenerator[T]) Stop(hint.Token) {
-	if g.orders == nil || g.err != nil {
+	if g.pump == nil || g.err != nil {
 		return
 	}
 	g.ready, g.err = nil, errSeqStopped
-	g.stopped.Store(true)
-	close(g.orders)
+	g.stop()
 	if g.ordered {
 		select {
 		case <-g.batches:

@@ -189,3 +189,26 @@ func TestBlockedReaderDoesNotHoldUpNext(t *testing.T) {
 		}
 	})
 }
+
+// A generator that wraps Seq hides from the dispatcher that there is an iterator to stop.
+func TestAbandonedSeqIsReleased(t *testing.T) {
+	released := make(chan struct{})
+	g := generator.Func(generator.Seq(func(yield func(int) bool) {
+		defer close(released)
+		for yield(1) {
+		}
+	}).Next)
+	if _, _, err := g.Next(t.Context(), 3); err != nil {
+		t.Fatal(err)
+	}
+	for giveUp := time.After(20 * time.Second); ; {
+		runtime.GC()
+		select {
+		case <-released:
+			return
+		case <-giveUp:
+			t.Fatal("the iterator is still waiting")
+		case <-time.After(time.Millisecond):
+		}
+	}
+}
