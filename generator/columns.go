@@ -2,33 +2,33 @@ package generator
 
 import (
 	"context"
+	"io"
 
+	"github.com/fanfold/fanfold/internal/columns"
 	"github.com/fanfold/fanfold/internal/hint"
 )
 
 // Columns generates consecutive rows of t, cutting all its columns together. The batches share
 // the memory of t, so a work function can write to an output column in place.
-func Columns(t Table) WorkGenerator[Table] {
-	return &columnsGenerator{t.columns, rangeGenerator{t.rows.Lo, t.rows.Hi}}
-}
+func Columns(t Table) WorkGenerator[Table] { return &columnsGenerator{t} }
 
-type columnsGenerator struct {
-	columns []Column
-	rows    rangeGenerator
-}
+type columnsGenerator struct{ rest Table }
 
-func (g *columnsGenerator) Next(ctx context.Context, n int) (Table, int, error) {
-	rows, n, err := g.rows.Next(ctx, n)
-	if err != nil {
-		return Table{}, 0, err
+func (g *columnsGenerator) Next(_ context.Context, n int) (batch Table, _ int, _ error) {
+	if n < 1 {
+		return Table{}, 0, badSize(n)
 	}
-	return Table{g.columns, rows}, n, nil
+	if n = min(n, g.rest.Len()); n == 0 {
+		return Table{}, 0, io.EOF
+	}
+	batch, g.rest = g.Split(g.rest, n)
+	return batch, n, nil
 }
 
-func (g *columnsGenerator) Split(t Table, at int) (head, tail Table) {
-	first, rest := g.rows.Split(t.rows, at)
-	return Table{t.columns, first}, Table{t.columns, rest}
+func (*columnsGenerator) Split(t Table, at int) (head, tail Table) {
+	first, rest := columns.Table(t).Split(at)
+	return Table(first), Table(rest)
 }
 
-func (g *columnsGenerator) Remaining() int    { return g.rows.Remaining() }
+func (g *columnsGenerator) Remaining() int    { return g.rest.Len() }
 func (*columnsGenerator) InMemory(hint.Token) {}

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/fanfold/fanfold/generator"
+	"github.com/fanfold/fanfold/reduce"
 )
 
 func newTable(t *testing.T, columns ...generator.Column) generator.Table {
@@ -37,7 +38,7 @@ func TestColumnsAreCutTogetherAndJoinedAgain(t *testing.T) {
 	wantValues(t, tail, "xy", 2.0, 3.0)
 
 	reordered := newTable(t, generator.NewColumn("id", []string{"d"}, 1), generator.NewColumn("xy", []float64{6, 7}, 2))
-	joined, err := generator.ConcatTables([]generator.Table{{}, head, tail, batches[1], {}, reordered})
+	joined, err := reduce.ConcatTables([]generator.Table{{}, head, tail, batches[1], {}, reordered})
 	if err != nil || joined.Len() != 4 || joined.Width("xy") != 2 || !slices.Equal(joined.Names(), []string{"xy", "id"}) {
 		t.Fatalf("joined = %v, %v", joined, err)
 	}
@@ -72,7 +73,7 @@ func TestBadTablesAreRefused(t *testing.T) {
 		"width 2, not 1":           newTable(t, column("a", 2, 2)),
 		"holds bool, not int":      newTable(t, generator.NewColumn("a", []bool{true}, 1)),
 	} {
-		_, err := generator.ConcatTables([]generator.Table{table, other})
+		_, err := reduce.ConcatTables([]generator.Table{table, other})
 		wantError(t, err, text)
 	}
 }
