@@ -118,8 +118,8 @@ func (d *WorkDispatcher[I, O]) adopt(s scheduler.WorkScheduler) ([]device.Device
 // Close cancels the runs in progress with [ErrClosed], waits for their batches, tears the lanes down
 // and returns the errors of their teardown hooks. Later calls return the same.
 //
-// Called from a batch or a generator of d, it cancels without waiting, since it would wait for
-// its own caller; call it again from outside.
+// Called from a batch or a generator of d, or in async mode from a goroutine that a batch started,
+// it cancels without waiting, since it would wait for its own caller; call it again from outside.
 func (d *WorkDispatcher[I, O]) Close() error {
 	if inside := d.shut(); inside {
 		return nil
@@ -129,7 +129,6 @@ func (d *WorkDispatcher[I, O]) Close() error {
 }
 
 func (d *WorkDispatcher[I, O]) shut() (inside bool) {
-	self := guard.Goroutine()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if !d.closed {
@@ -137,7 +136,7 @@ func (d *WorkDispatcher[I, O]) shut() (inside bool) {
 		d.dismissIfDrained()
 		d.endRuns(ErrClosed)
 	}
-	return d.workerOn(self) != nil || d.inGenerator(self)
+	return d.busy > 0 && d.calledFromBatch() || d.inGenerator(guard.Goroutine())
 }
 
 func (d *WorkDispatcher[I, O]) endRuns(cause error) {

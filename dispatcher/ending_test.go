@@ -153,3 +153,15 @@ func TestAGoexitInASyncTeardownEndsOnlyItsCaller(t *testing.T) {
 		t.Error("the next Close did not report the hook")
 	}
 }
+
+func TestCloseFromAGoroutineThatABatchWaitsFor(t *testing.T) {
+	eachAsyncMode(t, func(t *testing.T, mode dispatcher.Option) {
+		var d *spanDispatcher
+		d = build(t, scheduler.Simple(open(t, "cpu")[0], 1), func(_ context.Context, _ *batch, in span) (span, error) {
+			closed := make(chan error)
+			go func() { closed <- d.Close() }()
+			return in, <-closed
+		}, mode)
+		mustMatch(t, d.Each(t.Context(), generator.Range(0, 10)), dispatcher.ErrClosed)
+	})
+}

@@ -131,7 +131,7 @@ func (r *run[I, O]) join() error {
 	if d.closed {
 		return ErrClosed
 	}
-	if d.busy > 0 && d.calledFromBatch(r.parent) {
+	if d.busy > 0 && (r.parent.Value(d) != nil || d.calledFromBatch()) {
 		return ErrNested
 	}
 	if err := d.checkDevices(); err != nil {
@@ -149,11 +149,11 @@ func (r *run[I, O]) join() error {
 	return nil
 }
 
-// calledFromBatch knows a batch by its context, by its goroutine, or as the parent of the calling
-// goroutine. In sync mode that parent is the user's own, and may well have started other callers.
-func (d *WorkDispatcher[I, O]) calledFromBatch(ctx context.Context) bool {
+// calledFromBatch knows a batch by its goroutine, or as the parent of the calling goroutine. In
+// sync mode that parent is the user's own, and may well have started other callers.
+func (d *WorkDispatcher[I, O]) calledFromBatch() bool {
 	self := guard.Goroutine()
-	if ctx.Value(d) != nil || d.workerOn(self) != nil {
+	if d.workerOn(self) != nil {
 		return true
 	}
 	if d.sync || d.inGenerator(self) {
