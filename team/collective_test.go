@@ -147,7 +147,7 @@ func testBadCollectives(t *testing.T, f form) {
 		return sized.Call(tm, team.Value(append(slices.Repeat([]int{n}, f.last()), n+1)))
 	}
 	last := fmt.Sprintf("worker %d (", f.last())
-	err := f.fails(t, device.ErrLength, "AllReduce: "+device.ErrLength.Error()+": the destination has 5 elements, and needs 4", func(_ context.Context, tm *team.Team) {
+	err := f.failure(t, device.ErrLength, "AllReduce: "+device.ErrLength.Error()+": the destination has 5 elements, and needs 4", func(_ context.Context, tm *team.Team) {
 		team.AllReduce(tm, collective.Sum, oneLonger(tm, 4), team.Alloc[int32](tm, 4))
 	})
 	wantError(t, err, nil, last)

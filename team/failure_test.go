@@ -77,6 +77,11 @@ func testCannotTravel(t *testing.T, f form) {
 		use  func(*team.Team)
 	}{
 		{"field hidden of team_test.secretive", func(tm *team.Team) { team.Put(tm, map[int][]secretive{1: {{hidden: 1}}}) }},
+		{"contains itself", func(tm *team.Team) {
+			ring := &record{}
+			ring.Next = ring
+			team.Put(tm, ring)
+		}},
 		{"a chan int", func(tm *team.Team) { team.Put(tm, struct{ N, C chan int }{}) }},
 		{"use Upload and Download", func(tm *team.Team) { team.Alloc[int32](tm, 1).SetOn(0, ints{}) }},
 		{"takeAny: argument 1", func(tm *team.Team) { takeAny.Call(tm, team.Value[any](unregistered{})) }},
@@ -132,7 +137,7 @@ var (
 
 func failWhileOthersWait(t *testing.T, f form, worker int, how string) {
 	want := symptoms[how]
-	err := f.fails(t, want.cause, want.text, func(ctx context.Context, tm *team.Team) {
+	err := f.failure(t, want.cause, want.text, func(ctx context.Context, tm *team.Team) {
 		a, b := team.Alloc[int32](tm, 20_000), team.Alloc[int32](tm, 20_000)
 		team.AllReduce(tm, collective.Sum, a, a)
 		sabotage.Call(tm, team.Value(worker), team.Value(how), team.Value(false))

@@ -17,7 +17,7 @@ func Value[T any](v T) Arg[T] { return literal[T]{v} }
 
 type literal[T any] struct{ v T }
 
-func (l literal[T]) operand(*Team, *T) (operand, error) {
+func (l literal[T]) operand(*Team, *T) (operand, error) { //nolint:unused // called through Arg
 	data, err := encode(l.v)
 	return operand{Data: data}, err
 }
@@ -39,7 +39,7 @@ func prepare[T any](t *Team, a Arg[T]) outcome {
 func call[R any](t *Team, f *function, args ...outcome) Ref[R] {
 	result := newRef[R](t)
 	if f == nil || t.functions[f.name] == nil {
-		t.fail(errors.New("Call: the function was not registered before Run")) //nolint:staticcheck // it names the method
+		t.fail(errors.New("Call: the function was not registered before Run"))
 		return result
 	}
 	c := &command{Kind: kindCall, Target: allWorkers, Function: f.name, Dst: result.name.id, Args: make([]operand, len(args))}

@@ -47,7 +47,13 @@ func (f form) run(t *testing.T, controller func(context.Context, *team.Team), op
 }
 
 // fails expects Run to fail on every rank with the text, and for the controller with the cause too.
-func (f form) fails(t *testing.T, cause error, text string, controller func(context.Context, *team.Team), opts ...team.Option) error {
+func (f form) fails(t *testing.T, cause error, text string, controller func(context.Context, *team.Team), opts ...team.Option) {
+	t.Helper()
+	_ = f.failure(t, cause, text, controller, opts...)
+}
+
+// failure is like fails, and returns the error.
+func (f form) failure(t *testing.T, cause error, text string, controller func(context.Context, *team.Team), opts ...team.Option) error {
 	t.Helper()
 	err := f.try(t.Context(), func(ctx context.Context, tm *team.Team) error { controller(ctx, tm); return nil }, opts...)
 	if !f.controls() {

@@ -42,7 +42,7 @@ func (n *registerName) giveUp(t *Team) (registerID, error) {
 	return id, err
 }
 
-func (r Ref[T]) operand(t *Team, _ *T) (operand, error) {
+func (r Ref[T]) operand(t *Team, _ *T) (operand, error) { //nolint:unused // called through Arg
 	id, err := r.name.in(t)
 	return operand{Register: id}, err
 }

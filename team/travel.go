@@ -1,8 +1,6 @@
 package team
 
 import (
-	"encoding"
-	"encoding/gob"
 	"fmt"
 	"reflect"
 	"sync"
@@ -66,7 +64,7 @@ func passageOf[T any]() passage {
 }
 
 func obstacle(t reflect.Type, seen map[reflect.Type]bool) string {
-	if seen[t] || encodesItself(t) {
+	if seen[t] || wire.EncodesItself(t) {
 		return ""
 	}
 	seen[t] = true
@@ -97,9 +95,4 @@ func obstacle(t reflect.Type, seen map[reflect.Type]bool) string {
 		}
 	}
 	return ""
-}
-
-func encodesItself(t reflect.Type) bool {
-	p := reflect.PointerTo(t)
-	return p.Implements(reflect.TypeFor[gob.GobEncoder]()) || p.Implements(reflect.TypeFor[encoding.BinaryMarshaler]())
 }
