@@ -42,7 +42,7 @@ func decode[T any](data []byte) (v T, err error) {
 
 // A passage is how the values of a type travel.
 type passage struct {
-	// refusal is set if gob would drop a part of them without a word.
+	// refusal is set if the encoding would drop a part of them without a word.
 	refusal error
 	// flat values hold no pointers and go as their bytes, which spares most arguments gob's set-up.
 	flat bool
