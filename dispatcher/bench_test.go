@@ -30,7 +30,7 @@ func stepsFor(cost time.Duration) int {
 	const probe = 1 << 20
 	best := time.Hour
 	for range 10 {
-		best = min(best, timed(func() { churn(1, probe) }))
+		best = min(best, timed(func() { runtime.KeepAlive(churn(1, probe)) }))
 	}
 	return int(cost * probe / best)
 }
@@ -92,7 +92,7 @@ func BenchmarkDispatch(b *testing.B) {
 			}},
 		} {
 			b.Run(fmt.Sprint(c.name, "/", cost), func(b *testing.B) {
-				ns := race(b, func() { must(b, c.run()) }, func() { bareLoop(n, steps) }, func() { churn(1, n*steps) })
+				ns := race(b, func() { must(b, c.run()) }, func() { bareLoop(n, steps) }, func() { runtime.KeepAlive(churn(1, n*steps)) })
 				b.ReportMetric(ns[0]/float64(n), "ns/batch")
 				if cost > 0 {
 					b.ReportMetric(ns[0]/ns[1], "x-bare-loop")

@@ -278,7 +278,7 @@ func TestEventsAccountForARun(t *testing.T) {
 		}
 		d, err := dispatcher.NewStaged(scheduler.Simple(open(t, "cpu")[0], 5), sleeps(2),
 			func(_ context.Context, b *batch, in span) (span, error) {
-				time.Sleep(3)
+				time.Sleep(3 * time.Nanosecond)
 				buffer, err := pool.Scratch[int32](b.Lane(), b.Len)
 				return in, errors.Join(err, device.Upload(b.Lane().Stream(), buffer, make([]int32, b.Len)))
 			}, sleeps(4), mode, dispatcher.Observe(observerFunc(func(e dispatcher.Event) {
@@ -288,8 +288,8 @@ func TestEventsAccountForARun(t *testing.T) {
 			})))
 		must(t, err)
 		defer d.Close()
-		g := &announcing{counter{end: 10, before: func(context.Context, int) error { time.Sleep(1); return nil }}, 10}
-		_, err = dispatcher.Fold(t.Context(), d, g, 0, func(int, span) (int, error) { time.Sleep(5); return 0, nil })
+		g := &announcing{counter{end: 10, before: func(context.Context, int) error { time.Sleep(time.Nanosecond); return nil }}, 10}
+		_, err = dispatcher.Fold(t.Context(), d, g, 0, func(int, span) (int, error) { time.Sleep(5 * time.Nanosecond); return 0, nil })
 		must(t, err)
 
 		if len(events) != 4 || events[0].Kind != dispatcher.RunStarted || events[0].Total != 10 ||
