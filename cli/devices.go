@@ -9,6 +9,7 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/devhook"
+	"github.com/fanfold/fanfold/internal/mpi"
 	"github.com/fanfold/fanfold/internal/nccl"
 	"github.com/fanfold/fanfold/kernel"
 	"github.com/spf13/cobra"
@@ -40,7 +41,7 @@ func oneLine(err error) string { return strings.ReplaceAll(err.Error(), "\n", ";
 // listDevices opens each device alone, so that a broken GPU hides no other.
 func listDevices(w io.Writer) {
 	specs := []string{"cpu"}
-	_, gpus, noGPU := devhook.CUDA()
+	driver, gpus, noGPU := devhook.CUDA()
 	for i := range gpus {
 		specs = append(specs, fmt.Sprintf("cuda:%d", i))
 	}
@@ -53,7 +54,9 @@ func listDevices(w io.Writer) {
 		fmt.Fprintf(w, "%s\t%s\n", spec, describe(ds[0]))
 		_ = device.CloseAll(ds) // nothing was made on it
 	}
-	if noGPU != nil {
+	if noGPU != nil && driver == "" { // the driver's own row says why
+		fmt.Fprintln(w, "cuda\tno GPU: there is no CUDA driver")
+	} else if noGPU != nil {
 		fmt.Fprintf(w, "cuda\tno GPU: %s\n", oneLine(noGPU))
 	}
 }
@@ -90,5 +93,9 @@ var libraries = []struct {
 			return "", err
 		}
 		return fmt.Sprintf("NCCL %d.%d.%d", lib.Version/10000, lib.Version/100%100, lib.Version%100), nil
+	}},
+	{"MPI", "jobs on several ranks", func(context.Context) (string, error) {
+		found, err := mpi.Installed()
+		return strings.Join(found, ", "), err
 	}},
 }

@@ -1,0 +1,38 @@
+package mpi
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/fanfold/fanfold/internal/native"
+)
+
+// Installed describes the MPI libraries that load by their usual names, or the one that
+// FANFOLD_LIBMPI names. It initialises none, and leaves the signal handlers as they were.
+func Installed() (found []string, err error) {
+	defer saveSignals()()
+	names := []string{"libmpi.so.40", "libmpi.so.12", "libmpich.so.12", "libmpi_abi.so.1"}
+	path := os.Getenv(libraryVariable)
+	if path != "" {
+		names = []string{path}
+	}
+	for _, name := range names {
+		var file *native.Library
+		var l *Library
+		if file, err = native.Open(name); err == nil {
+			l, err = bind(file)
+		}
+		if err == nil && !slices.Contains(found, l.String()) {
+			found = append(found, l.String())
+		}
+	}
+	switch {
+	case len(found) > 0:
+		return found, nil
+	case path != "":
+		return nil, fmt.Errorf("cannot load %s=%s: %w", libraryVariable, path, err)
+	}
+	return nil, fmt.Errorf("cannot load any of %s (a launcher's own is found when it starts a job)", strings.Join(names, ", "))
+}
