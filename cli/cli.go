@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync/atomic"
 
+	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/job"
 	"github.com/spf13/cobra"
 )
@@ -24,12 +26,16 @@ const (
 // Main runs the command on the program's arguments, and exits with its code. It takes over SIGINT
 // and SIGTERM: the first ends a run at a checkpoint, and a second ends the process at once.
 func Main() {
-	a := &app{stdout: os.Stdout, stderr: os.Stderr, stop: watchSignals()}
-	os.Exit(a.execute(context.Background(), os.Args[1:]))
+	a := &app{stdout: os.Stdout, stderr: os.Stderr}
+	a.stop = watchSignals(a.follows)
+	code := a.execute(context.Background(), os.Args[1:])
+	a.leave(code)
+	os.Exit(code)
 }
 
 // Run is like [Main] with the given arguments and output, but returns the exit code and leaves
-// signals alone. The end of ctx acts like a first interrupt.
+// signals alone. The end of ctx acts like a first interrupt. Under an MPI launcher every rank must
+// call it alike, and [cluster.Finalize] is left to the caller.
 func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	a := &app{stdout: stdout, stderr: stderr, stop: ctx.Done()}
 	return a.execute(context.WithoutCancel(ctx), args)
@@ -38,7 +44,8 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 // An app is what the subcommands share. Results go to stdout; progress and problems go to stderr.
 type app struct {
 	stdout, stderr io.Writer
-	stop           <-chan struct{} // closed by an interrupt
+	stop           <-chan struct{}              // closed by an interrupt
+	world          atomic.Pointer[cluster.Comm] // nil unless the subcommand runs on ranks
 }
 
 // A usageError is a mistake on the command line.
@@ -65,7 +72,9 @@ func (a *app) execute(ctx context.Context, args []string) int {
 	if err == nil {
 		return exitOK
 	}
-	fmt.Fprintf(a.stderr, "fanfold: %v\n", err)
+	if !a.follows() {
+		fmt.Fprintf(a.stderr, "fanfold: %v\n", err)
+	}
 	if !parsed {
 		fmt.Fprintf(a.stderr, "See '%s --help'.\n", command.CommandPath())
 		return exitUsage
@@ -74,6 +83,9 @@ func (a *app) execute(ctx context.Context, args []string) int {
 }
 
 func exitCode(err error) int {
+	if failure, ok := errors.AsType[rankFailure](err); ok {
+		return failure.Code
+	}
 	switch {
 	case err == nil:
 		return exitOK

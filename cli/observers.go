@@ -39,7 +39,11 @@ func (a *app) startObservers(f observerFlags, j *job.Job) (*watchers, error) {
 		if err != nil {
 			return nil, usageError{fmt.Errorf("--metrics-addr: %w", err)}
 		}
-		fmt.Fprintf(a.stderr, "metrics at http://%s/metrics\n", address)
+		var rank string
+		if world := a.world.Load(); world != nil && world.Size() > 1 {
+			rank = fmt.Sprintf("rank %d: ", world.Rank())
+		}
+		fmt.Fprintf(a.stderr, "%smetrics at http://%s/metrics\n", rank, address)
 	}
 	if f.trace != "" {
 		if err := w.writeTrace(f.trace, j); err != nil {

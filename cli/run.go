@@ -21,6 +21,7 @@ func (a *app) runCommand() *cobra.Command {
 		Short: "Run a job",
 		Long: "Run a job. Its outputs appear only when they are whole.\n\n" +
 			"Ctrl-C lets the running batches finish and saves a checkpoint; a second one quits at once.\n" +
+			"Under mpirun or srun, the ranks share the job.\n" +
 			"The exit code is 0, 1 for a failed run, 2 for a bad job or usage, or 130 after an interrupt.",
 		Example: "  fanfold run job.yaml --set rate=0.2 --devices cuda",
 		Args:    oneArgument("job file"),
@@ -33,6 +34,9 @@ func (a *app) runCommand() *cobra.Command {
 	c.RunE = func(c *cobra.Command, args []string) error {
 		result := newOutcome()
 		err := a.run(c.Context(), f, args[0], result)
+		if a.follows() {
+			return err
+		}
 		if f.json {
 			return errors.Join(err, result.writeJSON(a.stdout, err))
 		}
@@ -42,17 +46,28 @@ func (a *app) runCommand() *cobra.Command {
 }
 
 func (a *app) run(ctx context.Context, f *runFlags, path string, result *outcome) error {
-	j, err := f.load(path)
+	world, err := a.join()
 	if err != nil {
 		return err
 	}
-	watchers, err := a.startObservers(f.observerFlags, j)
+	node, err := world.Node(ctx)
 	if err != nil {
+		return err
+	}
+	j, err := f.load(path)
+	if err := agree(ctx, world, err); err != nil {
+		return err
+	}
+	watchers, err := a.startObservers(f.onRank(world.Rank(), node.Rank()), j)
+	if err := agree(ctx, world, err); err != nil {
+		if watchers != nil {
+			err = errors.Join(err, watchers.close())
+		}
 		return err
 	}
 	progress := newDisplay(a.stderr)
 	result.Report, err = j.Run(ctx, job.Options{
-		Resume: f.resume, Restart: f.restart, Stop: a.stop,
+		Resume: f.resume, Restart: f.restart, Stop: a.stop, World: world,
 		Observers: watchers.observers, OnProgress: progress.show,
 		OnWarning: func(message string) {
 			a.warn(message)
@@ -66,5 +81,5 @@ func (a *app) run(ctx context.Context, f *runFlags, path string, result *outcome
 	case result.Checkpoint != "":
 		err = fmt.Errorf("%w\nThe checkpoint %s is kept; continue with --resume.", err, result.Checkpoint) //nolint:staticcheck // it is printed as it is
 	}
-	return errors.Join(err, watchers.close())
+	return errors.Join(err, agree(ctx, world, watchers.close()))
 }

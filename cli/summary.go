@@ -36,18 +36,25 @@ func (o *outcome) writeJSON(w io.Writer, runErr error) error {
 	return encoder.Encode(o)
 }
 
+func (o *outcome) name(d job.DeviceReport) string {
+	if o.Ranks == 0 {
+		return d.Device
+	}
+	return fmt.Sprintf("rank %d %s", d.Rank, d.Device)
+}
+
 func (o *outcome) writeText(w io.Writer) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	if o.Ran > 0 {
 		fmt.Fprintln(table, "device\tlanes\titems\tshare\tbatches\tbusy\tmodel")
 		for _, d := range o.Devices {
 			busy := d.ReadSeconds + d.ComputeSeconds + d.WriteSeconds
-			fmt.Fprintf(table, "%s\t%d\t%s\t%.0f%%\t%s\t%.0f%%\t%s\n", d.Device, d.Lanes, grouped(d.Items),
+			fmt.Fprintf(table, "%s\t%d\t%s\t%.0f%%\t%s\t%.0f%%\t%s\n", o.name(d), d.Lanes, grouped(d.Items),
 				percent(float64(d.Items), float64(o.Ran)), grouped(d.Batches), percent(busy, o.Seconds*float64(d.Lanes)), d.Model)
 		}
 		for _, d := range o.Devices {
 			if d.Failures > 0 && len(o.Outputs) > 0 {
-				fmt.Fprintf(table, "%s failed %s; that work was done again\n", d.Device, plural(d.Failures, "time"))
+				fmt.Fprintf(table, "%s failed %s; that work was done again\n", o.name(d), plural(d.Failures, "time"))
 			}
 		}
 		fmt.Fprintf(table, "ran %s in %s, %s", plural(o.Ran, "item"), elapsed(o.Seconds), rate(float64(o.Ran)/o.Seconds))

@@ -18,6 +18,7 @@ type session struct {
 	work   work
 	opened []device.Device
 	usable []device.Device
+	crew   *crew // nil in a process that runs alone
 }
 
 // open checks the job against its files. With no tables loaded it can compile and not run.
@@ -52,6 +53,11 @@ func (s *session) openDevices(ctx context.Context, o Options) (err error) {
 	auto := strings.TrimSpace(spec) == "auto"
 	if auto && s.function != "" {
 		spec = "cpu"
+	}
+	if s.crew != nil {
+		if spec, err = s.crew.shareDevices(spec); err != nil {
+			return err
+		}
 	}
 	if s.opened, err = device.Open(spec); errors.Is(err, device.ErrInvalid) {
 		return s.errorf(s.lines["devices"], "devices: %w", err)

@@ -131,10 +131,7 @@ func (e *engine) write(_ context.Context, _ *dispatcher.Batch, b *Batch) (struct
 func (e *engine) run(ctx context.Context, index int, f *feed, totals [][]byte) ([][]byte, error) {
 	e.firstRow, e.compute = index*e.items, e.work.at(e.point(index), e.reducers)
 	f.most = e.batch
-	if err := e.dispatcher.Each(ctx, f); err != nil {
-		for _, failure := range dispatcher.Failures(err) {
-			failure.Offset = f.index(failure.Offset)
-		}
+	if err := e.each(ctx, index, f); err != nil {
 		return nil, err
 	}
 	if len(totals) == 0 {
@@ -142,11 +139,20 @@ func (e *engine) run(ctx context.Context, index int, f *feed, totals [][]byte) (
 	}
 	for i, t := range e.reducers {
 		var err error
-		if totals[i], err = t.drain(ctx, totals[i]); err != nil {
+		if totals[i], err = t.drain(ctx, totals[i], e.crew); err != nil {
 			return nil, err
 		}
 	}
 	return totals, nil
+}
+
+func (e *engine) each(ctx context.Context, index int, f *feed) error {
+	if e.crew != nil {
+		return e.crew.each(ctx, e, index, f)
+	}
+	err := e.dispatcher.Each(ctx, f)
+	f.locate(err)
+	return err
 }
 
 func (e *engine) close() error {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/internal/hint"
 	"github.com/fanfold/fanfold/job/internal/ranges"
 )
@@ -24,20 +25,28 @@ type feed struct {
 
 func (f *feed) Next(_ context.Context, n int) (span, int, error) {
 	// The deadline spares the first batch, so that every run makes progress.
-	due := len(f.given) > 0 && !f.deadline.IsZero() && !time.Now().Before(f.deadline)
+	due := len(f.given) > 0 && f.overdue()
 	if len(f.todo) == 0 || due || closed(f.stop) {
 		return span{}, 0, io.EOF
 	}
 	if f.most > 0 {
 		n = min(n, f.most)
 	}
+	s := f.give(n)
+	return s, s.Hi - s.Lo, nil
+}
+
+func (f *feed) overdue() bool { return !f.deadline.IsZero() && !time.Now().Before(f.deadline) }
+
+// give moves up to n adjacent items from todo to given.
+func (f *feed) give(n int) span {
 	next := &f.todo[0]
 	s := span{Lo: next.Lo, Hi: next.Lo + min(n, next.Hi-next.Lo)}
 	if next.Lo = s.Hi; next.Lo == next.Hi {
 		f.todo = f.todo[1:]
 	}
 	f.given.Add(s)
-	return s, s.Hi - s.Lo, nil
+	return s
 }
 
 func (f *feed) Remaining() int { return f.todo.Count() }
@@ -48,6 +57,13 @@ func (*feed) Split(s span, at int) (head, tail span) {
 
 func (*feed) InMemory(hint.Token)      {}
 func (*feed) Interruptible(hint.Token) {}
+
+// locate numbers the failures in the error of a run as items of the job.
+func (f *feed) locate(err error) {
+	for _, failure := range dispatcher.Failures(err) {
+		failure.Offset = f.index(failure.Offset)
+	}
+}
 
 // index turns an offset in the dispatcher's run into the item's number in the job.
 func (f *feed) index(offset int) int {

@@ -21,6 +21,8 @@ type Report struct {
 	Ran int `json:"items"`
 	// Seconds is the time spent on them, without compiling and publishing.
 	Seconds float64 `json:"seconds"`
+	// Ranks is the number of processes that shared the run, or 0 for one alone.
+	Ranks int `json:"ranks,omitempty"`
 	// Devices lists the devices that were used.
 	Devices []DeviceReport `json:"devices"`
 	// Checkpoint is the file that a later run can resume from, if this one left any.
@@ -29,6 +31,8 @@ type Report struct {
 
 // A DeviceReport is one device's part in a run.
 type DeviceReport struct {
+	// Rank is the process that used the device.
+	Rank int `json:"rank"`
 	// Device is a name such as "cuda:0", and Model its hardware.
 	Device string `json:"device"`
 	Model  string `json:"model"`
@@ -60,10 +64,11 @@ const progressInterval = 100 * time.Millisecond
 
 // A meter adds up the dispatcher's runs, of which a job has one for each sweep point and checkpoint.
 type meter struct {
-	mu      sync.Mutex
-	start   time.Time
-	devices []device.Device // those of report.Devices
-	report  Report
+	mu        sync.Mutex
+	start     time.Time
+	devices   []device.Device // those of report.Devices
+	report    Report
+	elsewhere int // the items that other ranks have done
 }
 
 func (m *meter) Observe(e dispatcher.Event) {
@@ -91,6 +96,12 @@ func (m *meter) Observe(e dispatcher.Event) {
 	}
 }
 
+func (m *meter) addElsewhere(items int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.elsewhere += items
+}
+
 func (m *meter) device(d device.Device) *DeviceReport {
 	i := slices.Index(m.devices, d)
 	if i < 0 {
@@ -104,10 +115,11 @@ func (m *meter) device(d device.Device) *DeviceReport {
 func (m *meter) progress() Progress {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	p := Progress{Done: m.report.Resumed + m.report.Ran, Total: m.report.Total, Left: -1}
-	if elapsed := time.Since(m.start).Seconds(); m.report.Ran > 0 && elapsed > 0 {
+	ran := m.report.Ran + m.elsewhere
+	p := Progress{Done: m.report.Resumed + ran, Total: m.report.Total, Left: -1}
+	if elapsed := time.Since(m.start).Seconds(); ran > 0 && elapsed > 0 {
 		const longest = 1e9 // seconds; more would overflow a Duration
-		p.Rate = float64(m.report.Ran) / elapsed
+		p.Rate = float64(ran) / elapsed
 		p.Left = time.Duration(min(float64(p.Total-p.Done)/p.Rate, longest) * float64(time.Second))
 	}
 	return p

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/dispatcher"
 )
 
@@ -23,6 +24,11 @@ type Options struct {
 	OnWarning func(message string)
 	// Observers watch the dispatcher, which runs once for each sweep point and checkpoint.
 	Observers []dispatcher.Observer
+	// World, if it has several ranks, makes Run a collective that spreads the job over them. All get
+	// the same report and the same kind of error. Resume, Restart, OnProgress and OnWarning count on
+	// rank 0, Stop on any rank, and Observers see their own rank's batches. Ranks share their node
+	// as in distribute.Devices.
+	World *cluster.Comm
 }
 
 func (o Options) warn(message string) {
@@ -68,6 +74,9 @@ func (p *plan) newMeter() *meter {
 // earlier outputs are as they were, and the latest checkpoint, if there is one, is kept. The
 // report says how far the run got.
 func (j *Job) Run(ctx context.Context, o Options) (report Report, err error) {
+	if o.World != nil && o.World.Size() > 1 {
+		return j.runOnRanks(ctx, o)
+	}
 	if o.Resume && o.Restart {
 		return report, j.errorf(0, "a run cannot both resume and restart")
 	}
@@ -76,6 +85,10 @@ func (j *Job) Run(ctx context.Context, o Options) (report Report, err error) {
 		return report, err
 	}
 	defer o.release(s.close, &err)
+	return s.run(ctx, o)
+}
+
+func (s *session) run(ctx context.Context, o Options) (report Report, err error) {
 	files, err := openStore(s.plan, s.work, o)
 	if err != nil {
 		return report, err
@@ -96,6 +109,9 @@ func (j *Job) Run(ctx context.Context, o Options) (report Report, err error) {
 
 // compute fills the staged files.
 func (s *session) compute(ctx context.Context, files *store, m *meter, o Options) (err error) {
+	if s.crew != nil {
+		return s.crew.compute(ctx, s, files, m, o)
+	}
 	if err := s.openDevices(ctx, o); err != nil {
 		return err
 	}

@@ -21,6 +21,7 @@ type store struct {
 	writers  []*npy.Writer                     // one for each target
 	resumed  bool
 	state    *checkpoint.State
+	crew     *crew // set on rank 0 once other ranks write too
 }
 
 // openStore locks the outputs and decides where to start. It changes no staged work until begin.
@@ -164,6 +165,13 @@ func (s *store) finish(done *checkpoint.Point) error {
 
 // flush puts all that was written on disk, provided that it came from the inputs as they were.
 func (s *store) flush() error {
+	if s.crew != nil {
+		return s.crew.flush(s)
+	}
+	return s.flushOwn()
+}
+
+func (s *store) flushOwn() error {
 	errs := make([]error, len(s.writers))
 	var syncs sync.WaitGroup
 	for i, w := range s.writers {

@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/fanfold/fanfold/collective"
+	partials "github.com/fanfold/fanfold/internal/tally"
 	"github.com/fanfold/fanfold/internal/vec"
 	"github.com/fanfold/fanfold/kernel"
 	"github.com/fanfold/fanfold/pool"
@@ -22,8 +23,9 @@ type tally interface {
 	arg() kernel.Arg
 	// partial returns the accumulator of a CPU lane.
 	partial(l *pool.Lane) ([]byte, error)
-	// drain combines the run that has just ended into total, which is nil before the first.
-	drain(ctx context.Context, total []byte) ([]byte, error)
+	// drain combines the run that has just ended into total, which is nil before the first. With a
+	// crew it is a collective, and takes in the run on every rank.
+	drain(ctx context.Context, total []byte, c *crew) ([]byte, error)
 	Close() error
 }
 
@@ -75,15 +77,22 @@ func (t *tallyOf[T]) partial(l *pool.Lane) ([]byte, error) {
 	return vec.Bytes(bins), err
 }
 
-func (t *tallyOf[T]) drain(ctx context.Context, total []byte) ([]byte, error) {
+func (t *tallyOf[T]) finish(ctx context.Context, dst []T, c *crew) error {
+	if c == nil {
+		return t.Finish(ctx, dst)
+	}
+	return c.group.Fuse(ctx, (*partials.Tally)(t.Reducer), vec.Bytes(dst), nil)
+}
+
+func (t *tallyOf[T]) drain(ctx context.Context, total []byte, c *crew) ([]byte, error) {
 	if total == nil {
 		bins := make([]T, t.elements())
-		return vec.Bytes(bins), t.Finish(ctx, bins)
+		return vec.Bytes(bins), t.finish(ctx, bins, c)
 	}
 	if t.latest == nil {
 		t.latest = make([]T, t.elements())
 	}
-	if err := t.Finish(ctx, t.latest); err != nil {
+	if err := t.finish(ctx, t.latest, c); err != nil {
 		return nil, err
 	}
 	dtype, _ := vec.TypeOf[T]()
