@@ -105,7 +105,7 @@ func (f *families) forDevice(name string) *deviceSeries {
 }
 
 func (s *deviceSeries) addAttempt(e *dispatcher.Event) {
-	s.batches[outcome(e.Err)].Inc()
+	s.batches[batchOutcome(e)].Inc()
 	if e.Err == nil {
 		s.items.Add(float64(e.Len))
 	}

@@ -102,3 +102,48 @@ func TestANameIsTakenUntilUnregistered(t *testing.T) {
 		}
 	})
 }
+
+func TestCancelledWorkIsNotCountedAsFailed(t *testing.T) {
+	for name, c := range map[string]struct {
+		first      func(cancel context.CancelCauseFunc) error
+		batch, run string
+	}{
+		"a sibling fails":              {func(context.CancelCauseFunc) error { return errors.New("boom") }, "failed", "failed"},
+		"another context is cancelled": {func(context.CancelCauseFunc) error { return context.Canceled }, "failed", "failed"},
+		"the caller gives a cause":     {func(cancel context.CancelCauseFunc) error { cancel(errors.New("why")); return context.Canceled }, "cancelled", "cancelled"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			registry := prometheus.NewRegistry()
+			o, err := metrics.New(registry, "a")
+			ds, openErr := device.Open("cpu@2")
+			if err != nil || openErr != nil {
+				t.Fatal(err, openErr)
+			}
+			ctx, cancel := context.WithCancelCause(t.Context())
+			defer cancel(nil)
+			d, err := dispatcher.New(scheduler.RoundRobin(ds, 1), func(ctx context.Context, b *dispatcher.Batch, _ generator.Span) (int, error) {
+				if b.Offset == 0 {
+					time.Sleep(time.Second)
+					return 0, c.first(cancel)
+				}
+				<-ctx.Done()
+				return 0, context.Cause(ctx)
+			}, dispatcher.Observe(o))
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer d.Close()
+			_ = d.Each(ctx, generator.Range(0, 2))
+			text, _ := testutil.CollectAndFormat(registry, expfmt.TypeTextPlain, "fanfold_batches_total", "fanfold_runs_total")
+			for _, line := range []string{
+				`fanfold_batches_total{device="cpu#0",dispatcher="a",outcome="` + c.batch + `"} 1`,
+				`fanfold_batches_total{device="cpu#1",dispatcher="a",outcome="cancelled"} 1`,
+				`fanfold_runs_total{dispatcher="a",outcome="` + c.run + `"} 1`,
+			} {
+				if !strings.Contains(string(text), line) {
+					t.Errorf("%s: no line %s", name, line)
+				}
+			}
+		})
+	}
+}
