@@ -78,7 +78,7 @@ func (k *Kernel) loadCPU(ctx context.Context, _ device.Device) (program, error) 
 }
 
 func (k *Kernel) compileError(target, log string) error {
-	if strings.Contains(log, "undefined reference to `item'") || strings.Contains(log, `item" was referenced but not defined`) {
+	if strings.Contains(log, "undefined reference to `item'") || strings.Contains(log, `"item" was referenced but not defined`) {
 		log = k.path + ": the source must define FF_FN void item(ff_item it)"
 	}
 	return &CompileError{Path: k.path, Target: target, Log: log}

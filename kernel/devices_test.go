@@ -332,6 +332,8 @@ func testCompileErrors(t *testing.T, ds []device.Device) {
 		"\n\nFF_FN void item(ff_item it) { it.x[0] = 1; }":                                 {"mine.c:3"},
 		"#include \"bad.h\"\n" + emptyItem:                                                 {"bad.h:2"},
 		"\n#include \"gone.h\"\n" + emptyItem:                                              {"mine.c:2", "cannot find gone.h"},
+		"FF_FN void item(ff_item it) { if (it.x[0]) { }":                                   {"mine.c:"},
+		"FF_FN void my_item(void);\nFF_FN void item(ff_item it) { my_item(); }":            {"my_item"},
 		"FF_FN void other(ff_item it) {}":                                                  {"must define FF_FN void item"},
 	} {
 		k := newKernel(t, Spec{Path: filepath.Join(folder, "mine.c"), Inputs: doubles("x")}, source)

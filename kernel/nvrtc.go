@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/devhook"
@@ -28,6 +29,14 @@ func nvrtcOptions(c *nvrtc.Compiler) []string {
 
 // nvrtcPosition matches "file(line): error", to be shown as file:line, which editors can follow.
 var nvrtcPosition = regexp.MustCompile(`(?m)^(.*)\((\d+)\): (catastrophic error|error|warning)`)
+
+// nvrtcOwnNote matches a note on the generated code, such as the brace that an unclosed one leaves open.
+var nvrtcOwnNote = regexp.MustCompile(`(?m)^<fanfold>\(\d+\): note.*\n`)
+
+func (k *Kernel) inUsersTerms(log string) string {
+	log = nvrtcOwnNote.ReplaceAllString(nvrtcPosition.ReplaceAllString(log, "$1:$2: $3"), "")
+	return strings.NewReplacer("At end of source:", k.path+": at its end:", `"ff_user::`, `"`).Replace(log)
+}
 
 func findNVRTC() (*nvrtc.Compiler, error) {
 	c, err := nvrtc.Load()
@@ -113,7 +122,7 @@ func (k *Kernel) compileGPU(compiler *nvrtc.Compiler, cubin bool, architecture i
 	build := func() ([]byte, error) {
 		image, _, err := compile(nvrtc.Program{Name: "kernel.cu", Source: source, Options: nvrtcOptions(compiler)}, architecture)
 		if refusal, ok := errors.AsType[*nvrtc.CompileError](err); ok {
-			err = k.compileError("the GPU", nvrtcPosition.ReplaceAllString(refusal.Log, "$1:$2: $3"))
+			err = k.compileError("the GPU", k.inUsersTerms(refusal.Log))
 		}
 		return image, err
 	}
