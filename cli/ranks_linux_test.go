@@ -163,7 +163,7 @@ tallies:
   hits: {file: hits.npy, dtype: int64, shape: [3]}
   top: {file: top.npy, dtype: float64, op: max}
 `)
-		write(t, "k.c", `void item(ff_item it) {
+		write(t, "k.c", `FF_FN void item(ff_item it) {
 	*it.y = *it.x + it.steps[it.index % 3] * ff_uniform(&it);
 	ff_tally(it.hits, *it.y > 4, 1);
 	ff_tally(it.top, 0, *it.y);
@@ -231,5 +231,40 @@ func TestDevicesListsMPI(t *testing.T) {
 	}
 	if out, err := command(t, "devices", "FANFOLD_LIBMPI=./none.so").Output(); err != nil || !strings.Contains(string(out), "cannot load FANFOLD_LIBMPI") {
 		t.Errorf("%v: %s", err, out)
+	}
+}
+
+// BenchmarkJobOnTwoRanks compares a compute-bound job on two one-core ranks with the same on one: by
+// the time in its report, and by the whole launch, which includes the start of MPI.
+func BenchmarkJobOnTwoRanks(b *testing.B) {
+	need.Program(b, "cc")
+	path, err := self()
+	must(b, err)
+	enterFolder(b, "kernel: k.c\nitems: 1_000_000\ndevices: cpu\noutputs: {y: y.npy}\ntallies: {sum: sum.npy}\n")
+	write(b, "k.c", `FF_FN void item(ff_item it) {
+	double x = it.index;
+	for (int i = 0; i < 500; i++) x = sqrt(x + ff_uniform(&it));
+	*it.y = x;
+	ff_tally(it.sum, 0, x);
+}`)
+	expect(b, "check job.yaml", 0, "")
+	for _, l := range mpitest.Launchers(b) {
+		b.Run(l.Name, func(b *testing.B) {
+			took := func(ranks int) (reported, whole float64) {
+				start := time.Now()
+				r := l.Exec(b, ranks, []string{asCommand + "=1", "GOMAXPROCS=1"}, path, "run", "job.yaml", "--json")
+				var got outcome
+				if _, text, _ := strings.Cut(r.Output, "{"); r.Code != 0 || json.Unmarshal([]byte("{"+text), &got) != nil {
+					b.Fatalf("exit %d:\n%s", r.Code, r.Output)
+				}
+				return got.Seconds, time.Since(start).Seconds()
+			}
+			for b.Loop() {
+				reported1, whole1 := took(1)
+				reported2, whole2 := took(2)
+				b.ReportMetric(reported1/reported2, "x-one-rank")
+				b.ReportMetric(whole1/whole2, "x-one-rank-with-launch")
+			}
+		})
 	}
 }

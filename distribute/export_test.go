@@ -1,0 +1,4 @@
+package distribute
+
+// Transport says what carried the last Finish.
+func (d *Dispatcher[I, O]) Transport() string { return d.group.Transport() }
