@@ -63,6 +63,15 @@ func TestGPUEachCommunicatorHasAThreadWithAContext(t *testing.T) {
 
 func TestGPUBlockedCallsEndWithTheirContext(t *testing.T) {
 	controls := nccltest.Standin(t)
+	t.Cleanup(func() { // the GPU stays lost for later tests until the threads that were left behind let go
+		for start := time.Now(); time.Since(start) < 10*time.Second; time.Sleep(time.Millisecond) {
+			if ds, err := device.Open("cuda:1,cuda:2"); err == nil {
+				must(t, device.CloseAll(ds))
+				return
+			}
+		}
+		t.Error("a thread still holds its GPU")
+	})
 	p, err := joinPair(t.Context(), t)
 	must(t, err)
 	defer devhook.SetGrace(50 * time.Millisecond)()
