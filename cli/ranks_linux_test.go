@@ -240,7 +240,7 @@ func BenchmarkJobOnTwoRanks(b *testing.B) {
 	need.Program(b, "cc")
 	path, err := self()
 	must(b, err)
-	enterFolder(b, "kernel: k.c\nitems: 1_000_000\ndevices: cpu\noutputs: {y: y.npy}\ntallies: {sum: sum.npy}\n")
+	enterFolder(b, "kernel: k.c\nitems: 500_000\ndevices: cpu\noutputs: {y: y.npy}\ntallies: {sum: sum.npy}\n")
 	write(b, "k.c", `FF_FN void item(ff_item it) {
 	double x = it.index;
 	for (int i = 0; i < 500; i++) x = sqrt(x + ff_uniform(&it));
@@ -250,18 +250,22 @@ func BenchmarkJobOnTwoRanks(b *testing.B) {
 	expect(b, "check job.yaml", 0, "")
 	for _, l := range mpitest.Launchers(b) {
 		b.Run(l.Name, func(b *testing.B) {
-			took := func(ranks int) (reported, whole float64) {
+			took := func(ranks int) (reported, whole, busy float64) {
 				start := time.Now()
 				r := l.Exec(b, ranks, []string{asCommand + "=1", "GOMAXPROCS=1"}, path, "run", "job.yaml", "--json")
 				var got outcome
 				if _, text, _ := strings.Cut(r.Output, "{"); r.Code != 0 || json.Unmarshal([]byte("{"+text), &got) != nil {
 					b.Fatalf("exit %d:\n%s", r.Code, r.Output)
 				}
-				return got.Seconds, time.Since(start).Seconds()
+				for _, d := range got.Devices {
+					busy += (d.ReadSeconds + d.ComputeSeconds + d.WriteSeconds) / got.Seconds / float64(ranks)
+				}
+				return got.Seconds, time.Since(start).Seconds(), busy
 			}
 			for b.Loop() {
-				reported1, whole1 := took(1)
-				reported2, whole2 := took(2)
+				reported1, whole1, _ := took(1)
+				reported2, whole2, busy := took(2)
+				b.ReportMetric(100*busy, "%-lanes-busy")
 				b.ReportMetric(reported1/reported2, "x-one-rank")
 				b.ReportMetric(whole1/whole2, "x-one-rank-with-launch")
 			}

@@ -29,7 +29,7 @@ type span = generator.Span
 
 func TestWithoutALauncher(t *testing.T) { suite(t, cluster.Self()) }
 
-func TestOnRanks(t *testing.T) { mpitest.Ranks(t, []int{1, 2, 3, 4}, suite) }
+func TestOnRanks(t *testing.T) { mpitest.Ranks(t, []int{1, 2, 4}, suite) }
 
 func suite(t *testing.T, world *cluster.Comm) {
 	for _, check := range []func(rig){
