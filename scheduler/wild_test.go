@@ -12,7 +12,9 @@ import (
 func TestAdaptiveKeepsTheContractUnderAnyTimings(t *testing.T) {
 	for seed := range uint64(300) {
 		rng := rand.New(rand.NewPCG(seed, 2))
-		pause := func() time.Duration { return time.Duration(rng.IntN(3)) * time.Duration(math.Pow(10, 13*rng.Float64())) }
+		pause := func() time.Duration {
+			return time.Duration(rng.IntN(3)) * time.Duration(math.Pow(10, 13*rng.Float64()))
+		}
 		shared, states := make([]bool, 1+rng.IntN(4)), []DeviceState{}
 		for i := range shared {
 			lanes := 1 + rng.IntN(3)
