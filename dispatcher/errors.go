@@ -2,6 +2,7 @@ package dispatcher
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -22,7 +23,7 @@ var (
 	// its [Failures] has a result.
 	ErrPartial = errors.New("some items failed")
 
-	errAbandoned = errors.New("the caller stopped reading results")
+	errAbandoned = fmt.Errorf("%w: the caller stopped reading results", context.Canceled)
 )
 
 // A BatchError is one failure in a run.

@@ -89,8 +89,11 @@ func (w *worker[I, O]) batchError(s Stage, err error) *BatchError {
 
 func (w *worker[I, O]) observe(err error) {
 	event := w.batch.watch.stop()
-	if event.Err = err; w.failure != nil {
+	switch event.Err = err; {
+	case w.failure != nil:
 		event.Err = w.failure
+	case w.fatal != nil:
+		event.Err = w.fatal
 	}
 	guard.Then(func() error {
 		w.run.emit(event)

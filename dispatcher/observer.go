@@ -21,7 +21,8 @@ const (
 	// RunStarted sets Total and Lanes.
 	RunStarted EventKind = iota + 1
 	// BatchEnded follows every attempt at a batch. It sets Lane, Device, Offset, Len, Attempt,
-	// Elapsed, Stages (but for Reduce), the byte counts, and Err if the attempt failed.
+	// Elapsed, Stages (but for Reduce), the byte counts, and Err if the attempt failed or was
+	// cancelled. Only a failure has a [*BatchError] with the attempt's own device and offset.
 	BatchEnded
 	// DeviceRetired sets Device, and Err to its last failure.
 	DeviceRetired

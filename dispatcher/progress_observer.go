@@ -55,12 +55,11 @@ func (o *progressObserver) Observe(e Event) {
 			o.deliver(p)
 		}
 	case e.Kind == RunEnded:
-		if r := o.remove(e.Run); r != nil {
-			o.delivering.Lock()
-			defer o.delivering.Unlock()
-			o.deliver(r.final(&e))
-			r.raiseCrash()
-		}
+		r := o.remove(e.Run)
+		o.delivering.Lock()
+		defer o.delivering.Unlock()
+		o.deliver(r.final(&e))
+		r.raiseCrash()
 	}
 }
 
@@ -79,9 +78,6 @@ func (o *progressObserver) count(e *Event) (_ Progress, due bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	r := o.runs[e.Run]
-	if r == nil {
-		return Progress{}, false
-	}
 	r.add(e.Len, e.Start.Sub(r.start)+e.Elapsed, e.Elapsed)
 	r.raiseCrash()
 	return o.claim(r, max(r.ended, r.calledAt), o.every)
@@ -128,7 +124,7 @@ func (o *progressObserver) remove(run uint64) *followedRun {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	r := o.runs[run]
-	if r != nil && r.timer != nil {
+	if r.timer != nil {
 		r.timer.Stop()
 	}
 	delete(o.runs, run)

@@ -44,7 +44,6 @@ func (o *reporter) record(e *Event) *draftReport {
 	switch r := o.runs[e.Run]; {
 	case e.Kind == RunStarted:
 		o.runs[e.Run] = newDraftReport(e)
-	case r == nil: // another observer crashed on RunStarted
 	case e.Kind == BatchEnded:
 		r.addAttempt(e)
 	case e.Kind == DeviceRetired:

@@ -198,8 +198,16 @@ func (r *run[I, O]) crashed(s Stage, crash *guard.Crash) {
 
 func (r *run[I, O]) emit(e Event) {
 	e.Run = r.id
-	for _, o := range r.d.observers {
-		o.Observe(e)
+	tellEach(r.d.observers, &e)
+}
+
+// tellEach goes on past an observer that crashes: the others keep state until a run's last event.
+func tellEach(observers []Observer, e *Event) {
+	if len(observers) > 1 {
+		defer tellEach(observers[1:], e)
+	}
+	if len(observers) > 0 {
+		observers[0].Observe(*e)
 	}
 }
 
