@@ -112,7 +112,7 @@ func (r *Result) gain(best *Measurement) string {
 	text := fmt.Sprintf("That is %.2f times the first configuration", best.Rate/first.Rate)
 	// The best of many was picked for looking fast, so the bar is as high as for a regression.
 	if judge(first.rates(r.Items), best.rates(r.Items), 0, falseAlarms/float64(len(r.Measurements))) != Faster {
-		text += ", which is within the noise"
+		text += ", which may be noise"
 	}
 	return text + "."
 }

@@ -71,6 +71,14 @@ var advice = map[Cause]string{
 // lanes hide them behind each other's kernels.
 const busBound = 0.8
 
+// computing returns the part of the lanes' working time in which kernels run.
+func computing(working, moving time.Duration, overlapped bool) time.Duration {
+	if overlapped && float64(moving) < busBound*float64(working) {
+		return working
+	}
+	return working - moving
+}
+
 // load works out how busy each part was. After an error it is still usable, with no transfers.
 func (r *recorder) load(ctx context.Context, preReads bool) (Load, error) {
 	var generate time.Duration
@@ -93,10 +101,7 @@ func (r *recorder) load(ctx context.Context, preReads bool) (Load, error) {
 	moving, err := replayTransfers(ctx, busiest)
 	moving = min(moving, working)
 	l.Transfers = r.share(moving, busiest.lanes)
-	if overlaps := busiest.device.Kind() != device.CPU && busiest.lanes > 1; !overlaps || float64(moving) >= busBound*float64(working) {
-		working -= moving
-	}
-	l.Compute = r.share(working, busiest.lanes)
+	l.Compute = r.share(computing(working, moving, busiest.device.Kind() != device.CPU && busiest.lanes > 1), busiest.lanes)
 	return l, err
 }
 

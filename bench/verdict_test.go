@@ -98,3 +98,35 @@ func TestGPUStagedBytesLeaveOutPinnedMemory(t *testing.T) {
 	}
 	must(t, r.close())
 }
+
+func TestTransfersHiddenBehindKernelsAreNotTheLimit(t *testing.T) {
+	for _, c := range []struct {
+		moving     time.Duration
+		overlapped bool
+		want       Cause
+	}{{60, false, Transfers}, {60, true, Compute}, {90, true, Transfers}, {40, false, Compute}} {
+		load := Load{Transfers: float64(c.moving) / 100, Compute: float64(computing(100, c.moving, c.overlapped)) / 100}
+		if load.limit() != c.want {
+			t.Errorf("%+v: limited by %s", c, load.limit())
+		}
+	}
+}
+
+func TestReadingAJobsInputsCountsAsGenerating(t *testing.T) {
+	ds, err := device.Open("cpu")
+	must(t, err)
+	defer ds[0].Close()
+	lane := &laneRecord{activity: activity{device: ds[0], batches: 1, busy: 100, pre: 75}}
+	load, err := (&recorder{lanes: []*laneRecord{lane, lane}, elapsed: 100, dispatching: 100}).load(t.Context(), true)
+	if err != nil || load != (Load{Generator: 0.75, Compute: 0.25}) {
+		t.Errorf("%+v, %v", load, err)
+	}
+}
+
+func TestGPUSurveyTriesEachKindOfDevice(t *testing.T) {
+	gputest.Require(t, 1)
+	r, err := Run(t.Context(), Map("count", upTo(16), each(func(_ *dispatcher.Batch, i int) int { return i })), Options{Repeats: 1, MinTime: 1})
+	must(t, err)
+	must(t, r.Err())
+	contains(t, written(t, r.WriteGo), "devices=auto/scheduler=round-robin", "devices=cpu/", "devices=cuda/", "lanes=8", "gpu: cuda:0")
+}
