@@ -11,11 +11,14 @@ import (
 
 // A rankCircle is a circle of ranks. MPI cannot recall a collective, so a failure does not cancel
 // any: every rank goes through the same commands to the end, and says at the start of each
-// collective whether it takes part. That leaves nothing pending, and MPI fit for further use.
+// collective whether it takes part, until one has not. That leaves nothing pending, and MPI fit for
+// further use.
 type rankCircle struct {
 	patient context.Context
 	comm    *cluster.Comm
 	link    *ranklink.Link
+	// dissolved says that a member has stayed away. All have heard, and none will come again.
+	dissolved bool
 }
 
 // absent is the length that a member announces when it stays away.
@@ -26,7 +29,9 @@ func (r *rankCircle) transport() string { return r.link.Transport() }
 func (r *rankCircle) close() error { return r.link.Close() }
 
 func (r *rankCircle) excuse() {
-	_, _ = r.announce(extent{absent, absent}) // the team has failed already
+	if !r.dissolved {
+		_, _ = r.announce(extent{absent, absent}) // the team has failed already
+	}
 }
 
 func (r *rankCircle) announce(own extent) ([]extent, error) {
@@ -34,7 +39,7 @@ func (r *rankCircle) announce(own extent) ([]extent, error) {
 	if err := cluster.AllGather(r.patient, r.comm, lengths, []int{own.dst, own.src}); err != nil {
 		return nil, err
 	}
-	if slices.Contains(lengths, absent) {
+	if r.dissolved = slices.Contains(lengths, absent); r.dissolved {
 		return nil, errReleased
 	}
 	all := make([]extent, r.comm.Size())

@@ -65,6 +65,7 @@ var (
 
 // The launch itself fails the test if any rank is left running.
 func TestJobEnds(t *testing.T) {
+	t.Parallel()
 	mpitest.Program(func() {
 		defer devhook.SetGrace(50 * time.Millisecond)()
 		cluster.Main(context.Background(), func(ctx context.Context, world *cluster.Comm) error {

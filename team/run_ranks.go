@@ -129,7 +129,7 @@ func (r *rank) connect(w *Worker, s span, o ranklink.Options) (err error) {
 	}
 	link, err := ranklink.Open(r.patient, comm, w.Device(), o)
 	if err == nil {
-		w.circles[s] = &rankCircle{r.patient, comm, link}
+		w.circles[s] = &rankCircle{patient: r.patient, comm: comm, link: link}
 	}
 	return err
 }

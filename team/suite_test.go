@@ -61,8 +61,13 @@ func TestGPULanesWithNCCL(t *testing.T) {
 	dataSuite(t, form{devices: "cuda:0,cuda:1", workers: 2, transport: "nccl"})
 }
 
-func TestRanks(t *testing.T) {
-	mpitest.Ranks(t, []int{1, 2, 3, 4}, func(t *testing.T, world *cluster.Comm) {
+// Launches mostly wait, so two tests make them side by side.
+func TestRanksOdd(t *testing.T)  { rankSuite(t, 1, 3) }
+func TestRanksEven(t *testing.T) { rankSuite(t, 2, 4) }
+
+func rankSuite(t *testing.T, sizes ...int) {
+	t.Parallel()
+	mpitest.Ranks(t, sizes, func(t *testing.T, world *cluster.Comm) {
 		f := form{world, "cpu", world.Size(), "mpi"}
 		suite(t, f)
 		if world.Size() > 1 {
