@@ -13,6 +13,7 @@ import (
 var (
 	devicePackage = reflect.TypeFor[device.Device]().PkgPath()
 	modulePrefix  = strings.TrimSuffix(devicePackage, "device")
+	regionType    = reflect.TypeFor[devcore.Region]()
 	hiders        sync.Map // reflect.Type to bool
 )
 
@@ -44,7 +45,7 @@ func reachesBuffer(t reflect.Type, seen map[reflect.Type]bool) bool {
 	case reflect.Struct:
 		// Fanfold's other types, such as a Reducer, look after their own memory.
 		if path := t.PkgPath(); strings.HasPrefix(path, modulePrefix) && !strings.HasSuffix(path, "_test") {
-			return isBuffer(t)
+			return isBuffer(t) || t == regionType
 		}
 		for field := range t.Fields() {
 			if !opaque(field) && reachesBuffer(field.Type, seen) {
@@ -123,7 +124,7 @@ func (s *search) walkStruct(v reflect.Value) {
 		addressable.Set(v)
 		v = addressable
 	}
-	if isBuffer(v.Type()) {
+	if isBuffer(v.Type()) || v.Type() == regionType { // the latter in a type defined from a buffer
 		s.found = append(s.found, (*devcore.Region)(v.Addr().UnsafePointer()).Whole())
 		return
 	}

@@ -185,6 +185,8 @@ type model struct {
 	ctx     context.Context
 }
 
+type biases ints
+
 var (
 	same = team.Register1("same", func(_ context.Context, _ *team.Worker, b ints) (ints, error) { return b, nil })
 	tail = team.Register1("tail", func(_ context.Context, _ *team.Worker, b ints) (ints, error) { return b.Slice(b.Len()-1, b.Len()) })
@@ -201,8 +203,10 @@ var (
 		m.weights, err = device.Alloc[int32](w.Device(), 1000)
 		return old, err
 	})
-	discard  = team.Register1("discard", func(_ context.Context, _ *team.Worker, b ints) (nothing, error) { return nothing{}, b.Free() })
-	anything = team.Register0("anything", func(_ context.Context, w *team.Worker) (any, error) { return device.Alloc[int32](w.Device(), 5) })
+	sameModel = team.Register1("sameModel", func(_ context.Context, _ *team.Worker, m *model) (*model, error) { return m, nil })
+	rename    = team.Register1("rename", func(_ context.Context, _ *team.Worker, b ints) (biases, error) { return biases(b), nil })
+	discard   = team.Register1("discard", func(_ context.Context, _ *team.Worker, b ints) (nothing, error) { return nothing{}, b.Free() })
+	anything  = team.Register0("anything", func(_ context.Context, w *team.Worker) (any, error) { return device.Alloc[int32](w.Device(), 5) })
 )
 
 func testMemory(t *testing.T, f form) {
@@ -236,6 +240,22 @@ func testMemory(t *testing.T, f form) {
 		holds("in an interface", 20)
 		boxed.Set("text")
 		holds("after Set", 0)
+
+		// Buffers that get into a value through one register belong to all that share the value.
+		m = newModel.Call(tm, team.Alloc[int32](tm, 0))
+		alias := sameModel.Call(tm, m)
+		regrow.Call(tm, alias).Free()
+		alias.Free()
+		holds("after a change through another register", 40+2+4000)
+		m.Free()
+		holds("without either", 0)
+
+		a = team.Alloc[int32](tm, 7)
+		named := rename.Call(tm, a)
+		a.Free()
+		holds("under a type of another name", 28)
+		named.Free()
+		holds("without that", 0)
 
 		freedEarly := team.Alloc[int32](tm, 3)
 		discard.Call(tm, freedEarly)

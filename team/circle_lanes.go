@@ -24,6 +24,7 @@ type meeting struct {
 	parts   []part
 	extents []extent
 	arrived int
+	left    bool // by a member, before all had arrived
 	done    chan struct{}
 	culprit int // the member that reports err
 	err     error
@@ -46,7 +47,9 @@ func (laneCircle) close() error { return nil }
 func (l laneCircle) do(ctx context.Context, c *command, p part) error {
 	m, last := l.arrive(c, p)
 	if last {
-		if checkExtents(c, m.extents, l.rank) == nil {
+		if m.left {
+			m.err = errReleased
+		} else if checkExtents(c, m.extents, l.rank) == nil {
 			m.err = l.run(ctx, c, m.parts)
 		}
 		if m.err != nil {
@@ -57,6 +60,9 @@ func (l laneCircle) do(ctx context.Context, c *command, p part) error {
 	select {
 	case <-m.done:
 	case <-ctx.Done():
+		if !l.leave(m) {
+			<-m.done
+		}
 		return errReleased
 	}
 	switch {
@@ -81,6 +87,17 @@ func (l laneCircle) arrive(c *command, p part) (m *meeting, last bool) {
 		l.next = nil
 	}
 	return m, m.arrived == size
+}
+
+// leave calls a meeting off, unless it has begun. A member that leaves goes on to free its buffers.
+func (r *room) leave(m *meeting) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.next != m {
+		return false
+	}
+	m.left = true
+	return true
 }
 
 func (r *room) run(ctx context.Context, c *command, parts []part) error {

@@ -28,7 +28,8 @@ type command struct {
 	Type  vec.DType
 	Width int // of an element, in bytes
 
-	handed *value // what worker 0 is given in place of Data
+	handed *value        // what worker 0 is given in place of Data
+	reads  *registerName // Src, if a caller waits for its value
 }
 
 // An operand is an argument of a function: a register, or else an encoded value.

@@ -21,6 +21,8 @@ var (
 	ErrEnded = errors.New("the team has ended")
 )
 
+var errZeroRef = fmt.Errorf("%w: it is the zero Ref; get one from Call, Put or Alloc", ErrForeign)
+
 // errReleased is the outcome of a command that another worker's failure cut short.
 var errReleased = errors.New("another worker has failed")
 

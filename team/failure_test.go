@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"runtime"
 	"testing"
 	"time"
@@ -14,6 +15,26 @@ import (
 	"github.com/fanfold/fanfold/pool"
 	"github.com/fanfold/fanfold/team"
 )
+
+// A freer frees a reference while a call is being queued, as another goroutine might.
+type freer struct{ ref team.Ref[int] }
+
+func (f freer) MarshalBinary() ([]byte, error) { f.ref.Free(); return []byte{0}, nil }
+func (*freer) UnmarshalBinary([]byte) error    { return nil }
+
+var afterFreeing = team.Register2("afterFreeing", func(_ context.Context, _ *team.Worker, n int, _ freer) (int, error) { return n, nil })
+
+func TestZeroRefPanicsWithItsCause(t *testing.T) {
+	var zero team.Ref[ints]
+	for name, use := range map[string]func(){
+		"Set": func() { zero.Set(ints{}) }, "SetOn": func() { zero.SetOn(0, ints{}) }, "Free": zero.Free,
+		"Replace": func() { zero.Replace(zero) }, "Upload": func() { team.Upload(zero, 0, nil) },
+	} {
+		err := guard.Here(func() error { use(); return nil })
+		wantError(t, err, team.ErrForeign, "panic: team: "+name+": ")
+		wantError(t, err, nil, "it is the zero Ref; get one from Call, Put or Alloc")
+	}
+}
 
 func testBadReferences(t *testing.T, f form) {
 	var old team.Ref[int]
@@ -48,6 +69,10 @@ func testBadReferences(t *testing.T, f form) {
 		{team.ErrFreed, "Replace", func(_ *team.Team, live, freed team.Ref[int]) { live.Replace(freed) }},
 		{team.ErrForeign, "add: argument 1", func(tm *team.Team, live, _ team.Ref[int]) { add.Call(tm, old, live) }},
 		{team.ErrForeign, "Broadcast", func(tm *team.Team, _, _ team.Ref[int]) { team.Broadcast(tm, team.Ref[ints]{}, 0) }},
+		{team.ErrForeign, "Replace: the reference is not of this team: it is the zero Ref", func(_ *team.Team, live, _ team.Ref[int]) { team.Ref[int]{}.Replace(live) }},
+		{team.ErrFreed, "afterFreeing: argument 1", func(tm *team.Team, live, _ team.Ref[int]) {
+			afterFreeing.Call(tm, live, team.Value(freer{live}))
+		}},
 		{nil, "there is no worker 9", func(_ *team.Team, live, _ team.Ref[int]) { live.SetOn(9, 1) }},
 		{nil, "argument 1: it is nil", func(tm *team.Team, live, _ team.Ref[int]) { add.Call(tm, nil, live) }},
 		{nil, "not registered", func(tm *team.Team, _, _ team.Ref[int]) { team.Func0[int]{}.Call(tm) }},
@@ -56,6 +81,7 @@ func testBadReferences(t *testing.T, f form) {
 			live, freed := id.Call(tm), id.Call(tm)
 			freed.Free()
 			c.use(tm, live, freed)
+			_ = tm.Sync(ctx) // a worker may be the one to fail
 			_, err := live.Fetch(ctx, 0)
 			wantError(t, err, c.cause, c.text)
 		})
@@ -127,9 +153,20 @@ var (
 	}
 
 	ownTeam  *team.Team
-	mutinous = team.Register0("mutinous", func(_ context.Context, w *team.Worker) (nothing, error) {
-		if w.ID() == 0 {
-			return nothing{}, ownTeam.Sync(context.Background())
+	mutinous = team.Register1("mutinous", func(ctx context.Context, w *team.Worker, aside bool) (nothing, error) {
+		switch {
+		case w.ID() != 0:
+			return nothing{}, nil
+		case aside:
+			return nothing{}, guard.Aside(func() error { return ownTeam.Sync(ctx) })
+		}
+		return nothing{}, ownTeam.Sync(context.Background())
+	})
+
+	// returnNilPointer returns an error whose methods panic.
+	returnNilPointer = team.Register1("returnNilPointer", func(_ context.Context, w *team.Worker, worker int) (nothing, error) {
+		if w.ID() == worker {
+			return nothing{}, (*fs.PathError)(nil)
 		}
 		return nothing{}, nil
 	})
@@ -164,9 +201,14 @@ func testWorkerFailures(t *testing.T, f form) {
 	f.fails(t, device.ErrOutOfMemory, "sabotaged", func(_ context.Context, tm *team.Team) {
 		sabotage.Call(tm, team.Value(f.last()), team.Value("error"), team.Value(true))
 	})
-	f.fails(t, nil, "cannot command its own team", func(_ context.Context, tm *team.Team) {
-		ownTeam = tm
-		mutinous.Call(tm)
+	for _, aside := range []bool{false, true} {
+		f.fails(t, nil, "cannot command its own team", func(_ context.Context, tm *team.Team) {
+			ownTeam = tm
+			mutinous.Call(tm, team.Value(aside))
+		})
+	}
+	f.fails(t, nil, "returnNilPointer: its error is a nil *fs.PathError", func(_ context.Context, tm *team.Team) {
+		returnNilPointer.Call(tm, team.Value(f.last()))
 	})
 	f.fails(t, device.ErrLength, "Alloc", func(_ context.Context, tm *team.Team) { team.Alloc[int32](tm, -1) })
 	f.fails(t, device.ErrInvalid, `"tpu"`, nil, team.Devices("tpu"))

@@ -3,6 +3,7 @@ package team_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -80,7 +81,7 @@ func must[T any](v T, err error) T {
 func equal[T comparable](t *testing.T, what string, got, want []T) {
 	t.Helper()
 	if !slices.Equal(got, want) {
-		t.Errorf("%s: got %.200v, want %.200v", what, got[:min(len(got), 16)], want[:min(len(want), 16)])
+		t.Errorf("%s: got %.2000s, want %.2000s", what, fmt.Sprint(got[:min(len(got), 16)]), fmt.Sprint(want[:min(len(want), 16)]))
 	}
 }
 

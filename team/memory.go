@@ -20,7 +20,7 @@ func Alloc[T any](t *Team, n int) Ref[device.Buffer[T]] {
 // process reads src where it lies, so leave it alone until a later Sync, Fetch or Download on that
 // worker has succeeded, or Run has returned.
 func Upload[T any](dst Ref[device.Buffer[T]], worker int, src []T) {
-	t := dst.team()
+	t := dst.team("Upload")
 	id, err := dst.name.in(t)
 	t.queue(&command{Kind: kindUpload, Target: worker, Dst: id, Data: devcore.Bytes(src), Width: devcore.Stride[T]()},
 		errors.Join(err, t.checkWorker(worker), devcore.CheckElement[T]()))

@@ -1,6 +1,7 @@
 package team
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,8 +9,8 @@ import (
 )
 
 // A Ref names a register: a place where each worker holds a T of its own, until [Ref.Free] or the
-// end of the team. Copies of a Ref name the same register. The zero Ref names none: fetching it is
-// an error, passing it to a team fails that team, and its other methods panic.
+// end of the team. Copies of a Ref name the same register. The zero Ref names none: using it is an
+// [ErrForeign], which is a panic where the call has neither an error to return nor a team to fail.
 type Ref[T any] struct{ name *registerName }
 
 type registerName struct {
@@ -25,7 +26,9 @@ func newRef[T any](t *Team) Ref[T] {
 // in returns the register's number, if t may use it.
 func (n *registerName) in(t *Team) (registerID, error) {
 	switch {
-	case n == nil || n.team != t:
+	case n == nil:
+		return 0, errZeroRef
+	case n.team != t:
 		return 0, ErrForeign
 	case n.freed.Load():
 		return 0, ErrFreed
@@ -48,9 +51,9 @@ func (r Ref[T]) operand(t *Team, _ *T) (operand, error) { //nolint:unused // cal
 }
 
 // team is for the methods that have no other way to report the zero Ref.
-func (r Ref[T]) team() *Team {
+func (r Ref[T]) team(method string) *Team {
 	if r.name == nil {
-		panic(fmt.Errorf("team: the zero Ref was used: %w", ErrForeign))
+		panic(fmt.Errorf("team: %s: %w", method, errZeroRef))
 	}
 	return r.name.team
 }
@@ -64,7 +67,7 @@ func Put[T any](t *Team, v T) Ref[T] {
 
 // Set gives every worker a copy of v, and releases what the register held.
 func (r Ref[T]) Set(v T) {
-	t := r.team()
+	t := r.team("Set")
 	id, err := r.name.in(t)
 	data, encodeErr := encode(v)
 	t.queue(&command{Kind: kindSet, Target: allWorkers, Dst: id, Data: data}, errors.Join(err, encodeErr))
@@ -73,7 +76,7 @@ func (r Ref[T]) Set(v T) {
 // SetOn is like Set for one worker. Worker 0, which is in the controller's process, gets v itself
 // and not a copy: leave what v points to alone until a later Sync or Fetch there has returned.
 func (r Ref[T]) SetOn(worker int, v T) {
-	t := r.team()
+	t := r.team("SetOn")
 	id, err := r.name.in(t)
 	c := &command{Kind: kindSet, Target: worker, Dst: id}
 	var valueErr error
@@ -88,7 +91,7 @@ func (r Ref[T]) SetOn(worker int, v T) {
 // Replace moves the values of src into r, releasing what r held, and frees src. It is how a loop
 // keeps one reference: x.Replace(step.Call(t, x)).
 func (r Ref[T]) Replace(src Ref[T]) {
-	t := r.team()
+	t := cmp.Or(r, src).team("Replace")
 	dst, err := r.name.in(t)
 	if r == src && err == nil {
 		return
@@ -100,7 +103,7 @@ func (r Ref[T]) Replace(src Ref[T]) {
 // Free releases the register on every worker, after the commands that are already queued. A
 // reference to a value of no size, such as a struct{}, need not be freed.
 func (r Ref[T]) Free() {
-	t := r.team()
+	t := r.team("Free")
 	id, err := r.name.giveUp(t)
 	t.queue(&command{Kind: kindFree, Target: allWorkers, Dst: id}, err)
 }
@@ -135,10 +138,10 @@ func (r Ref[T]) fetch(ctx context.Context, worker *int) ([]T, error) {
 // ask gives a command that reads the register to one worker, or with nil to all.
 func (n *registerName) ask(ctx context.Context, k kind, worker *int, invalid error) ([]reply, error) {
 	if n == nil {
-		return nil, fmt.Errorf("team: %v: %w", k, ErrForeign)
+		return nil, fmt.Errorf("team: %v: %w", k, errZeroRef)
 	}
 	id, err := n.in(n.team)
-	c := &command{Kind: k, Target: allWorkers, Src: id}
+	c := &command{Kind: k, Target: allWorkers, Src: id, reads: n}
 	if worker != nil {
 		c.Target, err = *worker, errors.Join(err, n.team.checkWorker(*worker))
 	}

@@ -3,6 +3,7 @@ package team
 import (
 	"errors"
 	"reflect"
+	"slices"
 	"unsafe"
 
 	"github.com/fanfold/fanfold/device"
@@ -17,13 +18,18 @@ type value struct {
 	held    any
 	encode  func(held any) ([]byte, error)
 	buffers []devcore.Region // the allocations that were in it when it was last searched
+	// travels says that its type can, so that on worker 0 the controller may be using it.
+	travels bool
 }
 
 func hold[T any](v T) *value {
 	if isBuffer(reflect.TypeFor[T]()) {
 		return &value{held: *(*devcore.Region)(unsafe.Pointer(&v))}
 	}
-	return &value{held: &v, encode: func(held any) ([]byte, error) { return encode(*held.(*T)) }}
+	return &value{
+		held: &v, travels: passageOf[T]().refusal == nil,
+		encode: func(held any) ([]byte, error) { return encode(*held.(*T)) },
+	}
 }
 
 // as returns a value as the T that the controller's types guarantee it to be.
@@ -34,8 +40,11 @@ func as[T any](v *value) (result T, err error) {
 	case devcore.Region:
 		return *(*T)(unsafe.Pointer(&held)), nil
 	}
-	if v.encoded == nil { // a result of no size, which is not stored
-		return result, nil
+	if v.encoded == nil {
+		if unsafe.Sizeof(result) > 0 { // a result of no size is not stored
+			err = ErrFreed // by another goroutine, while the command was being queued
+		}
+		return result, err
 	}
 	if result, err = decode[T](v.encoded); err == nil {
 		*v = *hold(result)
@@ -47,27 +56,30 @@ func as[T any](v *value) (result T, err error) {
 type registerFile struct {
 	values  map[registerID]*value
 	holders map[devcore.Region]int // by allocation
+	// outdated says that a function has changed the buffers in an argument, and so perhaps in other
+	// values that share memory with it.
+	outdated bool
 }
 
 func newRegisterFile() registerFile {
-	return registerFile{map[registerID]*value{}, map[devcore.Region]int{}}
+	return registerFile{values: map[registerID]*value{}, holders: map[devcore.Region]int{}}
 }
 
-func (f registerFile) get(id registerID) *value {
+func (f *registerFile) get(id registerID) *value {
 	if v, ok := f.values[id]; ok {
 		return v
 	}
 	return &value{}
 }
 
-func (f registerFile) region(id registerID) devcore.Region {
+func (f *registerFile) region(id registerID) devcore.Region {
 	r, _ := f.get(id).held.(devcore.Region)
 	return r
 }
 
 // set puts a new value in a register. The values in changed are searched again, because a function
 // may have put buffers into them or taken some out. v is nil if there is only that to do.
-func (f registerFile) set(id registerID, v *value, changed ...*value) error {
+func (f *registerFile) set(id registerID, v *value, changed ...*value) error {
 	var dropped []devcore.Region
 	var err error
 	if v != nil {
@@ -79,28 +91,46 @@ func (f registerFile) set(id registerID, v *value, changed ...*value) error {
 		if _, isBuffer := c.held.(devcore.Region); isBuffer && c != v {
 			continue
 		}
-		dropped = append(dropped, c.buffers...)
-		c.buffers = buffersIn(c.held)
-		for _, r := range c.buffers {
-			f.holders[r]++
-			if r.Scratch() {
-				err = errors.New("a register cannot hold scratch memory, which lasts only for the call; use device.Alloc")
-			}
+		before := f.search(c)
+		dropped = append(dropped, before...)
+		f.outdated = f.outdated || c != v && !slices.Equal(before, c.buffers)
+		if slices.ContainsFunc(c.buffers, devcore.Region.Scratch) {
+			err = errors.New("a register cannot hold scratch memory, which lasts only for the call; use device.Alloc")
 		}
 	}
 	return errors.Join(err, f.release(dropped))
 }
 
+// search counts the buffers that are in v now, and returns those of the last search, still counted.
+func (f *registerFile) search(v *value) (before []devcore.Region) {
+	before, v.buffers = v.buffers, buffersIn(v.held)
+	for _, r := range v.buffers {
+		f.holders[r]++
+	}
+	return before
+}
+
+// searchAll is like search, for every value that may share buffers with another.
+func (f *registerFile) searchAll() (before []devcore.Region) {
+	f.outdated = false
+	for _, v := range f.values {
+		if _, isBuffer := v.held.(devcore.Region); !isBuffer && (!v.travels || len(v.buffers) > 0) {
+			before = append(before, f.search(v)...)
+		}
+	}
+	return before
+}
+
 // take empties a register, and leaves its buffers counted.
-func (f registerFile) take(id registerID) *value {
+func (f *registerFile) take(id registerID) *value {
 	v := f.get(id)
 	delete(f.values, id)
 	return v
 }
 
-func (f registerFile) free(id registerID) error { return f.release(f.take(id).buffers) }
+func (f *registerFile) free(id registerID) error { return f.release(f.take(id).buffers) }
 
-func (f registerFile) replace(dst, src registerID) error {
+func (f *registerFile) replace(dst, src registerID) error {
 	err := f.free(dst)
 	if v, ok := f.values[src]; ok {
 		f.values[dst] = v
@@ -109,8 +139,11 @@ func (f registerFile) replace(dst, src registerID) error {
 	return err
 }
 
-func (f registerFile) release(buffers []devcore.Region) (err error) {
+func (f *registerFile) release(buffers []devcore.Region) (err error) {
 	for _, r := range buffers {
+		if f.outdated && f.holders[r] == 1 && r.Device() != nil { // is this really its last holder?
+			err = errors.Join(err, f.release(f.searchAll()))
+		}
 		if f.holders[r]--; f.holders[r] > 0 {
 			continue
 		}
@@ -125,7 +158,8 @@ func (f registerFile) release(buffers []devcore.Region) (err error) {
 	return err
 }
 
-func (f registerFile) freeAll() (err error) {
+func (f *registerFile) freeAll() (err error) {
+	f.outdated = false // a value's buffers go whichever register they are counted under
 	for id := range f.values {
 		err = errors.Join(err, f.free(id))
 	}

@@ -49,6 +49,9 @@ func register[R any](name string, f any, bind func(*arguments) func(context.Cont
 			return nil, a.err
 		}
 		result, err := call(ctx, w)
+		if e := reflect.ValueOf(err); e.Kind() == reflect.Pointer && e.IsNil() { // its methods would panic
+			return nil, fmt.Errorf("its error is a nil %T", err)
+		}
 		if err != nil || !fn.stored {
 			return nil, err
 		}

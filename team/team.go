@@ -1,6 +1,7 @@
 package team
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -95,7 +96,8 @@ func (t *Team) queue(c *command, invalid error) {
 // ask gives a command and waits for its replies.
 func (t *Team) ask(ctx context.Context, c *command, invalid error) ([]reply, error) {
 	if invalid != nil {
-		return nil, fmt.Errorf("team: %s: %w", c.step(), invalid)
+		// The team's failure comes first, since it may be the cause of the mistake.
+		return nil, cmp.Or(context.Cause(t.ctx), fmt.Errorf("team: %s: %w", c.step(), invalid))
 	}
 	r, err := t.submit(ctx, c, true)
 	if err == nil {
@@ -108,7 +110,8 @@ func (t *Team) ask(ctx context.Context, c *command, invalid error) ([]reply, err
 }
 
 func (t *Team) submit(ctx context.Context, c *command, withReply bool) (r *request, err error) {
-	if slices.Contains(t.crew.goroutines, guard.Goroutine()) {
+	// The context gives away the goroutines that a worker's function has started.
+	if slices.Contains(t.crew.goroutines, guard.Goroutine()) || withReply && slices.Contains(t.crew.workers, FromContext(ctx)) {
 		return nil, errOwnTeam
 	}
 	select {
@@ -119,6 +122,9 @@ func (t *Team) submit(ctx context.Context, c *command, withReply bool) (r *reque
 	}
 	if err := t.interruption(ctx); err != nil {
 		return nil, err
+	}
+	if c.reads != nil && c.reads.freed.Load() { // by another goroutine, which may have had its turn first
+		return nil, fmt.Errorf("team: %s: %w", c.step(), ErrFreed)
 	}
 	if t.commands >= windowCommands || t.bytes >= windowBytes {
 		if t.mark != nil {
