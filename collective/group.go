@@ -63,10 +63,13 @@ func (m *member) blame(err error) error {
 }
 
 // NewGroup returns a group whose member i is devices[i]. They must be distinct and in the order of
-// device.Compare, which is how device.Open returns them.
+// device.Compare, which is how device.Open returns them unless its spec lists them in another.
 func NewGroup(devices []device.Device, opts ...Option) (*Group, error) {
 	var c config
 	for _, opt := range opts {
+		if opt == nil {
+			return nil, fmt.Errorf("make a group: %w: an option is nil", device.ErrInvalid)
+		}
 		opt(&c)
 	}
 	return newGroup(devices, c)

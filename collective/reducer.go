@@ -2,6 +2,7 @@ package collective
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/devhook"
@@ -43,6 +44,9 @@ func PerDevice() ReducerOption { return func(c *reducerConfig) { c.PerDevice = t
 func NewReducer[T Number](op Op, n int, opts ...ReducerOption) (*Reducer[T], error) {
 	var config reducerConfig
 	for _, opt := range opts {
+		if opt == nil {
+			return nil, fmt.Errorf("make a reducer: %w: an option is nil", device.ErrInvalid)
+		}
 		opt(&config)
 	}
 	t, err := tally.New(vec.Op(op), typeOf[T](), n, tally.Config(config))

@@ -114,15 +114,19 @@ func Identity(op Op, t DType) uint64 {
 	}
 }
 
+// PublicBF16 is collective.BFloat16. That package sets it, since this one
+// cannot import it.
+var PublicBF16 reflect.Type
+
 // TypeOf returns the element type that T is stored as, and whether there is
-// one. The halves are [float16.Float16] and [BF16]; any other type goes by its
-// underlying type.
+// one. The halves are [float16.Float16], [BF16] and [PublicBF16]; any other
+// type goes by its underlying type.
 func TypeOf[T any]() (DType, bool) {
 	t := reflect.TypeFor[T]()
 	switch t {
 	case reflect.TypeFor[float16.Float16]():
 		return Float16, true
-	case reflect.TypeFor[BF16]():
+	case reflect.TypeFor[BF16](), PublicBF16:
 		return BFloat16, true
 	}
 	var dtype DType
