@@ -141,7 +141,7 @@ func (r *Result) notes() []string {
 		notes = append(notes, fmt.Sprintf("Answers are compared with the first within %s; the largest relative difference is %.2g.", r.Tolerance, largest))
 	}
 	if slowed > 0 {
-		notes = append(notes, fmt.Sprintf("In %s observed runs were much slower than timed ones, so all but items/s and spread is rough there.", plural(slowed, "configuration")))
+		notes = append(notes, fmt.Sprintf("In %s, observed runs were much slower than timed ones, so the columns after spread are rough.", plural(slowed, "configuration")))
 	}
 	for _, warning := range r.Warnings {
 		notes = append(notes, "Warning: "+warning)
