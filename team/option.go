@@ -1,6 +1,9 @@
 package team
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
 
 // An Option configures [Run]. All ranks must give the same Groups and Reproducible.
 type Option func(*config)
@@ -9,6 +12,7 @@ type config struct {
 	devices      string
 	groups       int
 	reproducible bool
+	nilOption    bool
 }
 
 // Devices says where the workers run, as a spec of device.Open. The default, "auto", is the GPUs,
@@ -28,6 +32,9 @@ func Groups(n int) Option { return func(c *config) { c.groups = n } }
 func Reproducible() Option { return func(c *config) { c.reproducible = true } }
 
 func (c config) layout(workers int) (layout, error) {
+	if c.nilOption {
+		return layout{}, errors.New("an option is nil")
+	}
 	if c.groups < 1 || workers%c.groups != 0 {
 		return layout{}, fmt.Errorf("%d workers cannot make %d groups of equal size", workers, c.groups)
 	}

@@ -28,6 +28,10 @@ var errAbandoned = errors.New("team: the controller did not return")
 func Run(ctx context.Context, world *cluster.Comm, controller func(ctx context.Context, t *Team) error, opts ...Option) error {
 	c := config{devices: "auto", groups: 1}
 	for _, opt := range opts {
+		if opt == nil {
+			c.nilOption = true // reported by layout, where every rank hears of it
+			continue
+		}
 		opt(&c)
 	}
 	if world != nil && world.Active() {
