@@ -123,6 +123,26 @@ func TestInterruptDrainsAndCheckpoints(t *testing.T) {
 	}
 }
 
+// Ctrl-C also ends the tee that the command writes to.
+func TestInterruptCheckpointsWhenNobodyReads(t *testing.T) {
+	enterFolder(t, squareJob+"batch: 100\nlanes: 1\ncheckpoint: 1h\n")
+	reader, writer, err := os.Pipe()
+	must(t, err)
+	p := &process{Cmd: command(t, "run job.yaml", pauseAt+"=350"), t: t, stderr: bufio.NewScanner(reader)}
+	p.Stdout, p.Stderr = writer, writer
+	p.input, err = p.StdinPipe()
+	must(t, err)
+	must(t, p.Start())
+	must(t, writer.Close())
+	p.await("paused")
+	must(t, p.Process.Signal(os.Interrupt))
+	p.await("stopping")
+	must(t, reader.Close())
+	must(t, p.input.Close())
+	p.wantExit(130)
+	expect(t, "run job.yaml --resume", 0, "after 400 in earlier runs")
+}
+
 func TestSecondInterruptEndsAtOnce(t *testing.T) {
 	enterFolder(t, squareJob)
 	p := start(t, "run job.yaml", "350")

@@ -5,7 +5,12 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 )
+
+// echoTime is how long further signals count as the first. timeout(1), for one, sends its signal to
+// the process and again to its group.
+const echoTime = 200 * time.Millisecond
 
 // watchSignals returns a channel that the first interrupt closes. The second ends the process.
 func watchSignals(quiet func() bool) <-chan struct{} {
@@ -14,7 +19,10 @@ func watchSignals(quiet func() bool) <-chan struct{} {
 	stop := make(chan struct{})
 	go func() {
 		<-signals
+		// Ctrl-C also ends the rest of a pipeline, and writing to that must not cost the checkpoint.
+		signal.Ignore(syscall.SIGPIPE)
 		close(stop)
+		skipEchoes(signals)
 		if !quiet() {
 			fmt.Fprintln(os.Stderr, "\nfanfold: stopping after the running batches; interrupt again to quit at once")
 		}
@@ -22,4 +30,15 @@ func watchSignals(quiet func() bool) <-chan struct{} {
 		os.Exit(exitInterrupted)
 	}()
 	return stop
+}
+
+// skipEchoes discards signals for echoTime.
+func skipEchoes(signals <-chan os.Signal) {
+	for over := time.After(echoTime); ; {
+		select {
+		case <-signals:
+		case <-over:
+			return
+		}
+	}
 }

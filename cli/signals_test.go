@@ -1,0 +1,21 @@
+package cli
+
+import (
+	"os"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestOnlyAnEchoOfAnInterruptIsSkipped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start, signals := time.Now(), make(chan os.Signal, 2)
+		for _, delay := range []time.Duration{0, 20 * time.Millisecond, time.Second} {
+			time.AfterFunc(delay, func() { signals <- os.Interrupt })
+		}
+		skipEchoes(signals)
+		if <-signals; time.Since(start) != time.Second {
+			t.Fatalf("the signal after %v counts as a second one", time.Since(start))
+		}
+	})
+}
