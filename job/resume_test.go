@@ -137,3 +137,18 @@ func TestResumeCompletesAHalfDonePublication(t *testing.T) {
 	}
 	wantResults(t, testItems, false)
 }
+
+func TestResumeDoesNotTakeAnEarlierOutputForAPublishedOne(t *testing.T) {
+	enterFolder(t, testItems)
+	must(t, npy.Save("y.npy", ramp(3), []int{3}))
+	if _, err := run(t, inGo, Options{Observers: afterBatches(1, func() { _ = os.MkdirAll("top.npy/inside", 0o777) })}); err == nil {
+		t.Fatal("a folder did not stop the renames")
+	}
+	must(t, os.RemoveAll("top.npy"))
+	must(t, os.Rename("y.npy.partial", "aside"))
+	_, err := run(t, inGo, Options{Resume: true})
+	wantRefusal(t, err, "y.npy.partial is gone")
+	must(t, os.Rename("aside", "y.npy.partial"))
+	mustRun(t, inGo, Options{Resume: true})
+	wantResults(t, testItems, false)
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -258,6 +259,51 @@ func TestRemovedPartialFileFailsTheRun(t *testing.T) {
 		t.Fatal(err)
 	}
 	wantResults(t, 10, false)
+}
+
+// Clearing the folder removes the locks too, so that a second run can start beside the first.
+func TestRunLeavesAloneTheFilesThatReplacedItsOwn(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("an open file cannot be removed here")
+	}
+	enterFolder(t, testItems)
+	second := mustParse(t, inGo+smallBatches+"devices: cpu")
+	started, firstEnded, secondErr := make(chan struct{}), make(chan struct{}), make(chan error, 1)
+	_, err := run(t, inGo+"sync: true", Options{Observers: afterBatches(1, func() {
+		working, _ := filepath.Glob("*.npy.*")
+		for _, path := range working {
+			must(t, os.Remove(path))
+		}
+		go func() {
+			_, err := second.Run(t.Context(), Options{Observers: afterBatches(1, func() { close(started); <-firstEnded })})
+			secondErr <- err
+		}()
+		<-started
+	})})
+	if err == nil || !strings.Contains(err.Error(), "output y was replaced") {
+		t.Errorf("the first run: %v", err)
+	}
+	if _, err := os.Stat("y.npy"); err == nil {
+		t.Error("the unfinished output of the second run was published")
+	}
+	if _, err := os.Stat("y.npy.lock"); err != nil {
+		t.Error("the second run lost its lock:", err)
+	}
+	close(firstEnded)
+	must(t, <-secondErr)
+	wantResults(t, testItems, false)
+}
+
+func TestHeadersOfTheKernelAreNotOverwritten(t *testing.T) {
+	enterFolder(t, 10)
+	write(t, "test.c", "#include \"outer.h\"\n"+testKernel)
+	write(t, "outer.h", `#include "inner.h"`)
+	write(t, "inner.h", "")
+	_, err := run(t, strings.Replace(inC, "y.npy", "inner.h", 1), Options{})
+	wantRefusal(t, err, "output y would overwrite a header of the kernel")
+	if j := mustParse(t, inC); !j.Uses("outer.h") || j.Uses("other.h") {
+		t.Error("Uses is wrong about headers")
+	}
 }
 
 func TestGPULossIsSurvivedWithRetries(t *testing.T) {

@@ -3,6 +3,7 @@ package job
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -19,6 +20,7 @@ type store struct {
 	area     *staging.Area
 	identity func() (map[string]string, error) // computed only if a checkpoint needs it
 	writers  []*npy.Writer                     // one for each target
+	opened   []fs.FileInfo                     // the writers' files
 	resumed  bool
 	state    *checkpoint.State
 	crew     *crew // set on rank 0 once other ranks write too
@@ -76,12 +78,37 @@ func (s *store) findCheckpoint(o Options) error {
 		return fmt.Errorf("the checkpoint %s does not fit the job; %s", path, discard)
 	}
 	s.state, s.resumed = state, true
-	if !state.Publishing {
-		if err := s.openWriters(npy.Reopen); err != nil {
-			return fmt.Errorf("cannot resume from %s: %w; %s", path, err, discard)
+	if state.Publishing {
+		err = s.checkPublished()
+	} else {
+		err = s.openWriters(npy.Reopen)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot resume from %s: %w; %s", path, err, discard)
+	}
+	return nil
+}
+
+// checkPublished makes sure that each staged file that is gone went to its final name.
+func (s *store) checkPublished() error {
+	for _, t := range s.plan.targets {
+		if _, err := os.Stat(staging.Partial(t.path)); err == nil {
+			continue
+		}
+		if now := stamp(t.path); now == "" || now == s.state.Replaces[t.name] {
+			return fmt.Errorf("%s is gone", staging.Partial(t.path))
 		}
 	}
 	return nil
+}
+
+// stamp tells a file from one that replaces it. It is empty if there is none.
+func stamp(path string) string {
+	info, err := os.Stat(path)
+	if err != nil {
+		return ""
+	}
+	return fmt.Sprint(info.Size(), info.ModTime().UnixNano())
 }
 
 func (s *store) fits(state *checkpoint.State) bool {
@@ -111,6 +138,11 @@ func (s *store) openWriters(open func(string, npy.Header) (*npy.Writer, error)) 
 			return errors.Join(err, s.closeWriters())
 		}
 		s.writers = append(s.writers, w)
+		info, err := w.Stat()
+		if err != nil {
+			return errors.Join(err, s.closeWriters())
+		}
+		s.opened = append(s.opened, info)
 	}
 	return nil
 }
@@ -120,7 +152,7 @@ func (s *store) closeWriters() error {
 	for _, w := range s.writers {
 		errs = append(errs, w.Close())
 	}
-	s.writers = nil
+	s.writers, s.opened = nil, nil
 	return errors.Join(errs...)
 }
 
@@ -178,10 +210,14 @@ func (s *store) flushOwn() error {
 		syncs.Go(func() { errs[i] = w.Sync() })
 	}
 	syncs.Wait()
-	for _, t := range s.plan.targets {
-		// Writes to a removed file succeed, and an earlier output would then pass for this one.
-		if _, err := os.Stat(staging.Partial(t.path)); err != nil {
+	for i, t := range s.plan.targets {
+		// Writes to a removed file succeed, and an earlier output, or the unfinished one of a later
+		// run, would then pass for this one.
+		path := staging.Partial(t.path)
+		if now, err := os.Stat(path); err != nil {
 			errs = append(errs, fmt.Errorf("%s was removed while the job was running: %w", t, err))
+		} else if !os.SameFile(now, s.opened[i]) {
+			errs = append(errs, fmt.Errorf("%s was replaced while the job was running: %s is now another file", t, path))
 		}
 	}
 	return errors.Join(append(errs, s.plan.checkInputsUnchanged())...)
@@ -213,7 +249,10 @@ func (s *store) publish() error {
 		}
 		// A lone rename is atomic. Otherwise a kill could come between two steps.
 		if len(s.plan.targets) > 1 || s.area.HasCheckpoint() {
-			s.state.Publishing = true
+			s.state.Publishing, s.state.Replaces = true, map[string]string{}
+			for _, t := range s.plan.targets {
+				s.state.Replaces[t.name] = stamp(t.path)
+			}
 			if err := s.saveState(); err != nil {
 				return err
 			}

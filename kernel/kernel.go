@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/include"
 	"github.com/fanfold/fanfold/kernel/internal/cache"
-	"github.com/fanfold/fanfold/kernel/internal/include"
 	"github.com/fanfold/fanfold/pool"
 )
 

@@ -81,6 +81,9 @@ func (w *Writer) WriteElements(src []byte, first int) error {
 // Sync returns once everything written so far is on disk.
 func (w *Writer) Sync() error { return named(w.file.Name(), w.file.Sync()) }
 
+// Stat describes the open file, whatever has become of its name.
+func (w *Writer) Stat() (os.FileInfo, error) { return w.file.Stat() }
+
 // Close closes the file. It does not Sync.
 func (w *Writer) Close() error { return named(w.file.Name(), w.file.Close()) }
 

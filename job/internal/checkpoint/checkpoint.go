@@ -39,6 +39,8 @@ type State struct {
 	Started []*Point `json:"started,omitempty"`
 	// Publishing is set once the staged files are whole; some may have their final names already.
 	Publishing bool `json:"publishing,omitempty"`
+	// Replaces gives, by output, the size and time of the file that had its name when Publishing was set.
+	Replaces map[string]string `json:"replaces,omitempty"`
 }
 
 // A Point is a sweep point that is partly done.

@@ -191,14 +191,15 @@ func (a *Area) syncFolders() {
 	}
 }
 
-// Close releases the outputs. It leaves only the files that a checkpoint depends on.
+// Close releases the outputs. It leaves only the files that a checkpoint depends on, or that
+// another run has taken over.
 func (a *Area) Close() error {
 	var err error
-	if a.claimed && !a.HasCheckpoint() {
+	if a.claimed && !a.HasCheckpoint() && !slices.ContainsFunc(a.locks, displaced) {
 		err = a.removePartials()
 	}
 	for _, f := range a.locks {
-		if owner, _ := namedCheckpoint(f); owner != "" {
+		if owner, _ := namedCheckpoint(f); owner != "" || displaced(f) {
 			f.Close()
 		} else {
 			removeLock(f)

@@ -42,3 +42,13 @@ func lockCurrent(f *os.File) (bool, error) {
 	}
 	return err == nil && os.SameFile(held, named), err
 }
+
+// displaced reports whether a held lock file was removed, and another run has made its own.
+func displaced(f *os.File) bool {
+	held, err := f.Stat()
+	if err != nil {
+		return false
+	}
+	named, err := os.Stat(f.Name())
+	return err == nil && !os.SameFile(held, named)
+}

@@ -23,6 +23,8 @@ type Unit struct {
 	Text string
 	// Content is Text without them: it stays the same when the files move.
 	Content string
+	// Headers lists the local headers that were read, directly or not.
+	Headers []string
 }
 
 var (
@@ -50,7 +52,7 @@ func Expand(path string, source []byte) (Unit, error) {
 	if err := e.file(path, source); err != nil {
 		return Unit{}, err
 	}
-	return Unit{Text: e.text.String(), Content: e.content.String()}, nil
+	return Unit{Text: e.text.String(), Content: e.content.String(), Headers: e.seen[1:]}, nil
 }
 
 type expander struct {
