@@ -41,14 +41,14 @@ func (o *reporter) Observe(e Event) {
 func (o *reporter) record(e *Event) *draftReport {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	switch r := o.runs[e.Run]; {
-	case e.Kind == RunStarted:
+	switch r := o.runs[e.Run]; e.Kind {
+	case RunStarted:
 		o.runs[e.Run] = newDraftReport(e)
-	case e.Kind == BatchEnded:
+	case BatchEnded:
 		r.addAttempt(e)
-	case e.Kind == DeviceRetired:
+	case DeviceRetired:
 		r.Devices[r.rows[e.Device]].Retired = true
-	case e.Kind == RunEnded:
+	case RunEnded:
 		delete(o.runs, e.Run)
 		return r
 	}
