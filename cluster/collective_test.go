@@ -90,11 +90,11 @@ func checkReduce(r rank) {
 				return make([]int64, n), src
 			}
 			dst, src := buffers()
-			r.ok(cluster.AllReduce(r.ctx, r.c, dst, src, cluster.Sum))
+			r.ok(cluster.AllReduce(r.ctx, r.c, cluster.Sum, dst, src))
 			r.equal(dst, want)
 			for _, root := range []int{0, r.last()} {
 				dst, src = buffers()
-				r.ok(cluster.Reduce(r.ctx, r.c, dst, src, cluster.Sum, root))
+				r.ok(cluster.Reduce(r.ctx, r.c, cluster.Sum, dst, src, root))
 				if r.id == root {
 					r.equal(dst, want)
 				} else {
@@ -123,9 +123,9 @@ func checkOperator[T cluster.Element](r rank, op cluster.Op, draw func(*rand.Ran
 		}
 	}
 	own := slices.Clone(src)
-	r.ok(cluster.AllReduce(r.ctx, r.c, got, src, op))
+	r.ok(cluster.AllReduce(r.ctx, r.c, op, got, src))
 	r.equal(src, own)
-	r.ok(cluster.Reduce(r.ctx, r.c, src, src, op, r.last()))
+	r.ok(cluster.Reduce(r.ctx, r.c, op, src, src, r.last()))
 	if !slices.Equal(got, want) || r.id == r.last() && !slices.Equal(src, want) {
 		r.Errorf("%v of %T: got %v and %v, want %v", op, want, got[:6], src[:6], want[:6])
 	}
@@ -183,15 +183,15 @@ func checkBadArguments(r rank) {
 	r.fails(errorOf(cluster.Recv(ctx, c, v, -2, 0)), nil, "source -2")
 	r.fails(errorOf(cluster.Recv(ctx, c, v, 0, cluster.MaxTag+1)), nil, "tag 32768")
 	r.fails(cluster.Broadcast(ctx, c, v, -1), nil, "root -1")
-	r.fails(cluster.AllReduce(ctx, c, v, v, cluster.And), nil, "and does not apply to int64")
-	r.fails(cluster.AllReduce(ctx, c, v, v, 0), nil, "Op(0)")
-	r.fails(cluster.AllReduce(ctx, c, []complex64{0}, []complex64{0}, cluster.Max), nil, "max does not apply")
-	r.fails(cluster.AllReduce(ctx, c, v[1:], v[:3], cluster.Sum), nil, "overlap")
+	r.fails(cluster.AllReduce(ctx, c, cluster.And, v, v), nil, "and does not apply to int64")
+	r.fails(cluster.AllReduce(ctx, c, 0, v, v), nil, "Op(0)")
+	r.fails(cluster.AllReduce(ctx, c, cluster.Max, []complex64{0}, []complex64{0}), nil, "max does not apply")
+	r.fails(cluster.AllReduce(ctx, c, cluster.Sum, v[1:], v[:3]), nil, "overlap")
 	r.fails(errorOf(c.SplitGroups(ctx, r.size+1, 1)), nil, "cannot divide")
 	r.fails(errorOf(c.SplitGroups(ctx, 0, 0)), nil, "cannot divide")
 
 	// Only the root can see these, and the others must not be left waiting.
-	r.fails(cluster.Reduce(ctx, c, v[:1], v, cluster.Sum, r.last()), nil, "dst has 1 elements and src has 4")
+	r.fails(cluster.Reduce(ctx, c, cluster.Sum, v[:1], v, r.last()), nil, "dst has 1 elements and src has 4")
 	r.fails(cluster.Gather(ctx, c, v[:1], v, r.last()), nil, "dst has 1 elements")
 	r.fails(cluster.Scatter(ctx, c, v, v[:1], r.last()), nil, "src has 1 elements")
 	r.fails(errorOf(cluster.ScatterUneven(ctx, c, nil, v, nil, 0)), nil, "0 counts")
@@ -227,7 +227,7 @@ func checkMismatch(r rank) {
 	ctx, c, v, odd := r.ctx, r.c, series(r.id, 4), onlyIf(r.id == 1, 1)
 	r.fails(cluster.Broadcast(ctx, c, v[odd:], 0), cluster.ErrMismatch, "count: some have 3 and some 4")
 	r.fails(cluster.Broadcast(ctx, c, v, odd), cluster.ErrMismatch, "root: some have 0 and some 1")
-	r.fails(cluster.AllReduce(ctx, c, v, v, cluster.Sum+cluster.Op(odd)), cluster.ErrMismatch, "sum and some product")
+	r.fails(cluster.AllReduce(ctx, c, cluster.Sum+cluster.Op(odd), v, v), cluster.ErrMismatch, "sum and some product")
 	if odd == 1 {
 		r.fails(cluster.Broadcast(ctx, c, make([]float64, 4), 0), cluster.ErrMismatch, "rank 1 has float64")
 		r.fails(c.Barrier(ctx), cluster.ErrMismatch, "Barrier and some Broadcast")
@@ -273,7 +273,7 @@ func checkCancelledCollective(r rank) {
 		c.SetChecking(checking)
 		v := []int64{1}
 		if r.id == 0 {
-			err := cluster.AllReduce(&endsOnceWaiting{Context: r.ctx}, c, v, v, cluster.Sum)
+			err := cluster.AllReduce(&endsOnceWaiting{Context: r.ctx}, c, cluster.Sum, v, v)
 			r.fails(err, context.Canceled, "AllReduce")
 			r.equal(errors.Is(err, cluster.ErrAbandoned), !checking)
 			r.fails(c.Barrier(r.ctx), cluster.ErrBroken, "AllReduce")
@@ -288,7 +288,7 @@ func checkCancelledCollective(r rank) {
 		case checking:
 			r.fails(c.Barrier(r.ctx), cluster.ErrBroken, "rank 0 was cancelled")
 		default: // rank 0's part goes on without it
-			r.ok(cluster.AllReduce(r.ctx, c, v, v, cluster.Sum))
+			r.ok(cluster.AllReduce(r.ctx, c, cluster.Sum, v, v))
 			r.equal(v[0], int64(r.size))
 		}
 		r.ok(c.Close())

@@ -14,7 +14,7 @@ func Example() {
 		for i := world.Rank(); i <= 100; i += world.Size() {
 			sum[0] += int64(i)
 		}
-		if err := cluster.AllReduce(ctx, world, sum, sum, cluster.Sum); err != nil {
+		if err := cluster.AllReduce(ctx, world, cluster.Sum, sum, sum); err != nil {
 			return err
 		}
 		if world.Rank() == 0 {

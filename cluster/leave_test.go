@@ -16,7 +16,7 @@ func checkLateRanks(r rank) {
 		func(ctx context.Context, c *cluster.Comm) error { return cluster.Broadcast(ctx, c, series(0, 1), 0) },
 		func(ctx context.Context, c *cluster.Comm) error {
 			v := series(0, 1<<14)
-			return cluster.AllReduce(ctx, c, v, v, cluster.Sum)
+			return cluster.AllReduce(ctx, c, cluster.Sum, v, v)
 		},
 		func(ctx context.Context, c *cluster.Comm) error { return errorOf(c.Dup(ctx)) },
 	} {

@@ -162,7 +162,7 @@ func checkCoordinator(r rank) {
 		r.ok(cluster.Send(r.ctx, r.c, []byte{}, 0, request))
 		_, err := cluster.Recv(r.ctx, r.c, ticket, 0, reply)
 		r.ok(err)
-		r.ok(cluster.AllReduce(r.ctx, dup, ticket, ticket, cluster.Sum))
+		r.ok(cluster.AllReduce(r.ctx, dup, cluster.Sum, ticket, ticket))
 		sum += ticket[0]
 	}
 	stop()
@@ -187,7 +187,7 @@ func checkNoAllocation(r rank) {
 				_, err := cluster.Recv(r.ctx, r.c, dst, 0, 0)
 				note(err)
 			}
-			note(cluster.AllReduce(r.ctx, r.c, dst, src, cluster.Sum))
+			note(cluster.AllReduce(r.ctx, r.c, cluster.Sum, dst, src))
 			note(cluster.AllGather(r.ctx, r.c, all, src))
 		})
 		r.ok(failed)

@@ -217,7 +217,7 @@ func TestGoRankWithCRank(t *testing.T) {
 		cluster.Main(context.Background(), func(ctx context.Context, world *cluster.Comm) error {
 			world.SetChecking(false)
 			sum, scaled := make([]float64, 3), make([]float64, 3)
-			err := errors.Join(cluster.AllReduce(ctx, world, sum, []float64{1, 2, 3}, cluster.Sum),
+			err := errors.Join(cluster.AllReduce(ctx, world, cluster.Sum, sum, []float64{1, 2, 3}),
 				cluster.Send(ctx, world, []float64{0.5}, 1, 4))
 			status, recvErr := cluster.Recv(ctx, world, scaled, cluster.AnySource, cluster.AnyTag)
 			fmt.Println(sum, scaled, status)
@@ -357,7 +357,7 @@ func TestOver2GiB(t *testing.T) {
 				}
 			}
 		}
-		r.ok(cluster.AllReduce(r.ctx, world, data, data, cluster.Sum))
+		r.ok(cluster.AllReduce(r.ctx, world, cluster.Sum, data, data))
 		holds(func(i int64) int64 { return 1<<32 + 2*i })
 		for _, transfer := range []func(){
 			func() { r.ok(cluster.Broadcast(r.ctx, world, data, 0)) },
@@ -397,7 +397,7 @@ func TestHostWithoutThreads(t *testing.T) {
 				v := make([]int64, 1<<13)
 				for i := 0; i < 10 && err == nil; i++ {
 					copied, dupErr := c.Dup(r.ctx)
-					err = errors.Join(dupErr, cluster.AllReduce(r.ctx, c, v, v, cluster.Sum), copied.Close())
+					err = errors.Join(dupErr, cluster.AllReduce(r.ctx, c, cluster.Sum, v, v), copied.Close())
 				}
 				return err
 			})

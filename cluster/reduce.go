@@ -60,13 +60,13 @@ func (op Op) check(element reflect.Kind) error {
 
 // Reduce is a collective that combines the ranks' src, element by element, into the root's dst.
 // dst has the length of src and may be src itself; other ranks' dst is ignored.
-func Reduce[T Element](ctx context.Context, c *Comm, dst, src []T, op Op, root int) error {
+func Reduce[T Element](ctx context.Context, c *Comm, op Op, dst, src []T, root int) error {
 	s := signature{kind: kindReduce, count: len(src), element: kindOf[T](), op: op, root: root}
 	return c.reduce(ctx, s, asBytes(dst), asBytes(src), sizeOf[T]())
 }
 
 // AllReduce is like [Reduce], but every rank gets the result.
-func AllReduce[T Element](ctx context.Context, c *Comm, dst, src []T, op Op) error {
+func AllReduce[T Element](ctx context.Context, c *Comm, op Op, dst, src []T) error {
 	s := signature{kind: kindAllReduce, count: len(src), element: kindOf[T](), op: op}
 	return c.reduce(ctx, s, asBytes(dst), asBytes(src), sizeOf[T]())
 }

@@ -91,7 +91,7 @@ func timeMessages(ctx context.Context, world *cluster.Comm) (err error) {
 			err = cmp.Or(err, cluster.Send(ctx, world, src[:n], 0, 0))
 		}
 	}
-	allReduce := func(n int) { err = cmp.Or(err, cluster.AllReduce(ctx, world, dst[:n], src[:n], cluster.Sum)) }
+	allReduce := func(n int) { err = cmp.Or(err, cluster.AllReduce(ctx, world, cluster.Sum, dst[:n], src[:n])) }
 	measure := func(name string, step func(int), n, repeats, operations int) {
 		best := math.Inf(1)
 		for range rounds {

@@ -241,7 +241,7 @@ func (v verdict) err(prefix string) error {
 // unless all have failed alike.
 func (c *crew) agree(own error) error {
 	failed := []bool{own != nil}
-	if err := cluster.AllReduce(c.patient, c.comm, failed, failed, cluster.Or); err != nil || !failed[0] {
+	if err := cluster.AllReduce(c.patient, c.comm, cluster.Or, failed, failed); err != nil || !failed[0] {
 		return cmp.Or(own, err)
 	}
 	all, err := cluster.AllGatherValues(c.patient, c.comm, verdictOf(own))

@@ -124,7 +124,7 @@ func (c *crew) each(ctx context.Context, e *engine, point int, f *feed) error {
 		done -= s.Hi - s.Lo
 	}
 	stopping := []bool{closed(c.options.Stop)}
-	err = cluster.AllReduce(c.patient, c.comm, stopping, stopping, cluster.Or)
+	err = cluster.AllReduce(c.patient, c.comm, cluster.Or, stopping, stopping)
 	if stopping[0] && !closed(c.stop) {
 		close(c.stop)
 	}

@@ -77,7 +77,7 @@ func BenchmarkRanks(b *testing.B) {
 		cluster.Main(context.Background(), func(ctx context.Context, world *cluster.Comm) error {
 			dst, src := benchData(), benchData()
 			for unit, figure := range costs(form{world: world, devices: "cpu"}, func() error {
-				return cluster.AllReduce(ctx, world, dst, src, cluster.Sum)
+				return cluster.AllReduce(ctx, world, cluster.Sum, dst, src)
 			}) {
 				fmt.Println("\nfigure", unit, figure)
 			}

@@ -41,7 +41,7 @@ func run(ctx context.Context, world *cluster.Comm) error {
 	if err := absorption.Free(ctx); err != nil {
 		return err
 	}
-	if err := cluster.Reduce(ctx, world, stopped, stopped, cluster.Sum, 0); err != nil {
+	if err := cluster.Reduce(ctx, world, cluster.Sum, stopped, stopped, 0); err != nil {
 		return err
 	}
 	return world.OnRoot(ctx, func() error {

@@ -101,7 +101,7 @@ func (g *Group) begin(ctx context.Context, invalid error, values ...int) (least,
 	if invalid != nil {
 		all[2*slots] = 1
 	}
-	if err := cluster.AllReduce(ctx, g.comm, all, all, cluster.Max); err != nil {
+	if err := cluster.AllReduce(ctx, g.comm, cluster.Max, all, all); err != nil {
 		return nil, nil, errors.Join(invalid, err)
 	}
 	if all[2*slots] != 0 {

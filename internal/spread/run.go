@@ -275,7 +275,7 @@ func cancellation(ctx context.Context) error {
 // settle agrees on the outcome, and leaves no message of this run for the next to find.
 func (r *Run) settle(failedHere bool) (granted int, failed bool, err error) {
 	sums := []int{r.sent, r.granted(), flag(failedHere)}
-	if err := cluster.AllReduce(r.patient, r.group.comm, sums, sums, cluster.Sum); err != nil {
+	if err := cluster.AllReduce(r.patient, r.group.comm, cluster.Sum, sums, sums); err != nil {
 		return 0, false, err
 	}
 	var late message
