@@ -78,7 +78,7 @@ func TestBadSpecs(t *testing.T) {
 		"only one dimension":         {Outputs: doubles("y", Dynamic, Dynamic)},
 		"too large":                  {Outputs: doubles("y", math.MaxInt/4, 4)},
 		"whole, aligned elements":    {Tables: []Table{{"w", Float64, make([]byte, 9)}}},
-		"may have 128 names":         {Params: make([]Param, MaxNames+1)},
+		"may have 128 names":         {Params: make([]Param, maxNames+1)},
 		"needs a Source or a Path":   {},
 		"cannot read the kernel":     {Path: filepath.Join(t.TempDir(), "gone.c")},
 		"NUL bytes (save it as UTF-": {Source: []byte("\xff\xfeF\x00F\x00")},
@@ -284,7 +284,7 @@ func TestLargestKernelAssembles(t *testing.T) {
 			body += "ff_tally(it." + name + ", it.index, 1);"
 		}
 	}
-	for i := range MaxNames - len(spec.Tallies) {
+	for i := range maxNames - len(spec.Tallies) {
 		spec.Inputs = append(spec.Inputs, Field{fmt.Sprint("x", i), Int8, nil})
 	}
 	k := newKernel(t, spec, "FF_FN void item(ff_item it) {"+body+"}")

@@ -51,8 +51,8 @@ type layout struct {
 }
 
 func newLayout(spec Spec) (layout, error) {
-	if n := len(spec.Inputs) + len(spec.Outputs) + len(spec.Tables) + len(spec.Params) + len(spec.Tallies); n > MaxNames {
-		return layout{}, fmt.Errorf("a kernel may have %d names, and this one has %d", MaxNames, n)
+	if n := len(spec.Inputs) + len(spec.Outputs) + len(spec.Tables) + len(spec.Params) + len(spec.Tallies); n > maxNames {
+		return layout{}, fmt.Errorf("a kernel may have %d names, and this one has %d", maxNames, n)
 	}
 	l := layout{byName: map[string]int{}, words: headerWords}
 	var err error

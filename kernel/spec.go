@@ -5,16 +5,15 @@ import (
 	"github.com/fanfold/fanfold/internal/vec"
 )
 
-const (
-	// MaxNames limits the inputs, outputs, tables, params and tallies of a kernel, taken together.
-	MaxNames = 128
+// maxNames limits the inputs, outputs, tables, params and tallies of a kernel, taken together.
+const maxNames = 128
 
-	// Dynamic, as one dimension of a shape, leaves it to the length of each call's argument.
-	// A fixed shape lets the compilers optimise more.
-	Dynamic = -1
-)
+// Dynamic, as one dimension of a shape, leaves it to the length of each call's argument.
+// A fixed shape lets the compilers optimise more.
+const Dynamic = -1
 
 // A Spec describes a kernel: its source, and the fields of the ff_item that its function gets.
+// It may declare at most 128 names in all.
 type Spec struct {
 	// Path names the source in compile errors, and #include "file" looks beside it.
 	Path string
