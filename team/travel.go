@@ -64,6 +64,9 @@ func passageOf[T any]() passage {
 }
 
 func obstacle(t reflect.Type, seen map[reflect.Type]bool) string {
+	if err := wire.CheckEmbedding(t); err != nil {
+		return err.Error()
+	}
 	if seen[t] || wire.EncodesItself(t) {
 		return ""
 	}

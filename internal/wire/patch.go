@@ -37,8 +37,11 @@ const suspectDepth = 100
 // value returns the patch for v, and whether it needs one.
 func (s *survey) value(v reflect.Value) (p patch, needed bool, err error) {
 	kind := v.Kind()
-	if isScalar(kind) || traitsOf(v.Type()).opaque {
+	if isScalar(kind) {
 		return p, false, nil
+	}
+	if t := traitsOf(v.Type()); t.opaque {
+		return p, false, t.refusal
 	}
 	s.depth++
 	defer func() { s.depth-- }()

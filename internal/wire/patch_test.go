@@ -97,3 +97,13 @@ func TestValueThatContainsItselfIsRefused(t *testing.T) {
 	}
 	roundTrip(t, chain)
 }
+
+func TestAStructThatInheritsAnEncodingIsRefused(t *testing.T) {
+	type stamped struct {
+		time.Time
+		Count int
+	}
+	if _, err := Encode([]*stamped{{Count: 1}}, false); err == nil || !strings.Contains(err.Error(), "embeds time.Time") {
+		t.Errorf("got %v", err)
+	}
+}

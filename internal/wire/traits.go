@@ -16,6 +16,7 @@ type traits struct {
 	// drop the fields that the receiver's struct lacks.
 	fingerprint string
 	opaque      bool  // it encodes itself
+	refusal     error // why it cannot travel whole
 	fields      []int // of a struct, those that travel
 }
 
@@ -27,7 +28,7 @@ func traitsOf(t reflect.Type) *traits {
 	}
 	hash := fnv.New64a()
 	describe(hash, t, map[reflect.Type]int{})
-	found := &traits{fingerprint: string(hash.Sum(nil)), opaque: EncodesItself(t), fields: travellingFields(t)}
+	found := &traits{fingerprint: string(hash.Sum(nil)), opaque: EncodesItself(t), refusal: CheckEmbedding(t), fields: travellingFields(t)}
 	knownTraits.Store(t, found)
 	return found
 }
@@ -36,6 +37,20 @@ func traitsOf(t reflect.Type) *traits {
 func EncodesItself(t reflect.Type) bool {
 	p := reflect.PointerTo(t)
 	return p.Implements(reflect.TypeFor[gob.GobEncoder]()) || p.Implements(reflect.TypeFor[encoding.BinaryMarshaler]())
+}
+
+// CheckEmbedding refuses a struct that inherits the encoding of an embedded field, such as a
+// time.Time, because its other fields would be left behind.
+func CheckEmbedding(t reflect.Type) error {
+	if t.Kind() != reflect.Struct || t.NumField() < 2 || !EncodesItself(t) {
+		return nil
+	}
+	for f := range t.Fields() {
+		if f.Anonymous && (EncodesItself(f.Type) || f.Type.Kind() == reflect.Pointer && EncodesItself(f.Type.Elem())) {
+			return fmt.Errorf("%v embeds %v, whose encoding would drop the other fields; give that field a name", t, f.Type)
+		}
+	}
+	return nil
 }
 
 func travellingFields(t reflect.Type) (fields []int) {
