@@ -48,7 +48,7 @@ func (c *caller[I, O]) poll(done int, into []result[O]) (_ []result[O], batches 
 	}
 	c.finishIfDone()
 	into, batches = c.results.take(into, (d.window+1)/2)
-	c.over, c.asleep = c.finished, batches == 0
+	c.over, c.asleep, c.roused = c.finished, batches == 0, false
 	return into, batches
 }
 

@@ -167,5 +167,10 @@ func (r *run[I, O]) batchComplete() {
 		r.held--
 	} else if r.asleep && r.results.ready() {
 		r.wakeCaller()
+		r.roused = true
 	}
 }
+
+// owesCaller reports whether a lane should offer its core to the caller of a stream. Busy lanes
+// would keep it from running until the window is full, and then all have to be woken again.
+func (r *run[I, O]) owesCaller() bool { return r.roused && 2*r.held > r.d.window }

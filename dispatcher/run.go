@@ -30,6 +30,7 @@ type run[I, O any] struct {
 	stopped   bool // nothing more will start
 	finished  bool // and nothing is running
 	asleep    bool // the caller waits for a result
+	roused    bool // and was woken, but has yet to run
 	_         [16]byte
 
 	results results[O]

@@ -88,7 +88,7 @@ func (w *worker[I, O]) roll(r *run[I, O], s *shift[I, O]) {
 	r.offset += g.n
 	r.batches++
 	r.held++
-	s.execute = true
+	s.execute, s.yield = true, r.owesCaller()
 }
 
 // outwaitFetch steps back a few times while another lane is in the generator. Most generators

@@ -2,6 +2,7 @@ package dispatcher
 
 import (
 	"cmp"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -71,6 +72,7 @@ type shift[I, O any] struct {
 	execute  bool         // a batch is to be run
 	fetch    *run[I, O]   // a generator is to be called
 	spin     bool         // work is likely to come within a microsecond
+	yield    bool         // other goroutines go first
 	over     bool
 
 	_ [64]byte
@@ -101,7 +103,10 @@ func (w *worker[I, O]) serve(s *shift[I, O]) {
 				w.exchange(s)
 			}
 		case s.execute:
-			s.execute, s.executed = false, true
+			if s.yield && !w.lane.Locked() {
+				runtime.Gosched()
+			}
+			s.execute, s.executed, s.yield = false, true, false
 			w.execute()
 		case s.fetch != nil:
 			s.fetch, s.fetched = nil, s.fetch
@@ -151,6 +156,7 @@ func (w *worker[I, O]) takeOwn(s *shift[I, O]) {
 	if !s.over {
 		s.execute, s.fetch = w.hasOwnTask, w.ownFetch
 		w.hasOwnTask, w.ownFetch, s.got = false, nil, generated[I]{}
+		s.yield = s.execute && w.run.owesCaller()
 		s.spin = !s.execute && len(w.d.runs) == 1 && w.d.runs[0].fetcher != nil
 	}
 	w.d.mu.Unlock()
