@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/fanfold/fanfold/generator"
 	"github.com/fanfold/fanfold/internal/guard"
@@ -37,11 +39,12 @@ type run[I, O any] struct {
 	fetch[I, O]
 	backlog[I]
 
-	d        *WorkDispatcher[I, O]
-	source   generator.WorkGenerator[I]
-	splitter generator.Splitter[I] // nil if the source is none
-	inMemory bool
-	total    int
+	d           *WorkDispatcher[I, O]
+	source      generator.WorkGenerator[I]
+	splitter    generator.Splitter[I] // nil if the source is none
+	sourceState unsafe.Pointer        // where the source most likely keeps its position
+	inMemory    bool
+	total       int
 
 	parent  context.Context
 	ctx     context.Context
@@ -82,6 +85,9 @@ func (d *WorkDispatcher[I, O]) newRun(ctx context.Context, g generator.WorkGener
 	r.ctx, r.cancel = context.WithCancelCause(ctx)
 	r.onLanes = &laneContext{r.ctx, d}
 	r.splitter, _ = g.(generator.Splitter[I])
+	if v := reflect.ValueOf(g); v.Kind() == reflect.Pointer {
+		r.sourceState = v.UnsafePointer()
+	}
 	_, r.inMemory = g.(hint.InMemory)
 	if d.tolerant() {
 		r.shared.Isolate()

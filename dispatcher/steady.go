@@ -1,6 +1,11 @@
 package dispatcher
 
-import "math"
+import (
+	"math"
+	"unsafe"
+
+	"github.com/fanfold/fanfold/internal/prefetch"
+)
 
 // A run is steady while it has the dispatcher to itself, every lane is busy and the policy's answer
 // is known beforehand. A lane that finishes then goes straight on to the next batch. That is what
@@ -14,6 +19,10 @@ func (w *worker[I, O]) lockUnlessSteady(s *shift[I, O]) bool {
 	if d.hints.Batch == 0 {
 		d.lock()
 		return true
+	}
+	if s.executed {
+		// Otherwise these would come from another core one after the other, inside the lock.
+		prefetch.ForWrite(unsafe.Pointer(&w.run.offset), w.run.sourceState)
 	}
 	d.mu.Lock()
 	if s.fetched != nil && w.rollIn(s) || s.executed && w.rollOn(s) {
@@ -35,7 +44,9 @@ func (w *worker[I, O]) rollOn(s *shift[I, O]) bool {
 	if w.failed() || t.len != t.whole || t.history.failedOn != nil || t.history.alone {
 		return false
 	}
-	w.outwaitFetch(r)
+	if r.fetching {
+		w.outwaitFetch(r)
+	}
 	size := d.hints.Batch
 	if limit := d.states[0].MaxBatch; limit > 0 {
 		size = min(size, limit)

@@ -1,0 +1,2 @@
+// Package prefetch asks for cache lines ahead of their use.
+package prefetch
