@@ -7,14 +7,11 @@ import (
 	. "github.com/mmcloughlin/avo/operand"
 )
 
-const (
-	accumulators  = 8
-	cacheLine     = 64
-	prefetchAhead = 512
-)
+const accumulators = 8
 
 // reduction is one kernel. It keeps a chunk of the result in registers while it
-// visits every source, then writes the chunk to every destination.
+// visits every source, then writes the chunk to every destination. It leaves
+// prefetching to the hardware, which measured faster both in cache and out of it.
 type reduction struct {
 	op, dtype string
 	// width is the accumulators that one vector of a source spreads over.
@@ -48,16 +45,10 @@ func (r reduction) emit() {
 		ADDQ(U8(sliceHeaderBytes), header)
 	}
 	vectorAt := func(i int) Mem { return Mem{Base: data, Disp: i * vectorBytes} }
-	prefetch := func() {
-		for line := 0; line < vectors*vectorBytes && prefetchAhead > 0; line += cacheLine {
-			PREFETCHT0(Mem{Base: data, Disp: prefetchAhead + line})
-		}
-	}
 
 	Label("chunk")
 	MOVQ(srcs, header)
 	nextBuffer()
-	prefetch()
 	acc := make([][]vector, vectors)
 	for i := range acc {
 		for _, x := range r.load(vectorAt(i)) {
@@ -69,7 +60,6 @@ func (r reduction) emit() {
 
 	Label("source")
 	nextBuffer()
-	prefetch()
 	for i := range acc {
 		for j, x := range r.load(vectorAt(i)) {
 			r.combine(x, acc[i][j])
