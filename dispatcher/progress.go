@@ -29,7 +29,7 @@ func (p Progress) String() string {
 	if p.Total > 0 {
 		s = fmt.Sprintf("%d/%d items (%.0f%%)", p.Done, p.Total, math.Floor(100*float64(p.Done)/float64(p.Total)))
 	}
-	s += fmt.Sprintf(", %.4g items/s", p.Rate)
+	s += ", " + perSecond(p.Rate)
 	switch {
 	case p.Final:
 		s += fmt.Sprintf(", ended after %v", brief(p.Elapsed))

@@ -61,8 +61,8 @@ func (r Report) Rate() float64 { return ratio(float64(r.Items), r.Elapsed.Second
 // String gives a summary line, and a table with a row for each device.
 func (r Report) String() string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "%d items in %d batches, %v, %.4g items/s (generate %v, reduce %v)\n",
-		r.Items, r.Batches, brief(r.Elapsed), r.Rate(), brief(r.Generate), brief(r.Reduce))
+	fmt.Fprintf(&out, "%d items in %d batches, %v, %s (generate %v, reduce %v)\n",
+		r.Items, r.Batches, brief(r.Elapsed), perSecond(r.Rate()), brief(r.Generate), brief(r.Reduce))
 	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "device\tlanes\titems\tshare\tbatches\tbusy\tidle\tpre\twork\tpost\tup\tdown\tfailures\tretries")
 	for _, d := range r.Devices {
@@ -107,4 +107,11 @@ func briefBytes(n int64) string {
 		size /= 1024
 	}
 	return fmt.Sprintf("%.1f %ciB", size, "KMGTPE"[unit])
+}
+
+func perSecond(items float64) string {
+	if items >= 1000 {
+		return fmt.Sprintf("%.0f items/s", items)
+	}
+	return fmt.Sprintf("%.4g items/s", items)
 }
