@@ -66,7 +66,7 @@ func (g *Group) Fuse(ctx context.Context, t *tally.Tally, dst []byte, invalid er
 		err = errors.Join(device.Download(g.stream, dst, sum), g.stream.Sync(patient))
 	}
 	if _, _, err = g.begin(patient, err); err != nil {
-		_ = g.fuser.close() // err is the cause; the next call makes a new link
+		_ = g.close() // err is the cause; the next call makes a new link
 	}
 	return err
 }
@@ -76,7 +76,7 @@ func (g *Group) Transport() string { return g.link.Transport() }
 
 // connect links the ranks' first GPUs if NCCL can join them, and otherwise their hosts.
 func (g *Group) connect(ctx context.Context) (err error) {
-	_ = g.fuser.close() // its device may be lost
+	_ = g.close() // its device may be lost
 	if g.host, err = device.Open("cpu"); err != nil {
 		return err
 	}
@@ -96,7 +96,7 @@ func (g *Group) connect(ctx context.Context) (err error) {
 		_, _, err = g.begin(ctx, err)
 	}
 	if err != nil {
-		_ = g.fuser.close() // err is the cause
+		_ = g.close() // err is the cause
 	}
 	return err
 }
