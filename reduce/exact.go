@@ -47,7 +47,7 @@ const (
 	// A long slice is summed as rows this wide, which the vector kernel can take.
 	longRow = 64
 	// longSlice is the length from which that repays adding up the limbs afterwards.
-	longSlice = 8 * longRow
+	longSlice = 4 * longRow
 	// With more limbs than this, the terms are so far apart that the kernel is slower.
 	maxLimbs = 10
 )
