@@ -57,7 +57,7 @@ func (g *Group) Close() error {
 	err := g.comm.Close()
 	if g.busy.TryLock() {
 		defer g.busy.Unlock()
-		err = errors.Join(err, g.fuser.close())
+		err = errors.Join(err, g.close())
 	}
 	return err
 }
