@@ -66,7 +66,8 @@ func churn(x, steps int) int {
 
 func compareDispatch(ctx context.Context, out io.Writer, rounds int) error {
 	const probe = 1 << 20
-	unit, err := medians(ctx, []trial{{run: func() error { churn(1, probe); return nil }}}, 21)
+	x := 1
+	unit, err := medians(ctx, []trial{{run: func() error { x = churn(x, probe); return nil }}}, 21)
 	if err != nil {
 		return err
 	}
