@@ -110,8 +110,14 @@ func TestWrongContextIsRefused(t *testing.T) {
 	}
 	r.use(0)
 	elsewhere := make(chan Code)
-	go func() { elsewhere <- Code(r.Call("cuStreamQuery", r.stream)) }()
+	go func() {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		r.Call("cuCtxSetCurrent", 0) // an earlier test may have left a context on this thread
+		elsewhere <- Code(r.Call("cuStreamQuery", r.stream))
+	}()
 	equal(t, []Code{<-elsewhere}, []Code{invalidContext})
+	r.ok("cuStreamQuery", r.stream)
 }
 
 func TestBadPointersAndHandlesAreRefused(t *testing.T) {
