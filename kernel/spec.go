@@ -26,6 +26,10 @@ type Spec struct {
 	Params  []Param
 	Tallies []Tally
 
+	// FastMath gives up the same bits on every device and in any batching, for speed. It allows fused
+	// multiply-adds, a GPU's own math functions, and float sums that round as they go, in float64.
+	FastMath bool
+
 	// PTX, if set, is what [Kernel.PTX] returned for the same source and fields. GPUs then need no
 	// compiler.
 	PTX []byte
