@@ -26,6 +26,9 @@ var (
 //
 // It serves one run at a time, from the run's first call of Partial to its end, and successive runs
 // add up until Finish. It may outlive its dispatchers, but not the devices that hold its partials.
+//
+// What package kernel adds to a Sum of float32 or float64 is kept exactly, and rounded once by
+// Finish. See [Reducer.Inexact] for the limit.
 type Reducer[T Number] tally.Tally
 
 func (r *Reducer[T]) core() *tally.Tally { return (*tally.Tally)(r) }
@@ -35,6 +38,9 @@ type ReducerOption func(*reducerConfig)
 
 type reducerConfig tally.Config
 
+// digitBytes is the most that the digits of an exact sum take for one partial.
+const digitBytes = 1 << 30
+
 // PerDevice gives each device one partial, which its lanes take turns at, in place of one for each
 // lane. A Reducer does this by itself where those would take over half of a device's free memory.
 func PerDevice() ReducerOption { return func(c *reducerConfig) { c.PerDevice = true } }
@@ -42,7 +48,7 @@ func PerDevice() ReducerOption { return func(c *reducerConfig) { c.PerDevice = t
 // NewReducer returns a reducer of n elements for Sum, Product, Min or Max. Mean is refused, because
 // the number of partials is an accident of scheduling. Memory is allocated when lanes ask for it.
 func NewReducer[T Number](op Op, n int, opts ...ReducerOption) (*Reducer[T], error) {
-	var config reducerConfig
+	config := reducerConfig{DigitBytes: digitBytes}
 	for _, opt := range opts {
 		if opt == nil {
 			return nil, fmt.Errorf("make a reducer: %w: an option is nil", device.ErrInvalid)
@@ -81,6 +87,13 @@ func (r *Reducer[T]) Partial(l *pool.Lane) (device.Buffer[T], error) {
 func (r *Reducer[T]) Finish(ctx context.Context, dst []T) error {
 	return r.core().Finish(ctx, vec.Bytes(dst))
 }
+
+// Inexact reports whether the last Finish, or distribute.Finish, gave a sum of a kernel's floats that
+// may depend on scheduling, because some terms were added in float64 for lack of memory on any rank.
+//
+// An exact sum takes 8 bytes an element for each 40 bits of range that its terms span, and at most
+// 1 GiB for one partial.
+func (r *Reducer[T]) Inexact() bool { return r.core().Inexact() }
 
 // Reset discards the partials' contents and any failure, and keeps their memory.
 func (r *Reducer[T]) Reset() error { return r.core().Reset() }

@@ -8,204 +8,146 @@ import (
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/devcore"
 	"github.com/fanfold/fanfold/internal/devhook"
-	"github.com/fanfold/fanfold/internal/fused"
+	"github.com/fanfold/fanfold/internal/exact"
+	"github.com/fanfold/fanfold/internal/vec"
 )
-
-// holdings are the partials in use, by the hardware that can read them in one pass.
-type holdings struct {
-	host [][]byte
-	gpus []gpuHolding
-}
-
-type gpuHolding struct {
-	site     *site // the first on this GPU
-	partials []*partial
-}
 
 // Finish combines the partials into dst, then resets. If it fails, they still add up to the same.
 func (t *Tally) Finish(ctx context.Context, dst []byte) error {
-	return t.finish(ctx, len(dst), func(h holdings) error { return t.toHost(ctx, h, dst) })
+	return t.finish(ctx, len(dst), func() error { return t.toHost(ctx, dst) })
 }
 
-// FinishOn is Finish into a buffer on any device, on which no work may be queued. If every partial
-// is on that buffer's GPU, nothing crosses to the host.
+// FinishOn is Finish into a buffer on any device, on which no work may be queued. If the tally is
+// not lowered and every partial is on that buffer's GPU, nothing crosses to the host.
 func (t *Tally) FinishOn(ctx context.Context, dst device.Buffer[byte]) error {
 	to := devhook.Region(dst)
 	if err := to.Check(); err != nil {
 		return err
 	}
-	return t.finish(ctx, to.Len(), func(h holdings) error {
-		err := t.toDevice(ctx, h, to)
+	return t.finish(ctx, to.Len(), func() error {
+		err := t.toDevice(ctx, to)
 		to.SetStale(err != nil)
 		return err
 	})
 }
 
-func (t *Tally) finish(ctx context.Context, bytes int, combine func(holdings) error) error {
+// FinishUnrounded is Finish for a float sum that has more to be added to it.
+func (t *Tally) FinishUnrounded(ctx context.Context) (sum *exact.Sum, err error) {
+	if t.digits == nil {
+		return nil, errNotLowerable
+	}
+	err = t.finish(ctx, t.plain.bytes, func() (err error) {
+		sum, err = t.unrounded(ctx)
+		return err
+	})
+	return sum, err
+}
+
+// Round completes FinishUnrounded: it writes sum to dst, as the result that Inexact speaks of.
+func (t *Tally) Round(sum *exact.Sum, dst []byte) {
+	sum.Round(t.Type(), dst)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.wasInexact = sum.Inexact
+}
+
+// Inexact reports whether a digit plane was refused to the last result.
+func (t *Tally) Inexact() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.wasInexact
+}
+
+func (t *Tally) finish(ctx context.Context, bytes int, combine func() error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if err := t.idle(); err != nil {
 		return err
 	}
-	switch size := t.pass.Type.Size(); {
+	switch {
 	case t.failure != nil:
 		return t.failure
-	case bytes != t.bytes:
-		return fmt.Errorf("%w: the reducer has %d elements and the destination %d", device.ErrLength, t.bytes/size, bytes/size)
+	case bytes != t.plain.bytes:
+		return fmt.Errorf("%w: the reducer has %d elements and the destination %d", device.ErrLength, t.Len(), bytes/t.Type().Size())
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	}
-	h, err := t.holdings()
-	if err != nil {
-		return fmt.Errorf("%w until Reset, because some went with their device: %w", ErrIncomplete, err)
-	}
-	if err := combine(h); err != nil {
+	if err := combine(); err != nil {
 		return err
 	}
+	t.wasInexact = t.refused
 	return t.reset()
 }
 
-func (t *Tally) holdings() (h holdings, err error) {
-	for _, s := range t.sites {
-		for _, p := range s.partials {
-			if !p.used {
-				continue
-			}
-			if err := s.device.Err(); err != nil {
-				return h, err
-			}
-			if s.device.Kind() == device.CPU {
-				host, err := p.total.Host()
-				if err != nil {
-					return h, err
-				}
-				h.host = append(h.host, host)
-				continue
-			}
-			if len(h.gpus) == 0 || h.gpus[len(h.gpus)-1].site.device.Ordinal() != s.device.Ordinal() {
-				h.gpus = append(h.gpus, gpuHolding{site: s})
-			}
-			gpu := &h.gpus[len(h.gpus)-1]
-			gpu.partials = append(gpu.partials, p)
-		}
-	}
-	return h, nil
-}
-
-func (t *Tally) toDevice(ctx context.Context, h holdings, dst devcore.Region) error {
+func (t *Tally) toDevice(ctx context.Context, dst devcore.Region) error {
 	d := dst.Device()
 	if !d.GPU {
 		host, err := dst.Host()
 		if err != nil {
 			return err
 		}
-		return t.toHost(ctx, h, host)
+		return t.toHost(ctx, host)
 	}
-	if len(h.host) == 0 && len(h.gpus) == 1 && h.gpus[0].site.device.Ordinal() == d.Ordinal {
-		gpu := h.gpus[0]
-		return errors.Join(gpu.fuse(ctx, t.pass, dst), gpu.site.drain(ctx))
-	}
-	result := make([]byte, t.bytes)
-	if err := t.toHost(ctx, h, result); err != nil {
+	h, err := holdingsOf(t.plain.sites)
+	if err != nil {
 		return err
 	}
-	s := t.siteOf(devhook.Public(d))
+	if !t.Lowered() && len(h.host) == 0 && len(h.gpus) == 1 && h.gpus[0].site.device.Ordinal() == d.Ordinal {
+		gpu := h.gpus[0]
+		return errors.Join(gpu.fuse(ctx, t.plain.pass, dst), gpu.site.drain(ctx))
+	}
+	result := make([]byte, t.plain.bytes)
+	if err := t.toHost(ctx, result); err != nil {
+		return err
+	}
+	s := t.plain.siteOf(devhook.Public(d))
 	if err := s.openStream(ctx); err != nil {
 		return err
 	}
 	return errors.Join(device.Upload(s.stream, devhook.Typed[byte](dst), result), s.drain(ctx))
 }
 
-func (t *Tally) toHost(ctx context.Context, h holdings, dst []byte) error {
-	if len(h.host)+len(h.gpus) == 0 {
-		for filled := copy(dst, t.identity); filled < len(dst); {
-			filled += copy(dst[filled:], dst[:filled])
+func (t *Tally) toHost(ctx context.Context, dst []byte) error {
+	if t.Lowered() {
+		sum, err := t.unrounded(ctx)
+		if err == nil {
+			sum.Round(t.Type(), dst)
 		}
-		return nil
-	}
-	pass := t.pass
-	joined := len(h.host)+len(h.gpus) > 1
-	pass.Unrounded = joined && len(h.gpus) > 0 && pass.Type.Size() == 2
-	results := make([][]byte, len(h.gpus))
-	for i := range results {
-		switch {
-		case pass.Unrounded:
-			results[i] = make([]byte, 2*len(dst))
-		case i == 0:
-			results[i] = dst
-		default:
-			results[i] = make([]byte, len(dst))
-		}
-	}
-	if err := fetch(ctx, pass, h.gpus, results); err != nil {
 		return err
 	}
-	switch {
-	case pass.Unrounded:
-		joinHalves(t.pass, dst, h.host, results)
-		return nil
-	case len(h.host) == 0 && !joined:
-		return nil
+	h, err := holdingsOf(t.plain.sites)
+	if err != nil {
+		return err
 	}
-	return pass.Spread(ctx, fused.HostJob{Dsts: [][]byte{dst}, Srcs: append(h.host, results...)})
+	return t.plain.toHost(ctx, h, dst)
 }
 
-// fetch has all GPUs fuse their partials at the same time, and downloads one result from each.
-func fetch(ctx context.Context, pass fused.Pass, gpus []gpuHolding, results [][]byte) (err error) {
-	fusedOn := make([]devcore.Region, len(gpus))
-	defer func() {
-		for _, gpu := range gpus {
-			err = errors.Join(err, gpu.site.drain(ctx))
+func (t *Tally) unrounded(ctx context.Context) (_ *exact.Sum, err error) {
+	sum := &exact.Sum{Len: t.Len(), Inexact: t.refused}
+	for i := range t.digits {
+		if sum.Digits[i], err = combined[int64](ctx, &t.digits[i]); err != nil {
+			return nil, err
 		}
-		if pass.Unrounded {
-			err = errors.Join(err, free(fusedOn...))
-		}
-	}()
-	for i, gpu := range gpus {
-		if !pass.Unrounded {
-			fusedOn[i], err = gpu.partials[0].total, gpu.fuseInPlace(ctx, pass)
-		} else if fusedOn[i], err = devhook.Alloc(ctx, gpu.site.device, len(results[i])); err == nil {
-			err = gpu.fuse(ctx, pass, fusedOn[i])
-		}
+	}
+	if sum.Rest, err = combined[float64](ctx, t.rest); err != nil {
+		return nil, err
+	}
+	if t.rest != &t.plain {
+		terms, err := combined[float32](ctx, &t.plain)
 		if err != nil {
-			return err
+			return nil, err
 		}
+		sum.AddFloat32s(terms)
 	}
-	for i, gpu := range gpus {
-		if err := device.Download(gpu.site.stream, results[i], devhook.Typed[byte](fusedOn[i])); err != nil {
-			return err
-		}
-	}
-	return nil
+	return sum, nil
 }
 
-func (g gpuHolding) fuse(ctx context.Context, pass fused.Pass, dst devcore.Region) error {
-	if err := g.site.openStream(ctx); err != nil {
-		return err
+// combined returns the sum of a plane's partials, or nil if none is in use.
+func combined[T int64 | float32 | float64](ctx context.Context, p *plane) ([]T, error) {
+	h, err := holdingsOf(p.sites)
+	if err != nil || h.empty() {
+		return nil, err
 	}
-	job := fused.Job{Dsts: []devcore.Region{dst}, Srcs: make([]devcore.Region, len(g.partials))}
-	for i, p := range g.partials {
-		job.Srcs[i] = p.total
-	}
-	return g.site.launcher.Launch(pass, job)
-}
-
-// fuseInPlace moves all into the first partial. A queued kernel runs unless its GPU is lost, so
-// the tally stays whole whatever else fails.
-func (g gpuHolding) fuseInPlace(ctx context.Context, pass fused.Pass) error {
-	if err := g.fuse(ctx, pass, g.partials[0].total); err != nil {
-		return err
-	}
-	for _, p := range g.partials[1:] {
-		p.used = false
-	}
-	return nil
-}
-
-func (s *site) drain(ctx context.Context) error {
-	if s.stream == nil {
-		return nil
-	}
-	defer s.stream.Watch(context.Background())
-	return s.stream.Sync(ctx)
+	bins := make([]T, p.bytes/p.pass.Type.Size())
+	return bins, p.toHost(ctx, h, vec.Bytes(bins))
 }

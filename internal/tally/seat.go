@@ -3,6 +3,7 @@ package tally
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/devcore"
@@ -11,11 +12,12 @@ import (
 	"github.com/fanfold/fanfold/internal/lanes"
 )
 
-// A seat is one lane's access to its partial. Only that lane writes to it.
+// A seat is one lane's access to its partial of one plane. Only that lane writes to it.
 type seat struct {
 	tally    *Tally
+	plane    *plane
 	lane     *lanes.Lane
-	partial  *partial
+	partial  *partial // nil if the plane has no bins, or was refused to this lane
 	isolated bool
 	shared   bool
 
@@ -33,23 +35,28 @@ var (
 
 // Partial returns the buffer that the lane's current batch accumulates into.
 func (t *Tally) Partial(l *lanes.Lane) (device.Buffer[byte], error) {
-	s, err := t.seatOf(l)
-	if err == nil && !s.taken {
-		err = s.take()
-	}
+	s, err := t.takeSeat(l, &t.plain)
 	if err != nil {
 		return device.Buffer[byte]{}, err
 	}
-	// A slice cannot be freed by the caller.
-	return devhook.Typed[byte](s.accumulator().Slice(0, t.bytes)), nil
+	return s.buffer(), nil
 }
 
-func (t *Tally) seatOf(l *lanes.Lane) (*seat, error) {
+// takeSeat returns the lane's seat at p, ready for the current attempt.
+func (t *Tally) takeSeat(l *lanes.Lane, p *plane) (*seat, error) {
+	s, err := t.seatOf(l, p)
+	if err == nil && !s.taken {
+		err = s.take()
+	}
+	return s, err
+}
+
+func (t *Tally) seatOf(l *lanes.Lane, p *plane) (*seat, error) {
 	if l == nil || l.Run() == nil {
 		return nil, errNoBatch
 	}
 	if t.run.Load() == l.Run() {
-		if s := t.findSeat(l); s != nil {
+		if s := p.findSeat(l); s != nil {
 			return s, nil
 		}
 	}
@@ -58,38 +65,39 @@ func (t *Tally) seatOf(l *lanes.Lane) (*seat, error) {
 	if err := t.claim(l.Run()); err != nil {
 		return nil, err
 	}
-	if s := t.findSeat(l); s != nil {
+	if s := p.findSeat(l); s != nil {
 		return s, nil
 	}
-	return t.addSeat(l)
-}
-
-func (t *Tally) findSeat(l *lanes.Lane) *seat {
-	if seats := *t.seats.Load(); l.ID() < len(seats) {
-		if s := seats[l.ID()]; s != nil && s.lane == l && s.isolated == l.Run().Isolated() {
-			return s
-		}
+	if !slices.Contains(t.stocked, p) {
+		t.stocked = append(t.stocked, p)
 	}
-	return nil
-}
-
-func (t *Tally) addSeat(l *lanes.Lane) (*seat, error) {
-	s := &seat{tally: t, lane: l, isolated: l.Run().Isolated()}
-	site := t.siteOf(l.Device())
-	site.short = site.short || t.config.PerDevice
+	s := &seat{tally: t, plane: p, lane: l, isolated: l.Run().Isolated()}
 	var err error
-	if s.shared, err = site.provide(s.stream().Watched(), l.Peers(), t.bytes, s.isolated); err != nil {
+	switch p.kind {
+	case merging:
+		err = s.findPartial()
+	case carrying:
+		err = t.grant(s)
+	case binless:
+	}
+	if err != nil {
 		return nil, fmt.Errorf("make a partial: %w", err)
 	}
-	if s.partial = site.partials[0]; !s.shared {
-		s.partial = site.partials[l.Index()]
-	}
-	old := *t.seats.Load()
-	seats := make([]*seat, max(len(old), l.ID()+1))
-	copy(seats, old)
-	seats[l.ID()] = s
-	t.seats.Store(&seats)
+	p.addSeat(s)
 	return s, nil
+}
+
+func (s *seat) findPartial() error {
+	site := s.plane.siteOf(s.lane.Device())
+	site.short = site.short || s.tally.config.PerDevice
+	shared, err := site.provide(s.stream().Watched(), s.lane.Peers(), s.plane.bytes, s.isolated)
+	if err != nil {
+		return err
+	}
+	if s.shared, s.partial = shared, site.partials[0]; !shared {
+		s.partial = site.partials[s.lane.Index()]
+	}
+	return nil
 }
 
 func (s *seat) stream() *devcore.Stream { return (*devcore.Stream)(s.lane.Stream()) }
@@ -99,6 +107,11 @@ func (s *seat) accumulator() devcore.Region {
 		return s.partial.attempt
 	}
 	return s.partial.total
+}
+
+// buffer returns a slice, which the caller cannot free.
+func (s *seat) buffer() device.Buffer[byte] {
+	return devhook.Typed[byte](s.accumulator().Slice(0, s.plane.bytes))
 }
 
 func (s *seat) take() (err error) {
@@ -117,19 +130,22 @@ func (s *seat) take() (err error) {
 }
 
 func (s *seat) prepare() error {
-	if !s.isolated && s.partial.used {
+	switch {
+	case s.partial == nil, s.partial.used && !s.isolated:
 		return nil
+	case s.partial.used && s.plane.kind == carrying:
+		return s.stream().Copy(s.partial.attempt, s.partial.total)
 	}
 	// The kernel of the merge is loaded now: a failure here costs an attempt, and there the run.
-	if s.isolated && s.stream().Device().GPU {
+	if s.isolated && s.plane.kind == merging && s.stream().Device().GPU {
 		if s.launcher == nil {
 			s.launcher = fused.NewLauncher(s.lane.Stream())
 		}
-		if err := s.launcher.Load(s.tally.pass); err != nil {
+		if err := s.launcher.Load(s.plane.pass); err != nil {
 			return err
 		}
 	}
-	err := s.stream().Fill(s.accumulator(), s.tally.identity)
+	err := s.stream().Fill(s.accumulator(), s.plane.identity)
 	if err == nil && !s.isolated {
 		s.partial.used = true
 	}
@@ -147,7 +163,7 @@ func (s *seat) leave() {
 // Commit makes an attempt count.
 func (s *seat) Commit(*lanes.Lane) error {
 	defer s.leave()
-	if !s.isolated {
+	if !s.isolated || s.partial == nil {
 		return nil
 	}
 	err := s.merge()
@@ -162,13 +178,13 @@ func (s *seat) Commit(*lanes.Lane) error {
 
 func (s *seat) merge() error {
 	p := s.partial
-	if !p.used {
+	if !p.used || s.plane.kind == carrying {
 		p.total, p.attempt, p.used = p.attempt, p.total, true
 		return nil
 	}
 	if s.launcher != nil {
 		both := [...]devcore.Region{p.total, p.attempt}
-		return s.launcher.Launch(s.tally.pass, fused.Job{Dsts: both[:1], Srcs: both[:]})
+		return s.launcher.Launch(s.plane.pass, fused.Job{Dsts: both[:1], Srcs: both[:]})
 	}
 	total, err := p.total.Host()
 	attempt, attemptErr := p.attempt.Host()
@@ -176,7 +192,7 @@ func (s *seat) merge() error {
 		return err
 	}
 	both := [...][]byte{total, attempt}
-	s.tally.pass.Run(fused.HostJob{Dsts: both[:1], Srcs: both[:]}, 0, len(total))
+	s.plane.pass.Run(fused.HostJob{Dsts: both[:1], Srcs: both[:]}, 0, len(total))
 	return nil
 }
 

@@ -3,7 +3,6 @@ package tally
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/devcore"
@@ -11,7 +10,7 @@ import (
 	"github.com/fanfold/fanfold/internal/fused"
 )
 
-// A site is what a tally has on one device.
+// A site is what a plane has on one device.
 type site struct {
 	device   device.Device
 	partials []*partial // by lane index
@@ -26,19 +25,9 @@ type site struct {
 // A partial belongs to one batch at a time, and between runs to whoever holds the tally's mutex.
 type partial struct {
 	total devcore.Region
-	// attempt is where an isolated attempt accumulates, until it is merged into total.
+	// attempt is where an isolated attempt accumulates, until it is committed to total.
 	attempt devcore.Region
 	used    bool // whether total holds anything
-}
-
-func (t *Tally) siteOf(d device.Device) *site {
-	if i := slices.IndexFunc(t.sites, func(s *site) bool { return s.device == d }); i >= 0 {
-		return t.sites[i]
-	}
-	s := &site{device: d}
-	t.sites = append(t.sites, s)
-	slices.SortStableFunc(t.sites, func(a, b *site) int { return device.Compare(a.device, b.device) })
-	return s
 }
 
 // provide readies a partial for each of a device's lanes or, if that would take over half of its

@@ -1,18 +1,20 @@
 // Package tally is collective.Reducer in bytes, for packages that choose the element type at run
 // time or want the result left on a device. That type documents the behaviour, and a pointer to
 // it converts to a *Tally.
+//
+// A tally is planes of bins. Most have one, of their own type. For kernels, a sum of float32s or
+// float64s is lowered to the digit planes and the rest plane of package exact.
 package tally
 
 import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/fused"
+	"github.com/fanfold/fanfold/internal/exact"
 	"github.com/fanfold/fanfold/internal/lanes"
 	"github.com/fanfold/fanfold/internal/vec"
 )
@@ -29,24 +31,32 @@ var errClosed = fmt.Errorf("reducer %w", device.ErrClosed)
 type Config struct {
 	// PerDevice has the lanes of a device take turns at one partial, even if memory is not short.
 	PerDevice bool
+	// DigitBytes is the most that the digit planes may take for one partial.
+	DigitBytes int
 }
 
 // A Tally is the partial results of n elements, on the devices whose lanes have asked for one.
 type Tally struct {
-	pass     fused.Pass
-	bytes    int
-	identity []byte
-	config   Config
-	onEnd    func(error) // endRun, bound once
+	config Config
+	onEnd  func(error) // endRun, bound once
 
-	// Partial's steady path only reads these two. They change under mu.
-	run   atomic.Pointer[lanes.Run]
-	seats atomic.Pointer[[]*seat] // by lane ID; replaced, never modified
+	plain   plane   // of the tally's own type
+	binless plane   // seats the lanes that Serve was called for
+	rest    *plane  // plain, if that is of float64; nil unless the tally is a float sum
+	digits  []plane // nil unless the tally is a float sum
 
-	mu      sync.Mutex
-	sites   []*site // in device order
-	failure error
-	closed  bool
+	// A batch's steady path only reads these, and the planes' seats.
+	run    atomic.Pointer[lanes.Run] // changes under mu
+	served atomic.Bool               // whether a kernel has contributed since the last reset
+	asked  atomic.Uint64
+
+	mu         sync.Mutex
+	stocked    []*plane // those that may have sites
+	granted    uint64   // the digit planes that count against the limit, until the next reset
+	refused    bool     // whether a lane went without a digit plane since the last reset
+	wasInexact bool     // refused, for the last result
+	failure    error
+	closed     bool
 }
 
 // New returns an empty tally. It allocates nothing on any device yet.
@@ -60,34 +70,35 @@ func New(op vec.Op, dtype vec.DType, n int, config Config) (*Tally, error) {
 	case n < 0 || n > math.MaxInt/16:
 		return nil, fmt.Errorf("%w: a reducer of %d elements", device.ErrLength, n)
 	}
-	t := &Tally{pass: fused.Pass{Op: op, Type: dtype}, bytes: n * dtype.Size(), config: config}
-	t.identity = identityBytes(op, dtype)
+	t := &Tally{config: config}
 	t.onEnd = t.endRun
-	t.seats.Store(new([]*seat))
+	t.plain.init(op, dtype, n)
+	t.binless.kind = binless
+	t.stocked = []*plane{&t.plain}
+	if !Lowerable(op, dtype) {
+		return t, nil
+	}
+	if t.rest = &t.plain; dtype != vec.Float64 {
+		t.rest = new(plane)
+		t.rest.init(vec.Sum, vec.Float64, n)
+	}
+	t.digits = make([]plane, exact.Planes)
+	for i := range t.digits {
+		p := &t.digits[i]
+		p.init(vec.Sum, vec.Int64, n)
+		p.kind, p.bit = carrying, 1<<i
+	}
 	return t, nil
 }
 
 // Op returns the operator.
-func (t *Tally) Op() vec.Op { return t.pass.Op }
+func (t *Tally) Op() vec.Op { return t.plain.pass.Op }
 
 // Type returns the element type.
-func (t *Tally) Type() vec.DType { return t.pass.Type }
+func (t *Tally) Type() vec.DType { return t.plain.pass.Type }
 
 // Len returns the number of elements.
-func (t *Tally) Len() int { return t.bytes / t.pass.Type.Size() }
-
-func identityBytes(op vec.Op, dtype vec.DType) []byte {
-	switch bits := vec.Identity(op, dtype); dtype.Size() {
-	case 1:
-		return []byte{byte(bits)}
-	case 2:
-		return vec.Bytes([]uint16{uint16(bits)})
-	case 4:
-		return vec.Bytes([]uint32{uint32(bits)})
-	default:
-		return vec.Bytes([]uint64{bits})
-	}
-}
+func (t *Tally) Len() int { return t.plain.bytes / t.Type().Size() }
 
 // claim makes run the one that is served, unless there is another.
 func (t *Tally) claim(run *lanes.Run) error {
@@ -154,11 +165,10 @@ func (t *Tally) Reset() error {
 
 // reset touches no device memory: each lane fills its own partial when it next takes it.
 func (t *Tally) reset() error {
-	t.failure = nil
-	for _, s := range t.sites {
-		for _, p := range s.partials {
-			p.used = false
-		}
+	t.failure, t.granted, t.refused = nil, 0, false
+	t.served.Store(false)
+	for _, p := range t.stocked {
+		p.reset()
 	}
 	return t.dropSites(func(s *site) bool { return s.device.Err() != nil })
 }
@@ -177,13 +187,8 @@ func (t *Tally) Close() error {
 func everySite(*site) bool { return true }
 
 func (t *Tally) dropSites(unwanted func(*site) bool) (err error) {
-	t.sites = slices.DeleteFunc(t.sites, func(s *site) bool {
-		if !unwanted(s) {
-			return false
-		}
-		err = errors.Join(err, s.free())
-		t.seats.Store(new([]*seat))
-		return true
-	})
+	for _, p := range t.stocked {
+		err = errors.Join(err, p.dropSites(unwanted))
+	}
 	return err
 }
