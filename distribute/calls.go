@@ -116,7 +116,8 @@ func Fold[I, O, Of any](ctx context.Context, d *Dispatcher[I, O], g generator.Wo
 // which must have one operator and length. Every rank gets the result.
 //
 // Each rank first fuses its partials on its own devices. They are then combined by NCCL if that is
-// installed and every rank's first GPU is its own, and otherwise through MPI, in rank order.
+// installed and every rank's first GPU is its own, and otherwise through MPI, in rank order. A kernel's
+// float sum travels unrounded, so it has the same bits on any number of ranks.
 func Finish[I, O any, T collective.Number](ctx context.Context, d *Dispatcher[I, O], r *collective.Reducer[T], dst []T) error {
 	var invalid error
 	if r == nil {

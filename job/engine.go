@@ -8,6 +8,7 @@ import (
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/internal/lanes"
+	"github.com/fanfold/fanfold/job/internal/checkpoint"
 	"github.com/fanfold/fanfold/pool"
 )
 
@@ -32,7 +33,7 @@ type engine struct {
 	*session
 	sink       sink
 	batches    *pool.State[*Batch]
-	reducers   []tally // in order of name
+	reducers   []*tally // in order of name
 	dispatcher *dispatcher.WorkDispatcher[span, struct{}]
 
 	// The sweep point of the current run.
@@ -48,13 +49,9 @@ func (s *session) newEngine(to sink, observers []dispatcher.Observer) (*engine, 
 	return e, nil
 }
 
-func (e *engine) start(observers []dispatcher.Observer) error {
-	for _, a := range byName(e.tallies) {
-		t, err := newTally(a)
-		if err != nil {
-			return err
-		}
-		e.reducers = append(e.reducers, t)
+func (e *engine) start(observers []dispatcher.Observer) (err error) {
+	if e.reducers, err = e.newTallies(); err != nil {
+		return err
 	}
 	scheduler := e.newScheduler()
 	laneOptions, count, err := e.layOutLanes(scheduler.Devices())
@@ -128,18 +125,17 @@ func (e *engine) write(_ context.Context, _ *dispatcher.Batch, b *Batch) (struct
 
 // run does the items that f gives at one sweep point, and returns totals with their tallies
 // combined in. totals is in order of name, or empty before the point's first run.
-func (e *engine) run(ctx context.Context, index int, f *feed, totals [][]byte) ([][]byte, error) {
+func (e *engine) run(ctx context.Context, index int, f *feed, totals []checkpoint.Tally) ([]checkpoint.Tally, error) {
 	e.firstRow, e.compute = index*e.items, e.work.at(e.point(index), e.reducers)
 	f.most = e.batch
 	if err := e.each(ctx, index, f); err != nil {
 		return nil, err
 	}
 	if len(totals) == 0 {
-		totals = make([][]byte, len(e.reducers))
+		totals = make([]checkpoint.Tally, len(e.reducers))
 	}
 	for i, t := range e.reducers {
-		var err error
-		if totals[i], err = t.drain(ctx, totals[i], e.crew); err != nil {
+		if err := t.drain(ctx, &totals[i], e.crew); err != nil {
 			return nil, err
 		}
 	}
@@ -161,7 +157,7 @@ func (e *engine) close() error {
 		errs = append(errs, e.dispatcher.Close())
 	}
 	for _, t := range e.reducers {
-		errs = append(errs, t.Close())
+		errs = append(errs, t.reducer.Close())
 	}
 	return errors.Join(errs...)
 }

@@ -145,7 +145,7 @@ func (w goWork) prepare(_ context.Context, d device.Device) error {
 	return nil
 }
 
-func (w goWork) at(p point, tallies []tally) Func {
+func (w goWork) at(p point, tallies []*tally) Func {
 	return func(ctx context.Context, b *Batch) error {
 		b.Seed, b.params, b.bins = p.seed, p.params, b.bins[:0]
 		for _, i := range w.tallies {

@@ -98,6 +98,9 @@ func (p *plan) identity(w work) (map[string]string, error) {
 		"seed":   fmt.Sprint(first.seed),
 		"sweep":  hex.EncodeToString(sweep.Sum(nil)),
 	}
+	if p.fastMath { // strict has no entry, so that checkpoints from before the key still match
+		id[mathKey] = "fast"
+	}
 	for _, v := range first.params {
 		id["param "+v.name] = fmt.Sprintf("%s %#x", v.dtype, uint64(v.value))
 	}

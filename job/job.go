@@ -46,6 +46,7 @@ type Job struct {
 	function string
 	items    int // -1 if the inputs say
 	seed     uint64
+	fastMath bool
 	inputs   []array
 	tables   []array
 	params   []param

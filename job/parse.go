@@ -24,6 +24,7 @@ var (
 	tallyDtypes = []string{"float64", "float32", "int64", "int32", "uint64", "uint32"}
 	allDtypes   = slices.Concat(tallyDtypes, []string{"int16", "int8", "uint16", "uint8", "bool"})
 	opNames     = []string{"sum", "min", "max"}
+	mathModes   = []string{"strict", "fast"}
 )
 
 // A parser turns the tree of a job file into a Job.
@@ -54,8 +55,8 @@ func (p parser) document(root *yamltree.Node) error {
 	if root.Kind != yamltree.Map {
 		return p.errorf(root.Line, "a job file holds keys and values, such as `kernel: decay.c`; `fanfold init` writes one")
 	}
-	// The version says what the other keys mean, and the sweep refers to the params.
-	order := map[string]int{"version": -1, "sweep": 1}
+	// The version says what the other keys mean, the sweep refers to the params, and math to the kernel.
+	order := map[string]int{"version": -1, "sweep": 1, mathKey: 1}
 	slices.SortStableFunc(root.Entries, func(a, b yamltree.Entry) int { return order[a.Key] - order[b.Key] })
 	for _, e := range root.Entries {
 		p.lines[e.Key] = e.Line

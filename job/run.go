@@ -57,6 +57,7 @@ func (j *Job) Check(ctx context.Context, o Options) (_ Report, err error) {
 	if err := s.openDevices(ctx, o); err != nil {
 		return Report{}, err
 	}
+	s.checkExactness(o)
 	m := s.newMeter()
 	for _, d := range s.newScheduler().Devices() {
 		m.device(d)
@@ -169,6 +170,7 @@ func (e *engine) advance(ctx context.Context, files *store, index int, f *feed) 
 		}
 		return err
 	}
+	files.exact.note(files.state, record.Tallies)
 	for _, s := range f.given {
 		record.Done.Add(s)
 	}

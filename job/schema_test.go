@@ -66,6 +66,7 @@ func TestSchemaListsTheParsersWords(t *testing.T) {
 		"/definitions/sources/additionalProperties/anyOf/1": arrayKeys["input"],
 		"/properties/params/additionalProperties/anyOf/1":   paramKeys,
 		"/properties/scheduler":                             trial.Schedulers(),
+		"/properties/math":                                  mathModes,
 		"/definitions/dtype":                                allDtypes,
 		"/definitions/tally/properties/dtype":               tallyDtypes,
 		"/definitions/tally/properties/op":                  opNames,

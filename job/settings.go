@@ -27,6 +27,20 @@ var scalarKeys = map[string]func(j *Job, text string) (err error){
 	"checkpoint": func(j *Job, text string) (err error) { j.checkpoint, err = parseInterval(text); return },
 	"items":      func(j *Job, text string) (err error) { j.items, err = parseCount(text, 0, maxItems); return },
 	"seed":       func(j *Job, text string) (err error) { j.seed, err = wholeNumber(text, 0, math.MaxUint64); return },
+	mathKey:      (*Job).setMath,
+}
+
+const mathKey = "math"
+
+func (j *Job) setMath(text string) error {
+	switch {
+	case j.function != "":
+		return errors.New("this key is for a C kernel, and the job has a Go function")
+	case !slices.Contains(mathModes, text):
+		return errors.New(unknown("mode", text, mathModes))
+	}
+	j.fastMath = text == "fast"
+	return nil
 }
 
 func countOrAuto(text string, most int) (int, error) {
@@ -37,8 +51,8 @@ func countOrAuto(text string, most int) (int, error) {
 }
 
 // Configure overrides a top-level key that holds one value: devices, scheduler, batch, lanes,
-// sync, retries, checkpoint, items or seed. The value is written as in a job file. A swept seed
-// is no longer swept. After an error the job is unchanged.
+// sync, retries, checkpoint, items, seed or math. The value is written as in a job file. A swept
+// seed is no longer swept. After an error the job is unchanged.
 func (j *Job) Configure(key, value string) error {
 	set := scalarKeys[key]
 	if set == nil {

@@ -23,6 +23,7 @@ type store struct {
 	opened   []fs.FileInfo                     // the writers' files
 	resumed  bool
 	state    *checkpoint.State
+	exact    *exactness
 	crew     *crew // set on rank 0 once other ranks write too
 }
 
@@ -43,6 +44,10 @@ func openStore(p *plan, w work, o Options) (*store, error) {
 	if err := s.findCheckpoint(o); err != nil {
 		area.Close()
 		return nil, p.errorf(0, "%w", err)
+	}
+	s.exact = p.checkExactness(o)
+	for _, name := range s.state.Inexact {
+		s.exact.report(name)
 	}
 	return s, nil
 }
@@ -115,7 +120,12 @@ func (s *store) fits(state *checkpoint.State) bool {
 	p := s.plan
 	tallies := byName(p.tallies)
 	for _, started := range state.Started {
-		sized := slices.EqualFunc(started.Tallies, tallies, func(data []byte, a array) bool { return len(data) == a.bytes() })
+		sized := slices.EqualFunc(started.Tallies, tallies, func(t checkpoint.Tally, a array) bool {
+			if t.Sum != nil {
+				return p.lowers(a) && t.Sum.Len == a.elements()
+			}
+			return len(t.Bins) == a.bytes()
+		})
 		if !sized || started.Index < 0 || started.Index >= p.points() || !started.Done.Within(p.items) {
 			return false
 		}
@@ -186,7 +196,7 @@ func (s *store) started(index int) *checkpoint.Point {
 func (s *store) finish(done *checkpoint.Point) error {
 	for i, a := range byName(s.plan.tallies) {
 		w := s.writers[slices.IndexFunc(s.plan.targets, func(t target) bool { return t.name == a.name })]
-		if err := w.WriteElements(done.Tallies[i], done.Index*a.elements()); err != nil {
+		if err := w.WriteElements(a.finalBins(done.Tallies[i]), done.Index*a.elements()); err != nil {
 			return err
 		}
 	}

@@ -7,8 +7,11 @@ import (
 	"unsafe"
 
 	"github.com/fanfold/fanfold/collective"
+	"github.com/fanfold/fanfold/internal/exact"
+	"github.com/fanfold/fanfold/internal/lanes"
 	partials "github.com/fanfold/fanfold/internal/tally"
 	"github.com/fanfold/fanfold/internal/vec"
+	"github.com/fanfold/fanfold/job/internal/checkpoint"
 	"github.com/fanfold/fanfold/kernel"
 	"github.com/fanfold/fanfold/pool"
 )
@@ -16,88 +19,132 @@ import (
 // reducerOps maps opNames to operators.
 var reducerOps = map[string]collective.Op{"sum": collective.Sum, "min": collective.Min, "max": collective.Max}
 
-var hostOps = map[string]vec.Op{"sum": vec.Sum, "min": vec.Min, "max": vec.Max}
-
-// A tally is a collective reducer whose element type is known only at run time.
-type tally interface {
-	arg() kernel.Arg
-	// partial returns the accumulator of a CPU lane.
-	partial(l *pool.Lane) ([]byte, error)
-	// drain combines the run that has just ended into total, which is nil before the first. With a
-	// crew it is a collective, and takes in the run on every rank.
-	drain(ctx context.Context, total []byte, c *crew) ([]byte, error)
-	Close() error
+// binTypes has a line for each of tallyDtypes.
+var binTypes = map[kernel.Type]struct {
+	dtype vec.DType
+	arg   func(name string, t *partials.Tally) kernel.Arg
+}{
+	kernel.Int32:   {vec.Int32, reducerArg[int32]},
+	kernel.Uint32:  {vec.Uint32, reducerArg[uint32]},
+	kernel.Int64:   {vec.Int64, reducerArg[int64]},
+	kernel.Uint64:  {vec.Uint64, reducerArg[uint64]},
+	kernel.Float32: {vec.Float32, reducerArg[float32]},
+	kernel.Float64: {vec.Float64, reducerArg[float64]},
 }
+
+func reducerArg[T kernel.Count](name string, t *partials.Tally) kernel.Arg {
+	return kernel.Reducer(name, (*collective.Reducer[T])(t))
+}
+
+func (a array) binOp() vec.Op { return vec.Op(reducerOps[a.op]) }
+
+func (a array) binType() vec.DType { return binTypes[a.dtype].dtype }
 
 // byName sorts arrays, so that their order in the job file changes no checkpoint or compiled kernel.
 func byName(arrays []array) []array {
 	return slices.SortedFunc(slices.Values(arrays), func(a, b array) int { return strings.Compare(a.name, b.name) })
 }
 
-func newTally(a array) (tally, error) {
-	switch a.dtype {
-	case kernel.Int32:
-		return newTallyOf[int32](a)
-	case kernel.Uint32:
-		return newTallyOf[uint32](a)
-	case kernel.Int64:
-		return newTallyOf[int64](a)
-	case kernel.Uint64:
-		return newTallyOf[uint64](a)
-	case kernel.Float32:
-		return newTallyOf[float32](a)
-	default:
-		return newTallyOf[float64](a)
-	}
-}
-
-type bin interface {
-	int32 | uint32 | int64 | uint64 | float32 | float64
-}
-
-type tallyOf[T bin] struct {
+// A tally is a collective reducer whose element type is known only at run time.
+type tally struct {
 	array
-	*collective.Reducer[T]
-	latest []T // reused from run to run
+	reducer *partials.Tally
+	lowered bool
+	latest  []byte // reused from run to run
 }
 
-func newTallyOf[T bin](a array) (tally, error) {
-	r, err := collective.NewReducer[T](reducerOps[a.op], a.elements())
-	return &tallyOf[T]{array: a, Reducer: r}, err
+// newTallies returns the job's tallies in order of name. They hold no memory until a batch runs.
+func (j *Job) newTallies() ([]*tally, error) {
+	var all []*tally
+	planes := j.digitPlanes()
+	for _, a := range byName(j.tallies) {
+		r, err := partials.New(a.binOp(), a.binType(), a.elements(), partials.Config{DigitBytes: planes[a.name] * a.planeBytes()})
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, &tally{array: a, reducer: r, lowered: j.lowers(a)})
+	}
+	return all, nil
 }
 
-func (t *tallyOf[T]) arg() kernel.Arg { return kernel.Reducer(t.name, t.Reducer) }
+func (t *tally) arg() kernel.Arg { return binTypes[t.dtype].arg(t.name, t.reducer) }
 
-func (t *tallyOf[T]) partial(l *pool.Lane) ([]byte, error) {
-	buffer, err := t.Partial(l)
+// partial returns the accumulator of a CPU lane.
+func (t *tally) partial(l *pool.Lane) ([]byte, error) {
+	buffer, err := t.reducer.Partial((*lanes.Lane)(l))
 	if err != nil {
 		return nil, err
 	}
-	bins, err := buffer.Host()
-	return vec.Bytes(bins), err
+	return buffer.Host()
 }
 
-func (t *tallyOf[T]) finish(ctx context.Context, dst []T, c *crew) error {
-	if c == nil {
-		return t.Finish(ctx, dst)
+// drain combines the run that has just ended into total, which is empty before the first. With a
+// crew it is a collective, and takes in the run on every rank.
+func (t *tally) drain(ctx context.Context, total *checkpoint.Tally, c *crew) error {
+	if t.lowered {
+		return t.drainUnrounded(ctx, total, c)
 	}
-	return c.group.Fuse(ctx, (*partials.Tally)(t.Reducer), vec.Bytes(dst), nil)
-}
-
-func (t *tallyOf[T]) drain(ctx context.Context, total []byte, c *crew) ([]byte, error) {
-	if total == nil {
-		bins := make([]T, t.elements())
-		return vec.Bytes(bins), t.finish(ctx, bins, c)
+	if total.Bins == nil {
+		total.Bins = make([]byte, t.bytes())
+		return t.finish(ctx, total.Bins, c)
 	}
 	if t.latest == nil {
-		t.latest = make([]T, t.elements())
+		t.latest = make([]byte, t.bytes())
 	}
 	if err := t.finish(ctx, t.latest, c); err != nil {
-		return nil, err
+		return err
 	}
-	dtype, _ := vec.TypeOf[T]()
-	vec.Reduce(hostOps[t.op], dtype, [][]byte{total}, [][]byte{total, vec.Bytes(t.latest)})
-	return total, nil
+	vec.Reduce(t.binOp(), t.binType(), [][]byte{total.Bins}, [][]byte{total.Bins, t.latest})
+	return nil
+}
+
+func (t *tally) finish(ctx context.Context, dst []byte, c *crew) error {
+	if c == nil {
+		return t.reducer.Finish(ctx, dst)
+	}
+	return c.group.Fuse(ctx, t.reducer, dst, nil)
+}
+
+func (t *tally) drainUnrounded(ctx context.Context, total *checkpoint.Tally, c *crew) (err error) {
+	var latest *exact.Sum
+	if c == nil {
+		latest, err = t.reducer.FinishUnrounded(ctx)
+	} else {
+		latest, err = c.group.FuseUnrounded(ctx, t.reducer)
+	}
+	if err != nil {
+		return err
+	}
+	if total.Sum == nil {
+		*total = checkpoint.Tally{Sum: &exact.Sum{Len: t.elements(), Rest: t.widen(total.Bins)}}
+	}
+	total.Sum.Add(latest)
+	return nil
+}
+
+// widen makes a rest plane of the plain sums that a checkpoint of version 1 holds.
+func (t *tally) widen(bins []byte) (rest []float64) {
+	if t.dtype == kernel.Float64 {
+		return view[float64](bins)
+	}
+	rest = slices.Grow(rest, len(bins)/4)
+	for _, x := range view[float32](bins) {
+		rest = append(rest, float64(x))
+	}
+	return rest
+}
+
+// finalBins returns what goes in a tally's file, once total covers every item of a sweep point.
+func (a array) finalBins(total checkpoint.Tally) []byte {
+	if total.Sum != nil {
+		bins := make([]byte, a.bytes())
+		total.Sum.Round(a.binType(), bins)
+		return bins
+	}
+	if a.binOp() != vec.Sum { // which NaN a minimum keeps depends on the order
+		exact.UnifyNaNs(a.binType(), total.Bins)
+	}
+	return total.Bins
 }
 
 // view returns bytes, which are aligned for T, as elements.

@@ -100,7 +100,7 @@ func (e *trialEngine) Run(ctx context.Context, to trial.Sink) error {
 	for index := range e.points() {
 		totals, err := e.run(ctx, index, &feed{todo: ranges.Set{{Lo: 0, Hi: e.items}}}, nil)
 		for i, total := range totals {
-			err = errors.Join(err, e.write(len(e.outputs)+i, index, total))
+			err = errors.Join(err, e.write(len(e.outputs)+i, index, e.reducers[i].finalBins(total)))
 		}
 		if err != nil && len(e.sweep) > 0 {
 			return fmt.Errorf("sweep at %s: %w", e.position(index), err)

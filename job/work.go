@@ -14,7 +14,7 @@ type work interface {
 	// prepare makes the work ready to run on d, or says why it cannot.
 	prepare(ctx context.Context, d device.Device) error
 	// at returns the work for one sweep point. The tallies are in order of name.
-	at(p point, tallies []tally) Func
+	at(p point, tallies []*tally) Func
 	// digest changes when the code does.
 	digest() (string, error)
 	Close() error
@@ -37,7 +37,7 @@ func newKernelWork(p *plan) (work, error) {
 	if err := regularFile(p.kernel); err != nil {
 		return nil, p.errorf(line, "kernel: %w", err)
 	}
-	spec := kernel.Spec{Path: p.kernel}
+	spec := kernel.Spec{Path: p.kernel, FastMath: p.fastMath}
 	for _, a := range byName(p.inputs) {
 		spec.Inputs = append(spec.Inputs, kernel.Field{Name: a.name, Type: a.dtype, Shape: a.shape})
 	}
@@ -92,7 +92,7 @@ func (w kernelWork) prepare(ctx context.Context, d device.Device) error {
 
 func (w kernelWork) digest() (string, error) { return w.Digest(), nil }
 
-func (w kernelWork) at(p point, tallies []tally) Func {
+func (w kernelWork) at(p point, tallies []*tally) Func {
 	fixed := []kernel.Arg{kernel.Seed(p.seed)}
 	for _, v := range p.params {
 		fixed = append(fixed, paramArgs[v.dtype](v))

@@ -11,6 +11,7 @@ import (
 	"github.com/fanfold/fanfold/internal/devhook"
 	"github.com/fanfold/fanfold/internal/ranklink"
 	"github.com/fanfold/fanfold/internal/tally"
+	"github.com/fanfold/fanfold/internal/vec"
 )
 
 // A fuser is the link over which a group combines partials, and the device at this rank's end.
@@ -28,44 +29,67 @@ func (g *Group) Fuse(ctx context.Context, t *tally.Tally, dst []byte, invalid er
 		return err
 	}
 	defer leave()
-	shape := []int{0, 0, 0}
 	if invalid == nil {
-		shape = []int{int(t.Op()), int(t.Type()), t.Len()}
 		if size := t.Type().Size(); len(dst) != t.Len()*size {
 			invalid = fmt.Errorf("%w: the reducer has %d elements and the destination %d", device.ErrLength, t.Len(), len(dst)/size)
-		} else if ctx.Err() != nil {
-			invalid = cancellation(ctx)
 		}
 	}
-	unlinked := g.link == nil || g.stream.Device().Err() != nil
-	least, most, err := g.begin(patient, invalid, append([]int{int(fuse), flag(unlinked)}, shape...)...)
-	switch {
-	case err != nil:
+	lowered, err := g.beginFuse(ctx, patient, t, invalid)
+	if err != nil {
 		return err
-	case least[0] != most[0]:
-		return errCallsDiffer
-	case !slices.Equal(least[2:], most[2:]):
-		return fmt.Errorf("%w: their reducers differ in operator, type or length", cluster.ErrMismatch)
-	case most[1] != 0:
-		if err := g.connect(patient); err != nil {
-			return err
+	}
+	if lowered {
+		sum, err := g.fuseDigits(ctx, patient, t)
+		if err == nil {
+			t.Round(sum, dst)
 		}
+		return err
 	}
 
-	sum, err := device.Alloc[byte](g.stream.Device(), len(dst))
+	own, err := device.Alloc[byte](g.stream.Device(), len(dst))
 	if err == nil {
-		defer sum.Free() //nolint:errcheck // the result does not depend on it
-		err = t.FinishOn(ctx, sum)
+		defer own.Free() //nolint:errcheck // the result does not depend on it
+		err = t.FinishOn(ctx, own)
 	}
 	if _, _, err := g.begin(patient, err); err != nil {
 		return err
 	}
-	err = g.link.AllReduce(patient, t.Op(), t.Type(), devhook.Region(sum), devhook.Region(sum))
-	if err == nil {
-		g.stream.Watch(patient)
-		err = errors.Join(device.Download(g.stream, dst, sum), g.stream.Sync(patient))
+	return g.allReduce(patient, t.Op(), t.Type(), dst, own)
+}
+
+// beginFuse is a collective that checks that the ranks' tallies match, and links the ranks. It
+// reports whether the tally is lowered on any of them: one that had no items cannot tell by itself.
+func (g *Group) beginFuse(ctx, patient context.Context, t *tally.Tally, invalid error) (lowered bool, err error) {
+	shape := []int{0, 0, 0}
+	if invalid == nil {
+		shape, lowered = []int{int(t.Op()), int(t.Type()), t.Len()}, t.Lowered()
+		if ctx.Err() != nil {
+			invalid = cancellation(ctx)
+		}
 	}
-	if _, _, err = g.begin(patient, err); err != nil {
+	unlinked := g.link == nil || g.stream.Device().Err() != nil
+	least, most, err := g.begin(patient, invalid, append([]int{int(fuse), flag(unlinked), flag(lowered)}, shape...)...)
+	switch {
+	case err != nil:
+		return false, err
+	case least[0] != most[0]:
+		return false, errCallsDiffer
+	case !slices.Equal(least[3:], most[3:]):
+		return false, fmt.Errorf("%w: their reducers differ in operator, type or length", cluster.ErrMismatch)
+	case most[1] != 0:
+		err = g.connect(patient)
+	}
+	return most[2] != 0, err
+}
+
+// allReduce is a collective that combines the ranks' buffers, which it overwrites, into dst.
+func (g *Group) allReduce(ctx context.Context, op vec.Op, dtype vec.DType, dst []byte, own device.Buffer[byte]) error {
+	err := g.link.AllReduce(ctx, op, dtype, devhook.Region(own), devhook.Region(own))
+	if err == nil {
+		g.stream.Watch(ctx)
+		err = errors.Join(device.Download(g.stream, dst, own), g.stream.Sync(ctx))
+	}
+	if _, _, err = g.begin(ctx, err); err != nil {
 		_ = g.close() // err is the cause; the next call makes a new link
 	}
 	return err

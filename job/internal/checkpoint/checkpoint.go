@@ -14,13 +14,14 @@ import (
 	"hash/crc32"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 
 	"github.com/fanfold/fanfold/job/internal/ranges"
 )
 
-// Version is the format that [State.Encode] writes.
-const Version = 1
+// Version is the format that [State.Encode] writes. [Load] reads the earlier one too.
+const Version = 2
 
 const magic = "fanfold checkpoint "
 
@@ -37,6 +38,8 @@ type State struct {
 	Finished ranges.Set `json:"finished,omitempty"`
 	// Started holds the sweep points that are partly done.
 	Started []*Point `json:"started,omitempty"`
+	// Inexact names the tallies that lacked the memory to be exact, at any sweep point.
+	Inexact []string `json:"inexact,omitempty"`
 	// Publishing is set once the staged files are whole; some may have their final names already.
 	Publishing bool `json:"publishing,omitempty"`
 	// Replaces gives, by output, the size and time of the file that had its name when Publishing was set.
@@ -50,24 +53,26 @@ type Point struct {
 	// Done holds the items whose outputs are in the staged files.
 	Done ranges.Set `json:"done"`
 	// Tallies holds each tally, in order of name, over exactly the items in Done.
-	Tallies [][]byte `json:"-"`
+	Tallies []Tally `json:"-"`
 }
 
 // header is the line of JSON.
 type header struct {
 	State
-	// TallyBytes gives, for each started point, the size of each tally.
+	// Tallies describes the tallies of each started point.
+	Tallies [][]layout `json:"tallies,omitempty"`
+	// TallyBytes takes its place in version 1, with the size of each tally.
 	TallyBytes [][]int `json:"tally_bytes,omitempty"`
 }
 
 // Encode writes s to w.
 func (s *State) Encode(w io.Writer) error {
-	h := header{State: *s, TallyBytes: make([][]int, len(s.Started))}
+	h := header{State: *s, Tallies: make([][]layout, len(s.Started))}
 	var tallies [][]byte
 	for i, p := range s.Started {
 		for _, t := range p.Tallies {
-			h.TallyBytes[i] = append(h.TallyBytes[i], len(t))
-			tallies = append(tallies, t)
+			l, parts := t.encode()
+			h.Tallies[i], tallies = append(h.Tallies[i], l), append(tallies, parts...)
 		}
 	}
 	line, err := json.Marshal(h)
@@ -107,8 +112,8 @@ func decode(data []byte) (*State, error) {
 	if err != nil {
 		return nil, errDamaged
 	}
-	if version != Version {
-		return nil, fmt.Errorf("it has format version %d, and this fanfold reads version %d", version, Version)
+	if version < 1 || version > Version {
+		return nil, fmt.Errorf("it has format version %d, and this fanfold reads versions 1 to %d", version, Version)
 	}
 	end := len(data) - crc32.Size
 	if len(rest) < crc32.Size || crc32.Checksum(data[:end], castagnoli) != binary.LittleEndian.Uint32(data[end:]) {
@@ -116,19 +121,26 @@ func decode(data []byte) (*State, error) {
 	}
 	line, rest, _ := bytes.Cut(rest[:len(rest)-crc32.Size], []byte("\n"))
 	var h header
-	if json.Unmarshal(line, &h) != nil || len(h.TallyBytes) != len(h.Started) {
+	if json.Unmarshal(line, &h) != nil {
+		return nil, errDamaged
+	}
+	for _, sizes := range h.TallyBytes {
+		layouts := make([]layout, len(sizes))
+		for i, size := range sizes {
+			layouts[i].Bytes = size
+		}
+		h.Tallies = append(h.Tallies, layouts)
+	}
+	if len(h.Tallies) != len(h.Started) || slices.Contains(h.Started, nil) {
 		return nil, errDamaged
 	}
 	for i, p := range h.Started {
-		if p == nil {
-			return nil, errDamaged
-		}
-		for _, size := range h.TallyBytes[i] {
-			if size < 0 || size > len(rest) {
-				return nil, errDamaged
+		for _, l := range h.Tallies[i] {
+			t, err := l.decode(&rest)
+			if err != nil {
+				return nil, err
 			}
-			p.Tallies = append(p.Tallies, bytes.Clone(rest[:size])) // the copy is aligned for its elements
-			rest = rest[size:]
+			p.Tallies = append(p.Tallies, t)
 		}
 	}
 	return &h.State, nil

@@ -2,23 +2,34 @@ package checkpoint
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"reflect"
 	"strings"
 	"testing"
 
+	"github.com/fanfold/fanfold/internal/exact"
 	"github.com/fanfold/fanfold/job/internal/ranges"
 )
-
-const fixture = "testdata/version1.checkpoint"
 
 var sample = &State{
 	Identity: map[string]string{"items": "1000", "seed": "7"},
 	Finished: ranges.Set{{Lo: 0, Hi: 2}},
 	Started: []*Point{
-		{Index: 2, Done: ranges.Set{{Lo: 0, Hi: 10}, {Lo: 500, Hi: 600}}, Tallies: [][]byte{[]byte("n\x00\x00\x00"), []byte("\n\r\n\x00\x00\x00\x00\x00")}},
-		{Index: 4, Done: ranges.Set{{Lo: 3, Hi: 4}}, Tallies: [][]byte{{1, 0, 0, 0}, {2, 0, 0, 0, 0, 0, 0, 0}}},
+		{Index: 2, Done: ranges.Set{{Lo: 0, Hi: 10}, {Lo: 500, Hi: 600}}, Tallies: []Tally{{Bins: []byte("n\x00\x00\x00")}, {Bins: []byte("\n\r\n\x00\x00\x00\x00\x00")}}},
+		{Index: 4, Done: ranges.Set{{Lo: 3, Hi: 4}}, Tallies: []Tally{{Bins: []byte{1, 0, 0, 0}}, {Bins: []byte{2, 0, 0, 0, 0, 0, 0, 0}}}},
 	},
+}
+
+var withSums = &State{
+	Identity: map[string]string{"items": "1000"},
+	Inexact:  []string{"c"},
+	Started: []*Point{{Done: ranges.Set{{Lo: 0, Hi: 10}}, Tallies: []Tally{
+		{Sum: &exact.Sum{Len: 2, Digits: [exact.Planes][]int64{0: {1, -2}, 54: {-3, 4}}}},
+		{Bins: []byte{1, 0, 0, 0}},
+		{Sum: &exact.Sum{Len: 1, Digits: [exact.Planes][]int64{27: {5}}, Rest: []float64{0.1}, Inexact: true}},
+		{Sum: &exact.Sum{Len: 3}},
+	}}},
 }
 
 func encoded(t *testing.T, s *State) []byte {
@@ -30,13 +41,16 @@ func encoded(t *testing.T, s *State) []byte {
 	return b.Bytes()
 }
 
-func TestVersion1StillOpens(t *testing.T) {
-	got, err := Load(fixture)
-	if err != nil || !reflect.DeepEqual(got, sample) {
-		t.Fatalf("got %+v, %v", got, err)
-	}
-	if stored, _ := os.ReadFile(fixture); Version == 1 && !bytes.Equal(stored, encoded(t, sample)) {
-		t.Error("the format changed, and its version did not")
+func TestEveryVersionStillOpens(t *testing.T) {
+	for version, want := range map[int]*State{1: sample, Version: withSums} {
+		fixture := fmt.Sprintf("testdata/version%d.checkpoint", version)
+		got, err := Load(fixture)
+		if err != nil || !reflect.DeepEqual(got, want) {
+			t.Fatalf("%s: got %+v, %v", fixture, got, err)
+		}
+		if stored, _ := os.ReadFile(fixture); version == Version && !bytes.Equal(stored, encoded(t, want)) {
+			t.Error("the format changed, and its version did not")
+		}
 	}
 }
 
@@ -49,7 +63,7 @@ func TestRoundTrip(t *testing.T) {
 }
 
 func TestEveryCutAndFlippedByteIsRefused(t *testing.T) {
-	whole := encoded(t, sample)
+	whole := encoded(t, withSums)
 	for i := range whole {
 		flipped := bytes.Clone(whole)
 		flipped[i] ^= 1
@@ -62,7 +76,7 @@ func TestEveryCutAndFlippedByteIsRefused(t *testing.T) {
 }
 
 func TestLaterVersionIsNamed(t *testing.T) {
-	if _, err := decode([]byte("fanfold checkpoint 2\n")); err == nil || !strings.Contains(err.Error(), "version 2") {
+	if _, err := decode([]byte("fanfold checkpoint 3\n")); err == nil || !strings.Contains(err.Error(), "version 3") {
 		t.Fatal(err)
 	}
 }

@@ -1,0 +1,91 @@
+package job
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/fanfold/fanfold/internal/exact"
+	partials "github.com/fanfold/fanfold/internal/tally"
+	"github.com/fanfold/fanfold/job/internal/checkpoint"
+)
+
+// lowers reports whether a tally is kept as an exact.Sum until its sweep point is finished.
+func (j *Job) lowers(a array) bool {
+	return j.kernel != "" && partials.Lowerable(a.binOp(), a.binType())
+}
+
+// planeBytes returns the size of one of a tally's digit planes.
+func (a array) planeBytes() int { return 8 * a.elements() }
+
+// digitPlanes shares what the tallies leave of maxTallyBytes among those that should be exact, and
+// returns how many planes each may have, by name. They take turns, the smallest first, so that one
+// which is too large costs the others nothing.
+func (j *Job) digitPlanes() map[string]int {
+	left := maxTallyBytes
+	var sums []array
+	for _, a := range byName(j.tallies) {
+		left -= a.bytes()
+		if j.lowers(a) && !j.fastMath {
+			sums = append(sums, a)
+		}
+	}
+	slices.SortStableFunc(sums, func(a, b array) int { return cmp.Compare(a.elements(), b.elements()) })
+	planes := map[string]int{}
+	for want := partials.LeastPlanes; want <= exact.Planes; want++ {
+		for _, a := range sums {
+			if more := (want - planes[a.name]) * a.planeBytes(); more <= left {
+				planes[a.name], left = want, left-more
+			}
+		}
+	}
+	return planes
+}
+
+// An exactness warns, once for each, of the tallies that should be exact and are not.
+type exactness struct {
+	job    *Job
+	planes map[string]int
+	warn   func(string)
+	warned map[string]bool
+}
+
+// checkExactness begins with the warnings that follow from the tallies' sizes.
+func (j *Job) checkExactness(o Options) *exactness {
+	x := &exactness{job: j, planes: j.digitPlanes(), warn: o.warn, warned: map[string]bool{}}
+	for _, a := range j.tallies {
+		if j.lowers(a) && x.planes[a.name] == 0 {
+			x.report(a.name)
+		}
+	}
+	return x
+}
+
+// note reports the totals that have become inexact, and has state remember them for a resumed run.
+func (x *exactness) note(state *checkpoint.State, totals []checkpoint.Tally) {
+	for i, a := range byName(x.job.tallies) {
+		if sum := totals[i].Sum; sum != nil && sum.Inexact && !slices.Contains(state.Inexact, a.name) {
+			state.Inexact = append(state.Inexact, a.name)
+			x.report(a.name)
+		}
+	}
+}
+
+func (x *exactness) report(name string) {
+	if x.job.fastMath || x.warned[name] {
+		return
+	}
+	x.warned[name] = true
+	limit := fmt.Sprintf("the %d GiB of memory for all tallies", maxTallyBytes>>30)
+	var cause string
+	switch planes := x.planes[name]; planes {
+	case 0:
+		cause = "it has too many bins to be summed exactly within " + limit
+	case exact.Planes:
+		cause = "a device had too little free memory for the range of its terms"
+	default:
+		cause = fmt.Sprintf("its terms span more than the %d bits that fit in its share of %s, or a device had too little free memory",
+			planes*exact.DigitBits, limit)
+	}
+	x.warn(fmt.Sprintf("tally %s is not exact: %s; terms are added in float64, so its last bits may differ from run to run", name, cause))
+}
