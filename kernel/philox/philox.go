@@ -43,16 +43,15 @@ func (s *Stream) Uniform() float64 {
 }
 
 // Normal returns the next standard normal number. Every other call draws two uniforms, for the
-// Box-Muller transform. It equals ff_normal to within rounding.
+// Box-Muller transform. It equals ff_normal bit for bit, on every device.
 func (s *Stream) Normal() float64 {
 	s.hasNormal = !s.hasNormal
 	if !s.hasNormal {
 		return s.spareNormal
 	}
-	radius := math.Sqrt(-2 * math.Log(s.Uniform()))
-	sin, cos := math.Sincos(2 * math.Pi * s.Uniform())
-	s.spareNormal = radius * sin
-	return radius * cos
+	var normal float64
+	normal, s.spareNormal = boxMuller(s.Uniform(), s.Uniform())
+	return normal
 }
 
 // block encrypts one counter. Each 64-bit value holds two of Philox's words, the first in its low half.
