@@ -11,7 +11,7 @@
 #define FF__FMA FF__BY_WIDTH(__fma_rn, __fmaf_rn)
 #define FF__SQRT FF__BY_WIDTH(__dsqrt_rn, __fsqrt_rn)
 #define FF__ABS FF__BY_WIDTH(::fabs, ::fabsf)
-#define FF__COPYSIGN FF__BY_WIDTH(::copysign, ::copysignf)
+#define FF__COPYSIGN(size, sign) FF__BY_WIDTH(::copysign, ::copysignf)((FF__REAL)(size), sign)
 #define FF__TRUNC FF__BY_WIDTH(::trunc, ::truncf)
 #define FF__RINT FF__BY_WIDTH(::rint, ::rintf)
 FF__FN uint64_t ff__bits(double x) { return __double_as_longlong(x); }
