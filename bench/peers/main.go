@@ -1,8 +1,8 @@
 // Peers runs the same work through fanfold and through other libraries, and prints the ratios.
 //
-//	go run . [-rounds n] [dispatch] [gpu] [mpi]
+//	go run . [flags] [dispatch] [gpu] [kernels] [mpi]
 //
-// With no part named it runs all three, and says why it leaves out one that the machine cannot run.
+// With no part named it runs them all, and says why it leaves out one that the machine cannot run.
 package main
 
 import (
@@ -14,19 +14,27 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"strings"
 )
 
 // errNotMeasured marks a part that needs something the machine lacks.
 var errNotMeasured = errors.New("not measured")
 
+var kernels = &kernelOptions{}
+
 var parts = map[string]func(ctx context.Context, out io.Writer, rounds int) error{
 	"dispatch": compareDispatch,
 	"gpu":      compareGPU,
+	"kernels":  kernels.compare,
 	"mpi":      compareMPI,
 }
 
 func main() {
 	rounds := flag.Int("rounds", 9, "timed repeats of each contender")
+	flag.StringVar(&kernels.python, "python", "python3", "kernels: the Python that has JAX, Numba and NumPy")
+	flag.StringVar(&kernels.baseline, "baseline", "", "kernels: another fanfold command to compare")
+	flag.StringVar(&kernels.only, "workloads", strings.Join(workloadNames(), ","), "kernels: which to run")
+	flag.Float64Var(&kernels.scale, "scale", 1, "kernels: the fraction of each workload's items to run")
 	flag.Parse()
 	log.SetFlags(0)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
@@ -42,12 +50,12 @@ func run(ctx context.Context, out io.Writer, names []string, rounds int) error {
 	}
 	for _, name := range names {
 		if parts[name] == nil {
-			return fmt.Errorf("unknown part %q: want dispatch, gpu or mpi", name)
+			return fmt.Errorf("unknown part %q: want dispatch, gpu, kernels or mpi", name)
 		}
 	}
 	optional := len(names) == 0
 	if optional {
-		names = []string{"dispatch", "gpu", "mpi"}
+		names = []string{"dispatch", "gpu", "kernels", "mpi"}
 	}
 	for _, name := range names {
 		fmt.Fprintf(out, "\n## %s\n\n", name)

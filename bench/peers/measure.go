@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime"
@@ -39,7 +40,9 @@ func medians(ctx context.Context, trials []trial, rounds int) ([]time.Duration, 
 	}
 	middle := make([]time.Duration, len(trials))
 	for i := range times {
-		middle[i] = slices.Sorted(slices.Values(times[i][1:]))[rounds/2]
+		middle[i] = median(times[i][1:])
 	}
 	return middle, nil
 }
+
+func median[T cmp.Ordered](xs []T) T { return slices.Sorted(slices.Values(xs))[len(xs)/2] }

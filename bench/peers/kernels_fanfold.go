@@ -1,0 +1,62 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+)
+
+func findCheckout(ctx context.Context) (string, error) {
+	root, err := exec.CommandContext(ctx, "go", "list", "-m", "-f={{.Dir}}", "github.com/fanfold/fanfold").Output()
+	if err != nil {
+		return "", fmt.Errorf("%w: it needs Go, and to be run in a checkout of fanfold: %w", errNotMeasured, err)
+	}
+	return strings.TrimSpace(string(root)), nil
+}
+
+func buildFanfold(ctx context.Context, root, target string) error {
+	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", target, "./cmd/fanfold")
+	cmd.Dir, cmd.Env = root, append(os.Environ(), "CGO_ENABLED=0")
+	return runQuietly(cmd)
+}
+
+// A fanfoldTool is a fanfold command, with a setting of the job or none.
+type fanfoldTool struct{ name, command, cache, setting string }
+
+func (f fanfoldTool) title() string { return f.name }
+
+func (f fanfoldTool) enter(ctx context.Context, job stagedJob) (*entry, error) {
+	command := func(verb string) *exec.Cmd {
+		cmd := exec.CommandContext(ctx, f.command, verb, job.file, "--devices", "cpu")
+		if job.makeInputs == nil {
+			cmd.Args = append(cmd.Args, "--set", fmt.Sprint("items=", job.items))
+		}
+		if f.setting != "" {
+			cmd.Args = append(cmd.Args, "--set", f.setting)
+		}
+		cmd.Dir, cmd.Env = job.dir, append(os.Environ(), "FANFOLD_CACHE="+f.cache)
+		return cmd
+	}
+	if f.setting != "" {
+		const refused = 2
+		err := runQuietly(command("check"))
+		if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == refused {
+			log.Print(err)
+			return nil, absence("refused")
+		}
+	}
+	run := func(string) (cost, error) {
+		cmd, start := command("run"), time.Now()
+		if err := runQuietly(cmd); err != nil {
+			return cost{}, err
+		}
+		wall := time.Since(start)
+		return cost{(cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds(), wall.Seconds()}, nil
+	}
+	return &entry{variants: []string{""}, run: run, close: func() {}}, nil
+}
