@@ -136,15 +136,12 @@ func (t *tally) widen(bins []byte) (rest []float64) {
 
 // finalBins returns what goes in a tally's file, once total covers every item of a sweep point.
 func (a array) finalBins(total checkpoint.Tally) []byte {
-	if total.Sum != nil {
-		bins := make([]byte, a.bytes())
-		total.Sum.Round(a.binType(), bins)
-		return bins
+	if total.Sum == nil {
+		return total.Bins
 	}
-	if a.binOp() != vec.Sum { // which NaN a minimum keeps depends on the order
-		exact.UnifyNaNs(a.binType(), total.Bins)
-	}
-	return total.Bins
+	bins := make([]byte, a.bytes())
+	total.Sum.Round(a.binType(), bins)
+	return bins
 }
 
 // view returns bytes, which are aligned for T, as elements.

@@ -84,7 +84,7 @@ func (x *exactness) report(name string) {
 	case exact.Planes:
 		cause = "a device had too little free memory for the range of its terms"
 	default:
-		cause = fmt.Sprintf("its terms span more than the %d bits that fit in its share of %s, or a device had too little free memory",
+		cause = fmt.Sprintf("its terms need more than the %d bits of range that fit in its share of %s, or a device had too little free memory",
 			planes*exact.DigitBits, limit)
 	}
 	x.warn(fmt.Sprintf("tally %s is not exact: %s; terms are added in float64, so its last bits may differ from run to run", name, cause))

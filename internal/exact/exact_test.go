@@ -77,13 +77,13 @@ func TestAddKeepsTheValueAndBoundsTheDigits(t *testing.T) {
 	for lowest := range Planes - 6 {
 		a, b := randomSum(r, lowest, 4), randomSum(r, lowest+1, 4)
 		a.Rest = nil
-		terms, want := make([]float32, a.Len), make([]*big.Float, a.Len)
+		want := make([]*big.Float, a.Len)
 		for i := range want {
-			terms[i] = math.Float32frombits(r.Uint32() &^ (1 << 23)) // finite
+			term := math.Float64frombits(r.Uint64() &^ (1 << 52)) // finite
 			want[i] = value(a, i)
-			want[i].Add(want[i], value(b, i)).Add(want[i], big.NewFloat(float64(terms[i])))
+			want[i].Add(want[i], value(b, i)).Add(want[i], big.NewFloat(term))
+			b.AddTerm(i, term)
 		}
-		b.AddFloat32s(terms)
 		a.Add(b)
 		for i := range want {
 			if got := value(a, i); got.Cmp(want[i]) != 0 {
@@ -112,7 +112,8 @@ func TestCarryKeepsANegativeSumInFewPlanes(t *testing.T) {
 func TestZerosInfinitiesAndNaNs(t *testing.T) {
 	oddNaN := math.Float64frombits(0xFFF0000000000123)
 	s := &Sum{Len: 4, Rest: []float64{math.Copysign(0, -1), math.Inf(-1), oddNaN, math.Inf(1)}}
-	s.AddFloat32s([]float32{float32(math.Copysign(0, -1)), 0, 0, float32(math.Inf(-1))})
+	s.AddTerm(0, math.Copysign(0, -1))
+	s.AddTerm(3, math.Inf(-1))
 	for _, digits := range [][]int64{nil, {0, 5, 5, 5}} {
 		s.Digits[Planes-1] = digits
 		singles, doubles := rounded(s)
@@ -120,15 +121,6 @@ func TestZerosInfinitiesAndNaNs(t *testing.T) {
 			[4]uint64(doubles) != [4]uint64{0, 0xFFF << 52, 0x7FF8 << 48, 0x7FF8 << 48} {
 			t.Errorf("with digits %v: got %#x and %#x", digits, singles, doubles)
 		}
-	}
-}
-
-func TestUnifyNaNs(t *testing.T) {
-	singles, doubles := [3]uint32{0xFF800001, 0xFF800000, 1 << 31}, [3]uint64{0xFFF<<52 + 1, 0xFFF << 52, 1 << 63}
-	UnifyNaNs(vec.Float32, vec.Bytes(singles[:]))
-	UnifyNaNs(vec.Float64, vec.Bytes(doubles[:]))
-	if singles != [3]uint32{0x7FC00000, 0xFF800000, 1 << 31} || doubles != [3]uint64{0x7FF8 << 48, 0xFFF << 52, 1 << 63} {
-		t.Errorf("got %#x and %#x", singles, doubles)
 	}
 }
 

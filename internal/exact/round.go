@@ -16,8 +16,8 @@ type format struct {
 }
 
 var (
-	binary32 = format{precision: 24, bias: 127, sign: 1 << 31, infinity: 0x7F800000, nan: 0x7FC00000}
-	binary64 = format{precision: 53, bias: 1023, sign: 1 << 63, infinity: 0x7FF << 52, nan: 0x7FF8 << 48}
+	binary32 = format{precision: 24, bias: 127, sign: 1 << 31, infinity: 0x7F800000, nan: vec.Float32.NaN()}
+	binary64 = format{precision: 53, bias: 1023, sign: 1 << 63, infinity: 0x7FF << 52, nan: vec.Float64.NaN()}
 )
 
 // Round writes the sums to dst as float32s or float64s, each rounded once, with ties to even. An
@@ -27,24 +27,6 @@ func (s *Sum) Round(dtype vec.DType, dst []byte) {
 		roundAll(s, &binary32, devcore.Elements[uint32](dst))
 	} else {
 		roundAll(s, &binary64, devcore.Elements[uint64](dst))
-	}
-}
-
-// UnifyNaNs gives the NaNs among float32s or float64s the bits that Round gives them. It leaves
-// other types alone.
-func UnifyNaNs(dtype vec.DType, data []byte) {
-	if dtype == vec.Float32 {
-		unifyNaNs(&binary32, devcore.Elements[uint32](data))
-	} else if dtype == vec.Float64 {
-		unifyNaNs(&binary64, devcore.Elements[uint64](data))
-	}
-}
-
-func unifyNaNs[B uint32 | uint64](f *format, values []B) {
-	for i, b := range values {
-		if uint64(b)&^f.sign > f.infinity {
-			values[i] = B(f.nan)
-		}
 	}
 }
 

@@ -47,21 +47,18 @@ func addPlanes[T int64 | float64](dst, src []T) []T {
 	return dst
 }
 
-// AddFloat32s adds one term to each bin, without rounding.
-func (s *Sum) AddFloat32s(terms []float32) {
-	for i, term := range terms {
-		x := float64(term)
-		if !finite(x) {
-			s.Rest = orZeros(s.Rest, s.Len)
-			s.Rest[i] += x
-			continue
-		}
-		lowest, digits := Split(x)
-		for k, d := range digits {
-			if d != 0 {
-				s.Digits[lowest+k] = orZeros(s.Digits[lowest+k], s.Len)
-				s.Digits[lowest+k][i] += d
-			}
+// AddTerm adds x to one bin, without rounding.
+func (s *Sum) AddTerm(bin int, x float64) {
+	if !finite(x) {
+		s.Rest = orZeros(s.Rest, s.Len)
+		s.Rest[bin] += x
+		return
+	}
+	lowest, digits := Split(x)
+	for k, d := range digits {
+		if d != 0 {
+			s.Digits[lowest+k] = orZeros(s.Digits[lowest+k], s.Len)
+			s.Digits[lowest+k][bin] += d
 		}
 	}
 }

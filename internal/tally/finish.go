@@ -137,7 +137,9 @@ func (t *Tally) unrounded(ctx context.Context) (_ *exact.Sum, err error) {
 		if err != nil {
 			return nil, err
 		}
-		sum.AddFloat32s(terms)
+		for bin, x := range terms {
+			sum.AddTerm(bin, float64(x))
+		}
 	}
 	return sum, nil
 }

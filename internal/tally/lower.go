@@ -93,10 +93,10 @@ func (t *Tally) grant(s *seat) error {
 	if err := t.evict(wanted, most-bits.OnesCount64(wanted)); err != nil {
 		return err
 	}
-	err := s.findPartial()
+	err := t.findDigits(s)
 	if errors.Is(err, device.ErrOutOfMemory) {
 		if err = t.evict(wanted, 0); err == nil {
-			err = s.findPartial()
+			err = t.findDigits(s)
 		}
 	}
 	switch {
@@ -108,6 +108,21 @@ func (t *Tally) grant(s *seat) error {
 		t.granted = wanted
 	}
 	return nil
+}
+
+// findDigits leaves the device room for a partial of the rest, which a refused plane's terms need.
+func (t *Tally) findDigits(s *seat) error {
+	d := s.lane.Device()
+	if missing := s.plane.siteOf(d).missing(1, s.isolated); missing > 0 {
+		free, _, err := d.Memory()
+		if err != nil {
+			return err
+		}
+		if missing += t.rest.siteOf(d).missing(1, s.isolated); int64(s.plane.bytes) > free/int64(missing) {
+			return device.ErrOutOfMemory
+		}
+	}
+	return s.findPartial()
 }
 
 // evict frees the digit planes that earlier results left behind, all but spare of them.

@@ -90,7 +90,8 @@ func (t *Tally) seatOf(l *lanes.Lane, p *plane) (*seat, error) {
 func (s *seat) findPartial() error {
 	site := s.plane.siteOf(s.lane.Device())
 	site.short = site.short || s.tally.config.PerDevice
-	shared, err := site.provide(s.stream().Watched(), s.lane.Peers(), s.plane.bytes, s.isolated)
+	held := s.tally.heldBeside(s.plane, site.device)
+	shared, err := site.provide(s.stream().Watched(), s.lane.Peers(), s.plane.bytes, held, s.isolated)
 	if err != nil {
 		return err
 	}
@@ -98,6 +99,18 @@ func (s *seat) findPartial() error {
 		s.partial = site.partials[s.lane.Index()]
 	}
 	return nil
+}
+
+// heldBeside returns the bytes that the planes other than own have on d.
+func (t *Tally) heldBeside(own *plane, d device.Device) (bytes int64) {
+	for _, p := range t.stocked {
+		for _, s := range p.sites {
+			if p != own && s.device == d {
+				bytes += int64(s.buffers()) * int64(p.bytes)
+			}
+		}
+	}
+	return bytes
 }
 
 func (s *seat) stream() *devcore.Stream { return (*devcore.Stream)(s.lane.Stream()) }

@@ -33,7 +33,10 @@ type partial struct {
 // provide readies a partial for each of a device's lanes or, if that would take over half of its
 // free memory, one for them to share. It is all or nothing, because a lane that has begun to use a
 // partial without a lock cannot be made to share it.
-func (s *site) provide(ctx context.Context, lanes, bytes int, isolated bool) (shared bool, err error) {
+//
+// held is what the tally's other planes have on the device. It is taken off the free memory, so that
+// the half is one for all planes, and because the host counts pages as free until they are written.
+func (s *site) provide(ctx context.Context, lanes, bytes int, held int64, isolated bool) (shared bool, err error) {
 	missing := s.missing(lanes, isolated)
 	if missing == 0 {
 		return false, nil
@@ -43,7 +46,7 @@ func (s *site) provide(ctx context.Context, lanes, bytes int, isolated bool) (sh
 		if err != nil {
 			return false, err
 		}
-		if int64(bytes) <= free/2/int64(missing) {
+		if int64(bytes) <= (free-held)/2/int64(missing) {
 			if err := s.grow(ctx, lanes, bytes, isolated); !errors.Is(err, device.ErrOutOfMemory) {
 				return false, err
 			}
@@ -52,6 +55,8 @@ func (s *site) provide(ctx context.Context, lanes, bytes int, isolated bool) (sh
 	}
 	return lanes > 1, s.grow(ctx, 1, bytes, isolated)
 }
+
+func (s *site) buffers() int { return len(s.partials) + s.attempts }
 
 // missing counts the buffers that grow would allocate.
 func (s *site) missing(lanes int, isolated bool) int {

@@ -81,6 +81,7 @@ func New(op vec.Op, dtype vec.DType, n int, config Config) (*Tally, error) {
 	if t.rest = &t.plain; dtype != vec.Float64 {
 		t.rest = new(plane)
 		t.rest.init(vec.Sum, vec.Float64, n)
+		t.stocked = append(t.stocked, t.rest)
 	}
 	t.digits = make([]plane, exact.Planes)
 	for i := range t.digits {

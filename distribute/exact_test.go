@@ -1,0 +1,85 @@
+package distribute_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/fanfold/fanfold/cluster"
+	"github.com/fanfold/fanfold/collective"
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/dispatcher"
+	"github.com/fanfold/fanfold/distribute"
+	"github.com/fanfold/fanfold/generator"
+	"github.com/fanfold/fanfold/internal/mpitest"
+	"github.com/fanfold/fanfold/internal/tally"
+	"github.com/fanfold/fanfold/internal/tally/tallytest"
+	"github.com/fanfold/fanfold/internal/vec"
+	"github.com/fanfold/fanfold/pool"
+	"github.com/fanfold/fanfold/scheduler"
+)
+
+func TestExactSumsOnRanks(t *testing.T) {
+	mpitest.Ranks(t, []int{1, 3}, func(t *testing.T, world *cluster.Comm) {
+		r := rig{t, world}
+		d, ds := open(r, 1, indices), r.cpu()
+		r.must(sumExactly[float32](r.Context(), world, d, ds))
+		r.must(sumExactly[float64](r.Context(), world, d, ds))
+
+		var config tally.Config
+		if !r.last() {
+			config.DigitBytes = 1 << 20
+		}
+		core, err := tally.New(vec.Sum, vec.Float64, 1, config)
+		r.must(err)
+		defer core.Close()
+		sum, got := (*collective.Reducer[float64])(core), []float64{0}
+		for _, term := range []float64{3, 0} { // a zero needs no digits
+			r.must(addRows(r.Context(), sum, ds, [][]float64{{term}}))
+			r.must(distribute.Finish(r.Context(), d, sum, got))
+			if got[0] != term*float64(world.Size()) || sum.Inexact() != (term != 0) {
+				r.Fatalf("with no room on the last rank, %vs gave %v, inexact %v", term, got, sum.Inexact())
+			}
+		}
+	})
+}
+
+// sumExactly shares terms among all ranks, then among all but the last, and so on down to one.
+func sumExactly[T float32 | float64, I, O any](ctx context.Context, world *cluster.Comm, d *distribute.Dispatcher[I, O], ds []device.Device) error {
+	const items = 12
+	sum, err := collective.NewReducer[T](collective.Sum, tallytest.Bins)
+	if err != nil {
+		return err
+	}
+	defer sum.Close()
+	random := rand.New(rand.NewPCG(1, 2))
+	for working := world.Size(); working > 0; working-- {
+		rows, got := tallytest.Terms[T](random, items), make([]T, tallytest.Bins)
+		if rank := world.Rank(); rank < working {
+			if err := addRows(ctx, sum, ds, rows[rank*items/working:(rank+1)*items/working]); err != nil {
+				return err
+			}
+		}
+		if err := distribute.Finish(ctx, d, sum, got); err != nil {
+			return err
+		}
+		if want := tallytest.Sums(rows); !bytes.Equal(vec.Bytes(got), vec.Bytes(want)) || sum.Inexact() {
+			return fmt.Errorf("%d ranks had terms: got %x, want %x; inexact %v", working, got, want, sum.Inexact())
+		}
+	}
+	return nil
+}
+
+// addRows runs on this rank alone, so that the test decides which rank has which terms.
+func addRows[T float32 | float64](ctx context.Context, sum *collective.Reducer[T], ds []device.Device, rows [][]T) error {
+	d, err := dispatcher.New(scheduler.RoundRobin(ds, 1), func(ctx context.Context, b *dispatcher.Batch, s span) (none struct{}, _ error) {
+		return none, tallytest.Add(ctx, (*tally.Tally)(sum), b.Lane(), rows[s.Lo])
+	}, dispatcher.Pool(pool.Lanes(2)))
+	if err != nil {
+		return err
+	}
+	return errors.Join(d.Each(ctx, generator.Range(0, len(rows))), d.Close())
+}
