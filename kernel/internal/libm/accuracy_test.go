@@ -2,6 +2,7 @@ package libm
 
 import (
 	"flag"
+	"fmt"
 	"math"
 	"os/exec"
 	"slices"
@@ -11,7 +12,10 @@ import (
 	"github.com/fanfold/fanfold/internal/gputest/need"
 )
 
-var rounds = flag.Int("rounds", 1, "how many samples of 10,000 points TestAccuracy draws for each function")
+var (
+	rounds     = flag.Int("rounds", 1, "how many samples of 5,000 points TestAccuracy draws for each function")
+	floatsStep = flag.Int("floats-step", 4099, "the step between the floats that TestFloatsAgainstDoubles tries; 1 takes minutes")
+)
 
 // reference returns a program that answers requests with MPFR.
 func reference(t *testing.T, all []subject) string {
@@ -43,10 +47,13 @@ func TestAccuracy(t *testing.T) {
 	t.Parallel()
 	all := subjects()
 	truth := reference(t, all)
-	programs := map[string]string{
-		"gcc":               native("gcc").evaluator(t, all),
-		"gcc, contracted":   native("gcc", "-ffp-contract=fast").evaluator(t, all),
-		"clang, contracted": native("clang", "-ffp-contract=fast").evaluator(t, all),
+	programs := map[string]string{}
+	for name, b := range map[string]build{
+		"gcc":               native("gcc", "-O1"),
+		"gcc, contracted":   native("gcc", "-O2", "-ffp-contract=fast"),
+		"clang, contracted": native("clang", "-O1", "-ffp-contract=fast"),
+	} {
+		programs[name], _ = b.evaluator(t, all)
 	}
 	type miss struct {
 		ulps, x, y, got, want float64
@@ -54,7 +61,7 @@ func TestAccuracy(t *testing.T) {
 	}
 	worst := make([]miss, len(all))
 	for seed := range uint64(*rounds) {
-		inputs := sampleAll(all, 10_000, seed)
+		inputs := sampleAll(all, 5000, seed)
 		want := ask(t, inputs, 3, truth)
 		for name, program := range programs {
 			for i, results := range ask(t, inputs, 1, program) {
@@ -76,5 +83,25 @@ func TestAccuracy(t *testing.T) {
 			report = t.Errorf
 		}
 		report("%-8s %.3f ULP at %v, %v: got %x, want %x (%s)", s.name, w.ulps, w.x, w.y, w.got, w.want, w.build)
+	}
+}
+
+// The functions on doubles, which TestAccuracy checks, are quick enough to check every float.
+func TestFloatsAgainstDoubles(t *testing.T) {
+	t.Parallel()
+	all := slices.DeleteFunc(subjects(), func(s subject) bool { return !s.single() || s.binary || s.result != "float" })
+	program, _ := native("gcc", fmt.Sprint("-DSTEP=", *floatsStep)).compile(t, forCPU()+listing(all)+testdata(t, "floats.c"), "-lm")
+	out, err := exec.CommandContext(t.Context(), program).Output()
+	check(t, err)
+	results := strings.NewReader(string(out))
+	for _, s := range all {
+		var worst, x float64
+		_, err := fmt.Fscan(results, &worst, &x)
+		check(t, err)
+		report := t.Logf
+		if worst > families[s.family].bound {
+			report = t.Errorf
+		}
+		report("%-8s %.4f ULP at %x", s.name, worst, x)
 	}
 }

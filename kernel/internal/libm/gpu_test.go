@@ -62,5 +62,5 @@ func TestGPUSameBits(t *testing.T) {
 		check(t, buffer.Free())
 		got[i] = values[:n]
 	}
-	requireSame(t, all, inputs, got, ask(t, inputs, 1, plain.evaluator(t, all)))
+	requireSame(t, all, inputs, got, plain.evaluate(t, all, inputs))
 }

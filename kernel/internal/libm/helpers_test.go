@@ -98,11 +98,25 @@ func (b build) compile(t testing.TB, source string, last ...string) (path, log s
 	return path, string(out)
 }
 
-// evaluator returns a program that answers requests with the library.
-func (b build) evaluator(t testing.TB, all []subject) string {
+// expansions applies a macro to every subject, each in a file of its name, for the compiler's reports.
+func expansions(macro string, all []subject) (text string) {
+	for _, s := range all {
+		text += fmt.Sprintf("#line 1 %[2]q\n%[1]s(%[2]s, %[3]s, %[4]s, %[5]s)\n", macro, s.name, s.argument, s.result, s.call())
+	}
+	return text
+}
+
+// evaluator returns a program that answers requests with the library, and what the compiler printed.
+func (b build) evaluator(t testing.TB, all []subject) (path, log string) {
 	t.Helper()
-	path, _ := b.compile(t, forCPU()+listing(all)+testdata(t, "evaluate.c"), "-lm")
-	return path
+	return b.compile(t, forCPU()+listing(all)+testdata(t, "evaluate.c")+expansions("LOOP", all), "-lm")
+}
+
+// evaluate returns each subject's results.
+func (b build) evaluate(t testing.TB, all []subject, inputs []points) [][]float64 {
+	t.Helper()
+	program, _ := b.evaluator(t, all)
+	return ask(t, inputs, 1, program)
 }
 
 // native is the build that kernels get on this machine.
@@ -152,5 +166,5 @@ func requireSame(t *testing.T, all []subject, inputs []points, got, want [][]flo
 	}
 }
 
-// plain is a quick build for any CPU, which stops at undefined behaviour. The others must match it.
-var plain = build{"gcc", "-O0", "-fsanitize=undefined,float-cast-overflow", "-fsanitize-undefined-trap-on-error"}
+// plain is a scalar build for any CPU, which stops at undefined behaviour. The others must match it.
+var plain = build{"gcc", "-O0", "-DFF__BRANCHES=0", "-fsanitize=shift,signed-integer-overflow,float-cast-overflow", "-fsanitize-undefined-trap-on-error"}

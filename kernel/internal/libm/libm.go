@@ -15,10 +15,12 @@ import (
 //go:embed c/*.h
 var files embed.FS
 
-// eitherWidth lists, in dependency order, the files that are compiled for double and again for float.
-var eitherWidth = []string{
-	"width", "pick", "constants", "split", "exp", "exp2", "expm1", "sinh", "log", "pow",
-	"angle", "sin", "atan", "asin", "erf", "cbrt", "hypot", "fmin", "round",
+// order lists the files by dependency. Most are compiled for double and then again for float.
+func order() []string {
+	basic := []string{"width", "pick", "constants", "split", "exp", "log"}
+	others := []string{"exp2", "expm1", "sinh", "pow", "angle", "sin", "atan", "asin", "erf", "cbrt", "hypot", "fmin", "round"}
+	inDoubles := []string{"pow_double", "pow_float", "box_muller"}
+	return slices.Concat([]string{"device"}, basic, inDoubles, others, basic, others)
 }
 
 // Source returns the library, for C11 or for NVRTC's C++. It needs the types of stdint.h, and FF_GPU
@@ -29,11 +31,19 @@ var eitherWidth = []string{
 //	void ff__box_muller(double u1, double u2, double *z0, double *z1)
 //
 // which turns two of ff_uniform's numbers into two normal ones, with the bits of package philox.
+//
+// The macro FF__BRANCHES may be defined before it. It changes no result, only how gcc compiles the rare
+// cases. Any setting vectorises in an innermost loop, and in the inner loop of a vectorised nest.
+//
+//   - 0: there is no branch, so every function vectorises in the outer loop of a nest too. In scalar
+//     code sin, cos and tan are several times slower.
+//   - 1, the default: only sin, cos and tan branch.
+//   - 2: every function may branch, which makes scalar code the fastest.
 func Source() string { return source() }
 
 var source = sync.OnceValue(func() string {
 	var text strings.Builder
-	for _, name := range slices.Concat([]string{"device"}, eitherWidth, []string{"box_muller"}, eitherWidth) {
+	for _, name := range order() {
 		file, err := files.ReadFile("c/" + name + ".h")
 		if err != nil {
 			panic(err)

@@ -45,12 +45,13 @@ FF__FN FF__REAL FF__N(atan_poly)(FF__REAL x) {
 
 /* quarters pi/2 + t + t z poly: the last step of every inverse trigonometric function. */
 FF__FN FF__REAL FF__N(arc)(FF__REAL quarters, FF__REAL t, FF__REAL z, FF__REAL poly) {
-  return FF__FMA(quarters, FF__HALF_PI_HI, t) + FF__FMA(t * z, poly, quarters * FF__HALF_PI_LO);
+  FF__REAL hi = FF__FMA(quarters, FF__HALF_PI_HI, t), lo = FF__FMA(quarters, FF__HALF_PI_HI, -hi) + t;
+  return hi + FF__FMA(t * z, poly, FF__FMA(quarters, FF__HALF_PI_LO, lo));
 }
 
 FF__FN FF__REAL FF__N(atan)(FF__REAL x) {
-  FF__REAL a = FF__ABS(x), t = FF__PICK(a > 1, -1 / a, a), z = t * t;
-  return FF__COPYSIGN(FF__N(arc)(FF__PICK(a > 1, 1, 0), t, z, FF__N(atan_poly)(z)), x);
+  FF__REAL a = FF__ABS(x), t = FF__PICK(a >= 1, -1 / a, a), z = t * t;
+  return FF__COPYSIGN(FF__N(arc)(FF__PICK(a >= 1, 1, 0), t, z, FF__N(atan_poly)(z)), x);
 }
 
 FF__FN FF__REAL FF__N(atan2)(FF__REAL y, FF__REAL x) {

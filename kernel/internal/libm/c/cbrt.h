@@ -5,7 +5,7 @@
 /* x^(-1/3), a first guess, on [0.707, 1.415]. */
 FF__FN FF__REAL FF__N(cbrt_poly)(FF__REAL x) {
 #if FF__DOUBLE
-  /* 6 terms, adding at most 0.000 ULP. */
+  /* 6 terms, adding at most 0.003 ULP. */
   FF__REAL p0 = FF__FMA(-0x1.3f7fd62b53377p+01, x, 0x1.0027b4d126938p+01);
   FF__REAL p1 = FF__FMA(-0x1.eadba2ab569cep+00, x, 0x1.67f5039f3e683p+01);
   FF__REAL p2 = FF__FMA(-0x1.c1b08b28527a1p-04, x, 0x1.6b7a5f60c758p-01);

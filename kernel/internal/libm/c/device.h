@@ -3,11 +3,13 @@
    Results have the same bits everywhere because they come only from integer operations and from
    IEEE's +, -, *, /, sqrt and fma. Callers' loops vectorise because there are no tables, no inner
    loops, and in each function only types of one width. */
+#ifndef FF__BRANCHES /* see Source in libm.go */
+#define FF__BRANCHES 1
+#endif
+
 #if FF_GPU
 #define FF__FN static __device__ __forceinline__
-#define FF__RARE_FN static __device__ __noinline__
 #define FF__BOOL bool
-#define FF__RARELY(condition) (condition)
 #define FF__FMA FF__BY_WIDTH(__fma_rn, __fmaf_rn)
 #define FF__SQRT FF__BY_WIDTH(__dsqrt_rn, __fsqrt_rn)
 #define FF__ABS FF__BY_WIDTH(::fabs, ::fabsf)
@@ -20,9 +22,7 @@ FF__FN double ff__of_bits(uint64_t bits) { return __longlong_as_double(bits); }
 FF__FN float ff__of_bitsf(uint32_t bits) { return __uint_as_float(bits); }
 #else
 #define FF__FN static inline __attribute__((always_inline, unused))
-#define FF__RARE_FN FF__FN
 #define FF__BOOL _Bool
-#define FF__RARELY(condition) __builtin_expect(condition, 0)
 #define FF__FMA FF__BY_WIDTH(__builtin_fma, __builtin_fmaf)
 #define FF__SQRT FF__BY_WIDTH(__builtin_sqrt, __builtin_sqrtf)
 #define FF__ABS FF__BY_WIDTH(__builtin_fabs, __builtin_fabsf)

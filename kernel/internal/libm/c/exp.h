@@ -46,7 +46,7 @@ FF__FN FF__N(scale) FF__N(scale_of)(FF__REAL rounded) {
 /* Replaces the meaningless y that comes of an x beyond the limit. Clamping x instead would lengthen
    the chain of dependent operations. */
 FF__FN FF__REAL FF__N(exp_saturate)(FF__REAL x, FF__REAL y) {
-  return FF__PICK(x > FF__EXP_LIMIT, FF__INFINITY, FF__PICK(x < -FF__EXP_LIMIT, 0, y));
+  return FF__RARE(x > FF__EXP_LIMIT, FF__INFINITY, FF__RARE(x < -FF__EXP_LIMIT, 0, y));
 }
 
 FF__FN FF__REAL FF__N(exp_in_range)(FF__REAL x) {

@@ -38,7 +38,7 @@ FF__FN FF__REAL FF__N(log_tail)(FF__REAL f, FF__REAL f_plus_2, FF__REAL extra) {
 /* Returns k, or the logarithm of x where that is not finite. Coming in through k, the special cases
    stay off the chain of dependent operations. */
 FF__FN FF__REAL FF__N(log_exponent)(FF__REAL x, FF__REAL k) {
-  return FF__PICK(x > 0, FF__PICK(x < FF__INFINITY, k, x), FF__PICK(x == 0, -FF__INFINITY, FF__NAN));
+  return FF__RARE(!(x > 0), FF__PICK(x == 0, -FF__INFINITY, FF__NAN), FF__RARE(x == FF__INFINITY, x, k));
 }
 
 FF__FN FF__REAL FF__N(log)(FF__REAL x) {

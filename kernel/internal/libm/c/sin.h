@@ -40,28 +40,38 @@ FF__FN FF__REAL FF__N(cos_poly)(FF__REAL x) {
 /* The sine and cosine of a reduced angle, before their last rounding. */
 typedef struct { FF__N(pair) sin, cos; FF__BITS quarters; } FF__N(point);
 
-FF__FN FF__N(point) FF__N(point_at)(FF__N(angle) angle) {
-  FF__REAL r = angle.rest.hi, lo = angle.rest.lo, z = r * r, half = -0.5f * r;
+FF__FN FF__N(point) FF__N(point_at)(FF__REAL r, FF__REAL lo, FF__BITS quarters) {
+  FF__REAL z = r * r, half = -0.5f * r;
   FF__REAL cos = FF__FMA(half, r, 1), cos_lo = FF__FMA(-r, lo, FF__FMA(half, r, 1 - cos));
   FF__N(point) point = {
     {r, FF__FMA(r * z, FF__N(sin_poly)(z), lo * cos)},
     {cos, FF__FMA(z * z, FF__N(cos_poly)(z), cos_lo)},
-    angle.quarters,
+    quarters,
   };
   return point;
 }
 
-FF__RARE_FN FF__N(point) FF__N(far_point)(FF__REAL a) { return FF__N(point_at)(FF__N(far_angle)(a)); }
+#if FF_GPU
+static __device__ __noinline__ FF__N(point) FF__N(far_point)(FF__REAL a) {
+  FF__N(angle) angle = FF__N(far_angle)(a);
+  return FF__N(point_at)(angle.hi, angle.lo, angle.quarters);
+}
+#endif
 
 FF__FN FF__N(point) FF__N(point_of)(FF__REAL x) {
   FF__REAL a = FF__ABS(x);
   FF__N(angle) angle = FF__N(near_angle)(a);
+  FF__BOOL is_far = a >= FF__FAR_ANGLE;
 #if FF_GPU
-  FF__N(point) point = FF__N(point_at)(angle);
-  return a >= FF__FAR_ANGLE ? FF__N(far_point)(a) : point;
+  FF__N(point) point = FF__N(point_at)(angle.hi, angle.lo, angle.quarters);
+  return is_far ? FF__N(far_point)(a) : point;
+#elif FF__BRANCHES
+  if (__builtin_expect(is_far, 0)) angle = FF__N(far_angle)(a);
+  return FF__N(point_at)(angle.hi, angle.lo, angle.quarters);
 #else
-  if (FF__RARELY(a >= FF__FAR_ANGLE)) angle = FF__N(far_angle)(a);
-  return FF__N(point_at)(angle);
+  FF__N(angle) far = FF__N(far_angle)(a);
+  return FF__N(point_at)(FF__PICK(is_far, far.hi, angle.hi), FF__PICK(is_far, far.lo, angle.lo),
+                         FF__N(pick_bits)(is_far, far.quarters, angle.quarters));
 #endif
 }
 

@@ -41,9 +41,9 @@ FF__FN FF__REAL FF__N(hyperbolic)(FF__REAL a, FF__REAL sign) {
   FF__REAL r = FF__FMA(k, -FF__LN2_LO, FF__FMA(k, -FF__LN2_HI, a)), z = r * r;
   FF__REAL up = FF__N(power_of_two)(rounded, -2);
   FF__REAL down = sign * FF__PICK(a < FF__EXP_NEGLIGIBLE, FF__N(power_of_two)(FF__ROUNDER - k, -2), 0);
-  FF__REAL value = up + down, slope = up - down;
-  FF__REAL curve = FF__FMA(slope * r, FF__N(sinh_poly)(z), value * FF__N(cosh_poly)(z));
-  FF__REAL half = value + FF__FMA(slope, r, curve * z);
+  FF__N(pair) value = FF__N(exact_sum)(up, down);
+  FF__REAL slope = up - down, curve = FF__FMA(slope * r, FF__N(sinh_poly)(z), value.hi * FF__N(cosh_poly)(z));
+  FF__REAL half = value.hi + FF__FMA(slope, r, FF__FMA(curve, z, value.lo));
   return FF__PICK(a > FF__SINH_LIMIT, FF__INFINITY, half + half);
 }
 

@@ -17,5 +17,5 @@ FF__FN FF__N(parts) FF__N(split)(FF__REAL x) {
      Multiplying would do the same, but slowly on some CPUs. */
   FF__REAL scaled = FF__N(of_bits)(FF__N(bits)(x) | FF__N(bits)(1)) - 1;
   FF__BITS normalised = FF__N(bits)(scaled) - ((FF__BITS)(FF__BIAS - 1) << FF__FRACTION);
-  return FF__N(split_bits)(FF__N(pick_bits)(x < FF__BY_WIDTH(0x1p-1022, 0x1p-126f), normalised, FF__N(bits)(x)));
+  return FF__N(split_bits)(FF__RARE_BITS(x < FF__BY_WIDTH(0x1p-1022, 0x1p-126f), normalised, FF__N(bits)(x)));
 }

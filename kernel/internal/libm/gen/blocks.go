@@ -41,9 +41,7 @@ func blocks() map[string][]string {
 			}}}.c(),
 		},
 		"exp2.h": {
-			polynomial{"exp2_poly", "(2^x - 1)/x", 11, 6, 1, target{-0.5, 0.5, func(x number) (number, number) {
-				return mul(ln2, factorialSeries(mul(x, ln2), 1, 1)), quo(x, exp(mul(x, ln2)))
-			}}}.c(),
+			polynomial{"exp2_poly", "(2^x - 1)/x", 11, 6, 1, target{-0.5, 0.5, exp2Remainder}}.c(),
 		},
 		"expm1.h": {
 			polynomial{"expm1_poly", "(exp(x) - 1 - x)/x^2", 10, 5, 1, target{-halfLn2, halfLn2, func(x number) (number, number) {
@@ -66,10 +64,21 @@ func blocks() map[string][]string {
 				return mul(num(2), oddSeries(z, 3)), mul(z, num(0.5))
 			}}}.c(),
 		},
-		"pow.h": {
+		"pow_float.h": {
+			// The weights count in a float's ULP, and the first has the largest logarithm of a result.
+			polynomial{"short_log2_poly", "2 atanh(s)/(s ln 2) for x = s^2", 5, 0, 0, target{0, logRatioSquared, func(z number) (number, number) {
+				value := quo(mul(num(2), oddSeries(z, 1)), ln2)
+				return value, quo(num(104*0x1p-29), value)
+			}}}.c(),
+			polynomial{"short_exp2_poly", "(2^x - 1)/x", 6, 0, 0, target{-0.5, 0.5, func(x number) (number, number) {
+				value, weight := exp2Remainder(x)
+				return value, mul(weight, num(0x1p-29))
+			}}}.c(),
+		},
+		"pow_double.h": {
 			split("TWO_THIRDS", quo(num(2), num(3)), hi, lo),
 			// The weight has the largest logarithm of a result, which magnifies the error.
-			polynomial{"pow_poly", "(2 atanh(s) - 2s - 2s^3/3)/s^5 for x = s^2", 7, 3, 1, target{0, logRatioSquared, func(z number) (number, number) {
+			polynomial{"pow_poly", "(2 atanh(s) - 2s - 2s^3/3)/s^5 for x = s^2", 7, 0, 1, target{0, logRatioSquared, func(z number) (number, number) {
 				return mul(num(2), oddSeries(z, 5)), mul(mul(z, z), num(745.0/2))
 			}}}.c(),
 		},
@@ -117,7 +126,8 @@ func blocks() map[string][]string {
 			constant("CBRT_ODD", quo(sub(inverseCbrt(num(2)), inverseCbrt(num(0.5))), num(2))),
 			constant("CBRT_EVEN", sub(quo(add(inverseCbrt(num(2)), inverseCbrt(num(0.5))), num(2)), one)),
 			polynomial{"cbrt_poly", "x^(-1/3), a first guess", 6, 6, 0, target{0.707, 1.415, func(x number) (number, number) {
-				return inverseCbrt(x), blank().SetMantExp(one, -precision/8)
+				// Newton's method squares an error of about this weight.
+				return inverseCbrt(x), num(0x1p-44)
 			}}}.c(),
 		},
 		"box_muller.h": {
@@ -126,6 +136,10 @@ func blocks() map[string][]string {
 			turnPolynomial.c(),
 		},
 	}
+}
+
+func exp2Remainder(x number) (value, weight number) {
+	return mul(ln2, factorialSeries(mul(x, ln2), 1, 1)), quo(x, exp(mul(x, ln2)))
 }
 
 func inverseCbrt(x number) number { return exp(quo(log(x), num(-3))) }

@@ -2,10 +2,7 @@ package main
 
 import (
 	"fmt"
-	"math/big"
-	"math/bits"
 	"strconv"
-	"strings"
 )
 
 // A width is one of the two floating-point types.
@@ -118,37 +115,4 @@ func (p polynomial) golang(name string) string {
 	coefficients, _ := fit(p.samples(), p.double, double.digits)
 	return fmt.Sprintf("\n// %s is %s, on [%g, %g].\nfunc %[1]s(x float64) float64 {\n%[5]s}\n", name, p.meaning, p.from, p.to,
 		p.body(double, coefficients, "math.FMA", "float64(%[1]s * %[1]s)", "\t%s := %s\n", "\treturn %s\n"))
-}
-
-// twoOverPi defines a function that finds four words of 2/pi without a table in memory, which a vector
-// loop would have to gather from. Each stage of selects halves the words that are left.
-func twoOverPi() string {
-	body := func(w width, far, maxExponent int) (text string) {
-		// The first bit has the weight that the last digit of 2^far turns into two quarter turns.
-		const needed = 4
-		positions := (maxExponent-far)/w.size + 1
-		count := positions + needed - 1
-		scale := uint(count*w.size + far - w.digits - 1)
-		const piBits = 2048
-		all := new(big.Int).Quo(new(big.Int).Lsh(big.NewInt(2), piBits+scale), scaledPi(piBits))
-		words := make([]string, count)
-		for i := range words {
-			word := new(big.Int).Rsh(all, uint((count-1-i)*w.size)).Uint64() << (64 - w.size) >> (64 - w.size)
-			words[i] = fmt.Sprintf("0x%0*xU", w.size/4, word)
-		}
-		for stride := 1 << (bits.Len(uint(positions-1)) - 1); stride > 0; stride /= 2 {
-			text += fmt.Sprintf("  FF__BOOL skip%d = x >= 0x1p%d%s;\n", stride, far+stride*w.size, w.suffix)
-			text += fmt.Sprintf("  x = FF__N(of_bits)(FF__N(bits)(x) - FF__N(pick_bits)(skip%d, (FF__BITS)%d << FF__FRACTION, 0));\n", stride, stride*w.size)
-			for i := range stride + needed - 1 {
-				name := fmt.Sprintf("w%d_%d", stride, i)
-				text += fmt.Sprintf("  FF__BITS %s = FF__N(pick_bits)(skip%d, %s, %s);\n", name, stride, words[i+stride], words[i])
-				words[i] = name
-			}
-		}
-		return text + fmt.Sprintf("  FF__N(words) found = {%s, FF__N(bits)(x) - FF__N(bits)(FF__FAR_ANGLE)};\n  return found;\n", strings.Join(words[:needed], ", "))
-	}
-	const farDouble, farSingle = 20, 8
-	return define("FAR_ANGLE", num(1<<farDouble), num(1<<farSingle)) +
-		"FF__FN FF__N(words) FF__N(two_over_pi)(FF__REAL x) {\n#if FF__DOUBLE\n" + body(double, farDouble, 1023) +
-		"#else\n" + body(single, farSingle, 127) + "#endif\n}\n"
 }

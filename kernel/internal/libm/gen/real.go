@@ -18,7 +18,9 @@ func neg(a number) number    { return blank().Neg(a) }
 func abs(a number) number    { return blank().Abs(a) }
 func sqrt(a number) number   { return blank().Sqrt(a) }
 
-func rounded(a number, bits int) number { return blank().Set(new(big.Float).SetPrec(uint(bits)).Set(a)) }
+func rounded(a number, bits int) number {
+	return blank().Set(new(big.Float).SetPrec(uint(bits)).Set(a))
+}
 
 func larger(a, b number) number {
 	if a.Cmp(b) > 0 {
