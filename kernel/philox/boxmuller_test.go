@@ -31,7 +31,7 @@ func TestNormalsKeepTheirBits(t *testing.T) {
 	for range 100_000 {
 		digest = digest*31 + math.Float64bits(s.Normal())
 	}
-	if want := uint64(0xe59228caeae9d403); digest != want {
+	if want := uint64(0x3b07762e720644e3); digest != want {
 		t.Errorf("the digest is %#x, want %#x", digest, want)
 	}
 }

@@ -12,10 +12,9 @@ func radiusPolynomial(x float64) float64 {
 	p1 := math.FMA(-0x1.c722e78cc57b6p-02, x, -0x1.2492407d8ebfcp-01)
 	p2 := math.FMA(-0x1.58f45f402b89ep-02, x, -0x1.7320401e98d25p-02)
 	x2 := float64(x * x)
-	p4 := math.FMA(p1, x2, p0)
-	x4 := float64(x2 * x2)
-	p6 := math.FMA(p2, x4, p4)
-	return math.FMA(p6, x, -0x1.0000000000001p+02)
+	p4 := math.FMA(p2, x2, p1)
+	p5 := math.FMA(p4, x2, p0)
+	return math.FMA(p5, x, -0x1.0000000000001p+02)
 }
 
 // turnPolynomial is sin(2 pi t)/t for x = t^2, on [0, 0.0625].

@@ -19,7 +19,10 @@ var usualArguments = map[string][2]float64{
 // BenchmarkOverSystem reports how many times faster each function is than the system's: in a vector
 // loop, in a scalar loop, and in a chain of calls that each wait for the last.
 func BenchmarkOverSystem(b *testing.B) {
-	for _, compiler := range []string{"gcc", "clang"} {
+	for _, c := range []struct {
+		name string
+		build
+	}{{"gcc", native("gcc")}, {"gcc-branches", native("gcc", "-DFF__BRANCHES=2")}, {"clang", native("clang")}} {
 		for _, s := range subjects() {
 			switch s.name {
 			case "normal0":
@@ -27,7 +30,7 @@ func BenchmarkOverSystem(b *testing.B) {
 			case "normal1":
 				continue
 			}
-			b.Run(compiler+"/"+s.name, func(b *testing.B) { compareSpeed(b, native(compiler), s) })
+			b.Run(c.name+"/"+s.name, func(b *testing.B) { compareSpeed(b, c.build, s) })
 		}
 	}
 }

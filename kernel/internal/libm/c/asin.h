@@ -14,10 +14,9 @@ FF__FN FF__REAL FF__N(asin_poly)(FF__REAL x) {
   FF__REAL p7 = FF__FMA(p3, x2, p2);
   FF__REAL p8 = FF__FMA(0x1.056968f8cfe9p-05, x2, p4);
   FF__REAL x4 = x2 * x2;
-  FF__REAL p10 = FF__FMA(p7, x4, p6);
-  FF__REAL x8 = x4 * x4;
-  FF__REAL p12 = FF__FMA(p8, x8, p10);
-  return FF__FMA(p12, x, 0x1.555555555539p-03);
+  FF__REAL p10 = FF__FMA(p8, x4, p7);
+  FF__REAL p11 = FF__FMA(p10, x4, p6);
+  return FF__FMA(p11, x, 0x1.555555555539p-03);
 #else
   /* 5 terms, adding at most 0.082 ULP. */
   FF__REAL p0 = FF__FMA(0x1.747b7p-05f, x, 0x1.330206p-04f);

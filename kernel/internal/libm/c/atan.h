@@ -22,11 +22,10 @@ FF__FN FF__REAL FF__N(atan_poly)(FF__REAL x) {
   FF__REAL p15 = FF__FMA(p11, x4, p10);
   FF__REAL p16 = FF__FMA(p13, x4, p12);
   FF__REAL x8 = x4 * x4;
-  FF__REAL p18 = FF__FMA(p16, x8, p15);
-  FF__REAL x16 = x8 * x8;
-  FF__REAL p20 = FF__FMA(p8, x16, p18);
-  FF__REAL p21 = FF__FMA(p20, x, 0x1.99999999954bap-03);
-  return FF__FMA(p21, x, -0x1.5555555555525p-02);
+  FF__REAL p18 = FF__FMA(p8, x8, p16);
+  FF__REAL p19 = FF__FMA(p18, x8, p15);
+  FF__REAL p20 = FF__FMA(p19, x, 0x1.99999999954bap-03);
+  return FF__FMA(p20, x, -0x1.5555555555525p-02);
 #else
   /* 9 terms, adding at most 0.044 ULP. */
   FF__REAL p0 = FF__FMA(0x1.c092b2p-04f, x, -0x1.2420f8p-03f);

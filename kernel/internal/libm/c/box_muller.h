@@ -8,10 +8,9 @@ FF__FN FF__REAL FF__N(radius_poly)(FF__REAL x) {
   FF__REAL p1 = FF__FMA(-0x1.c722e78cc57b6p-02, x, -0x1.2492407d8ebfcp-01);
   FF__REAL p2 = FF__FMA(-0x1.58f45f402b89ep-02, x, -0x1.7320401e98d25p-02);
   FF__REAL x2 = x * x;
-  FF__REAL p4 = FF__FMA(p1, x2, p0);
-  FF__REAL x4 = x2 * x2;
-  FF__REAL p6 = FF__FMA(p2, x4, p4);
-  return FF__FMA(p6, x, -0x1.0000000000001p+02);
+  FF__REAL p4 = FF__FMA(p2, x2, p1);
+  FF__REAL p5 = FF__FMA(p4, x2, p0);
+  return FF__FMA(p5, x, -0x1.0000000000001p+02);
 }
 /* sin(2 pi t)/t for x = t^2, on [0, 0.0625]. */
 FF__FN FF__REAL FF__N(turn_poly)(FF__REAL x) {

@@ -10,18 +10,16 @@ FF__FN FF__REAL FF__N(cbrt_poly)(FF__REAL x) {
   FF__REAL p1 = FF__FMA(-0x1.eadba2ab569cep+00, x, 0x1.67f5039f3e683p+01);
   FF__REAL p2 = FF__FMA(-0x1.c1b08b28527a1p-04, x, 0x1.6b7a5f60c758p-01);
   FF__REAL x2 = x * x;
-  FF__REAL p4 = FF__FMA(p1, x2, p0);
-  FF__REAL x4 = x2 * x2;
-  return FF__FMA(p2, x4, p4);
+  FF__REAL p4 = FF__FMA(p2, x2, p1);
+  return FF__FMA(p4, x2, p0);
 #else
   /* 6 terms, adding at most 0.000 ULP. */
   FF__REAL p0 = FF__FMA(-0x1.3f7fd2p+01f, x, 0x1.0027b4p+01f);
   FF__REAL p1 = FF__FMA(-0x1.eadb96p+00f, x, 0x1.67f4fcp+01f);
   FF__REAL p2 = FF__FMA(-0x1.c1b082p-04f, x, 0x1.6b7a56p-01f);
   FF__REAL x2 = x * x;
-  FF__REAL p4 = FF__FMA(p1, x2, p0);
-  FF__REAL x4 = x2 * x2;
-  return FF__FMA(p2, x4, p4);
+  FF__REAL p4 = FF__FMA(p2, x2, p1);
+  return FF__FMA(p4, x2, p0);
 #endif
 }
 /* End of what is generated. */

@@ -15,11 +15,10 @@ FF__FN FF__REAL FF__N(erf_near_poly)(FF__REAL x) {
   FF__REAL p5 = FF__FMA(p1, x2, p0);
   FF__REAL p6 = FF__FMA(p3, x2, p2);
   FF__REAL x4 = x2 * x2;
-  FF__REAL p8 = FF__FMA(p6, x4, p5);
-  FF__REAL x8 = x4 * x4;
-  FF__REAL p10 = FF__FMA(0x1.91b7d37287c64p-27, x8, p8);
-  FF__REAL p11 = FF__FMA(p10, x, -0x1.812746b037ap-02);
-  return FF__FMA(p11, x, 0x1.06eba8214db69p-03);
+  FF__REAL p8 = FF__FMA(0x1.91b7d37287c64p-27, x4, p6);
+  FF__REAL p9 = FF__FMA(p8, x4, p5);
+  FF__REAL p10 = FF__FMA(p9, x, -0x1.812746b037ap-02);
+  return FF__FMA(p10, x, 0x1.06eba8214db69p-03);
 #else
   /* 6 terms, adding at most 0.027 ULP. */
   FF__REAL p0 = FF__FMA(-0x1.b7b2a4p-06f, x, 0x1.ce2b54p-04f);
@@ -52,20 +51,18 @@ FF__FN FF__REAL FF__N(erf_far_poly)(FF__REAL x) {
   FF__REAL p15 = FF__FMA(p11, x4, p10);
   FF__REAL p16 = FF__FMA(p13, x4, p12);
   FF__REAL x8 = x4 * x4;
-  FF__REAL p18 = FF__FMA(p16, x8, p15);
-  FF__REAL x16 = x8 * x8;
-  FF__REAL p20 = FF__FMA(p8, x16, p18);
-  return FF__FMA(p20, x, -0x1.b2ff7e4f54543p-01);
+  FF__REAL p18 = FF__FMA(p8, x8, p16);
+  FF__REAL p19 = FF__FMA(p18, x8, p15);
+  return FF__FMA(p19, x, -0x1.b2ff7e4f54543p-01);
 #else
   /* 7 terms, adding at most 0.066 ULP. */
   FF__REAL p0 = FF__FMA(0x1.415178p-03f, x, -0x1.4726bap-01f);
   FF__REAL p1 = FF__FMA(0x1.4856fp-07f, x, -0x1.54819ap-05f);
   FF__REAL p2 = FF__FMA(0x1.c1bd5ap-13f, x, -0x1.fa1604p-10f);
   FF__REAL x2 = x * x;
-  FF__REAL p4 = FF__FMA(p1, x2, p0);
-  FF__REAL x4 = x2 * x2;
-  FF__REAL p6 = FF__FMA(p2, x4, p4);
-  return FF__FMA(p6, x, -0x1.b2ff7ep-01f);
+  FF__REAL p4 = FF__FMA(p2, x2, p1);
+  FF__REAL p5 = FF__FMA(p4, x2, p0);
+  return FF__FMA(p5, x, -0x1.b2ff7ep-01f);
 #endif
 }
 /* exp(-a^2)/(sqrt(pi) erfc(a)) - a for x = (a - 2)/(a + 3), on [-0.334, 0.84]. */
@@ -93,11 +90,10 @@ FF__FN FF__REAL FF__N(erfc_poly)(FF__REAL x) {
   FF__REAL p18 = FF__FMA(p14, x4, p13);
   FF__REAL p19 = FF__FMA(0x1.8868e33b75b6fp-17, x4, p15);
   FF__REAL x8 = x4 * x4;
-  FF__REAL p21 = FF__FMA(p18, x8, p17);
-  FF__REAL x16 = x8 * x8;
-  FF__REAL p23 = FF__FMA(p19, x16, p21);
-  FF__REAL p24 = FF__FMA(p23, x, -0x1.86654bee49c34p-02);
-  return FF__FMA(p24, x, 0x1.ac3258a8dc2b8p-03);
+  FF__REAL p21 = FF__FMA(p19, x8, p18);
+  FF__REAL p22 = FF__FMA(p21, x8, p17);
+  FF__REAL p23 = FF__FMA(p22, x, -0x1.86654bee49c34p-02);
+  return FF__FMA(p23, x, 0x1.ac3258a8dc2b8p-03);
 #else
   /* 10 terms, adding at most 0.143 ULP. */
   FF__REAL p0 = FF__FMA(-0x1.3fec8ap-05f, x, 0x1.e3b91cp-03f);

@@ -13,17 +13,15 @@ FF__FN FF__REAL FF__N(exp_poly)(FF__REAL x) {
   FF__REAL p6 = FF__FMA(p1, x2, p0);
   FF__REAL p7 = FF__FMA(p3, x2, p2);
   FF__REAL x4 = x2 * x2;
-  FF__REAL p9 = FF__FMA(p7, x4, p6);
-  FF__REAL x8 = x4 * x4;
-  return FF__FMA(p4, x8, p9);
+  FF__REAL p9 = FF__FMA(p4, x4, p7);
+  return FF__FMA(p9, x4, p6);
 #else
   /* 5 terms, adding at most 0.053 ULP. */
   FF__REAL p0 = FF__FMA(0x1.55549p-03f, x, 0x1.fffffcp-02f);
   FF__REAL p1 = FF__FMA(0x1.123ab2p-07f, x, 0x1.5558ap-05f);
   FF__REAL x2 = x * x;
-  FF__REAL p3 = FF__FMA(p1, x2, p0);
-  FF__REAL x4 = x2 * x2;
-  return FF__FMA(0x1.6a5fcap-10f, x4, p3);
+  FF__REAL p3 = FF__FMA(0x1.6a5fcap-10f, x2, p1);
+  return FF__FMA(p3, x2, p0);
 #endif
 }
 /* End of what is generated. */

@@ -13,19 +13,17 @@ FF__FN FF__REAL FF__N(exp2_poly)(FF__REAL x) {
   FF__REAL p6 = FF__FMA(p1, x2, p0);
   FF__REAL p7 = FF__FMA(p3, x2, p2);
   FF__REAL x4 = x2 * x2;
-  FF__REAL p9 = FF__FMA(p7, x4, p6);
-  FF__REAL x8 = x4 * x4;
-  FF__REAL p11 = FF__FMA(p4, x8, p9);
-  return FF__FMA(p11, x, 0x1.62e42fefa39efp-01);
+  FF__REAL p9 = FF__FMA(p4, x4, p7);
+  FF__REAL p10 = FF__FMA(p9, x4, p6);
+  return FF__FMA(p10, x, 0x1.62e42fefa39efp-01);
 #else
   /* 6 terms, adding at most 0.067 ULP. */
   FF__REAL p0 = FF__FMA(0x1.c6af74p-05f, x, 0x1.ebfbd6p-03f);
   FF__REAL p1 = FF__FMA(0x1.5f0ca2p-10f, x, 0x1.3b31fcp-07f);
   FF__REAL x2 = x * x;
-  FF__REAL p3 = FF__FMA(p1, x2, p0);
-  FF__REAL x4 = x2 * x2;
-  FF__REAL p5 = FF__FMA(0x1.3ec206p-13f, x4, p3);
-  return FF__FMA(p5, x, 0x1.62e43p-01f);
+  FF__REAL p3 = FF__FMA(0x1.3ec206p-13f, x2, p1);
+  FF__REAL p4 = FF__FMA(p3, x2, p0);
+  return FF__FMA(p4, x, 0x1.62e43p-01f);
 #endif
 }
 /* End of what is generated. */

@@ -12,10 +12,9 @@ FF__FN FF__REAL FF__N(expm1_poly)(FF__REAL x) {
   FF__REAL p5 = FF__FMA(p1, x2, p0);
   FF__REAL p6 = FF__FMA(p3, x2, p2);
   FF__REAL x4 = x2 * x2;
-  FF__REAL p8 = FF__FMA(p6, x4, p5);
-  FF__REAL x8 = x4 * x4;
-  FF__REAL p10 = FF__FMA(0x1.ae8b4156293fbp-26, x8, p8);
-  return FF__FMA(p10, x, 0x1.0000000000005p-01);
+  FF__REAL p8 = FF__FMA(0x1.ae8b4156293fbp-26, x4, p6);
+  FF__REAL p9 = FF__FMA(p8, x4, p5);
+  return FF__FMA(p9, x, 0x1.0000000000005p-01);
 #else
   /* 5 terms, adding at most 0.234 ULP. */
   FF__REAL p0 = FF__FMA(0x1.555718p-05f, x, 0x1.5554bp-03f);

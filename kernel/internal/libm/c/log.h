@@ -22,9 +22,8 @@ FF__FN FF__REAL FF__N(log_poly)(FF__REAL x) {
   return FF__FMA(p5, x4, p4);
 #else
   /* 3 terms, adding at most 0.014 ULP. */
-  FF__REAL p0 = FF__FMA(0x1.995ed6p-02f, x, 0x1.55557ap-01f);
-  FF__REAL x2 = x * x;
-  return FF__FMA(0x1.31e088p-02f, x2, p0);
+  FF__REAL p0 = FF__FMA(0x1.31e088p-02f, x, 0x1.995ed6p-02f);
+  return FF__FMA(p0, x, 0x1.55557ap-01f);
 #endif
 }
 /* End of what is generated. */

@@ -9,10 +9,9 @@ FF__FN FF__REAL FF__N(pow_poly)(FF__REAL x) {
   FF__REAL p1 = FF__FMA(0x1.3b1eedb164d95p-03, x, 0x1.745ce9d981735p-03);
   FF__REAL p2 = FF__FMA(0x1.0e43ec2212e86p-03, x, 0x1.0f7fc56438233p-03);
   FF__REAL x2 = x * x;
-  FF__REAL p4 = FF__FMA(p1, x2, p0);
-  FF__REAL x4 = x2 * x2;
-  FF__REAL p6 = FF__FMA(p2, x4, p4);
-  return FF__FMA(p6, x, 0x1.9999999999b31p-02);
+  FF__REAL p4 = FF__FMA(p2, x2, p1);
+  FF__REAL p5 = FF__FMA(p4, x2, p0);
+  return FF__FMA(p5, x, 0x1.9999999999b31p-02);
 }
 /* End of what is generated. */
 

@@ -6,9 +6,8 @@ FF__FN FF__REAL FF__N(short_log2_poly)(FF__REAL x) {
   FF__REAL p0 = FF__FMA(0x1.ec709d12d44cp-01, x, 0x1.71547652bedeep+01);
   FF__REAL p1 = FF__FMA(0x1.a58d8a2448fdp-02, x, 0x1.27777fe555e9fp-01);
   FF__REAL x2 = x * x;
-  FF__REAL p3 = FF__FMA(p1, x2, p0);
-  FF__REAL x4 = x2 * x2;
-  return FF__FMA(0x1.5ce83d4b7f855p-02, x4, p3);
+  FF__REAL p3 = FF__FMA(0x1.5ce83d4b7f855p-02, x2, p1);
+  return FF__FMA(p3, x2, p0);
 }
 /* (2^x - 1)/x, on [-0.5, 0.5]. */
 FF__FN FF__REAL FF__N(short_exp2_poly)(FF__REAL x) {
@@ -17,9 +16,8 @@ FF__FN FF__REAL FF__N(short_exp2_poly)(FF__REAL x) {
   FF__REAL p1 = FF__FMA(0x1.3b2d40d629c57p-07, x, 0x1.c6aee744469fdp-05);
   FF__REAL p2 = FF__FMA(0x1.42041b3eada19p-13, x, 0x1.5f3eca149ecc9p-10);
   FF__REAL x2 = x * x;
-  FF__REAL p4 = FF__FMA(p1, x2, p0);
-  FF__REAL x4 = x2 * x2;
-  return FF__FMA(p2, x4, p4);
+  FF__REAL p4 = FF__FMA(p2, x2, p1);
+  return FF__FMA(p4, x2, p0);
 }
 /* End of what is generated. */
 

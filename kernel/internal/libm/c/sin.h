@@ -7,10 +7,9 @@ FF__FN FF__REAL FF__N(sin_poly)(FF__REAL x) {
   FF__REAL p0 = FF__FMA(-0x1.a01a019bf1f9cp-13, x, 0x1.111111110f75cp-07);
   FF__REAL p1 = FF__FMA(-0x1.ae5e545578a52p-26, x, 0x1.71de355ee0241p-19);
   FF__REAL x2 = x * x;
-  FF__REAL p3 = FF__FMA(p1, x2, p0);
-  FF__REAL x4 = x2 * x2;
-  FF__REAL p5 = FF__FMA(0x1.5d8e2d3562b61p-33, x4, p3);
-  return FF__FMA(p5, x, -0x1.5555555555548p-03);
+  FF__REAL p3 = FF__FMA(0x1.5d8e2d3562b61p-33, x2, p1);
+  FF__REAL p4 = FF__FMA(p3, x2, p0);
+  return FF__FMA(p4, x, -0x1.5555555555548p-03);
 #else
   /* 3 terms, adding at most 0.067 ULP. */
   FF__REAL p0 = FF__FMA(-0x1.9954ep-13f, x, 0x1.11077ap-07f);
@@ -25,14 +24,12 @@ FF__FN FF__REAL FF__N(cos_poly)(FF__REAL x) {
   FF__REAL p1 = FF__FMA(-0x1.27e4f7f1fe24cp-22, x, 0x1.a01a019c8fb04p-16);
   FF__REAL p2 = FF__FMA(-0x1.8fa6a8638c62bp-37, x, 0x1.1ee9dc183c386p-29);
   FF__REAL x2 = x * x;
-  FF__REAL p4 = FF__FMA(p1, x2, p0);
-  FF__REAL x4 = x2 * x2;
-  return FF__FMA(p2, x4, p4);
+  FF__REAL p4 = FF__FMA(p2, x2, p1);
+  return FF__FMA(p4, x2, p0);
 #else
   /* 3 terms, adding at most 0.002 ULP. */
-  FF__REAL p0 = FF__FMA(-0x1.6c0c2ap-10f, x, 0x1.55554ap-05f);
-  FF__REAL x2 = x * x;
-  return FF__FMA(0x1.99e91p-16f, x2, p0);
+  FF__REAL p0 = FF__FMA(0x1.99e91p-16f, x, -0x1.6c0c2ap-10f);
+  return FF__FMA(p0, x, 0x1.55554ap-05f);
 #endif
 }
 /* End of what is generated. */

@@ -7,9 +7,8 @@ FF__FN FF__REAL FF__N(sinh_poly)(FF__REAL x) {
   FF__REAL p0 = FF__FMA(0x1.111111110f64cp-07, x, 0x1.5555555555559p-03);
   FF__REAL p1 = FF__FMA(0x1.71ddf7ff2c66p-19, x, 0x1.a01a01b008db4p-13);
   FF__REAL x2 = x * x;
-  FF__REAL p3 = FF__FMA(p1, x2, p0);
-  FF__REAL x4 = x2 * x2;
-  return FF__FMA(0x1.af5f4b9099461p-26, x4, p3);
+  FF__REAL p3 = FF__FMA(0x1.af5f4b9099461p-26, x2, p1);
+  return FF__FMA(p3, x2, p0);
 #else
   /* 2 terms, adding at most 0.225 ULP. */
   return FF__FMA(0x1.1227a4p-07f, x, 0x1.5554bp-03f);

@@ -70,6 +70,9 @@ func (p polynomial) steps(w width, coefficients []number, fma, square string) (s
 	}
 	level, power := operands[p.horner:], "x"
 	for degree := 2; len(level) > 1; degree *= 2 {
+		if len(level) == 3 { // as short a chain, without another square
+			level = []string{level[0], combine(level[2], power, level[1])}
+		}
 		var next []string
 		for ; len(level) > 1; level = level[2:] {
 			next = append(next, combine(level[1], power, level[0]))
