@@ -6,11 +6,15 @@ FF__FN FF__REAL FF__N(round)(FF__REAL x) {
 }
 
 #if FF__DOUBLE
-/* Converts a whole number, in two halves. A NaN or one out of range gives the lowest integer. */
+/* Converts a whole number. A NaN or one out of range gives the lowest integer. */
 FF__FN int64_t ff__integer(double whole) {
+#if defined __AVX2__ && !defined __AVX512DQ__ /* which has no such conversion for vectors */
   double high = FF__FMA(whole, 0x1p-32, FF__ROUNDER), low = FF__FMA(high - FF__ROUNDER, -0x1p32, whole) + FF__ROUNDER;
   uint64_t sum = (ff__bits(high) << 32) + (ff__bits(low) - ff__bits(FF__ROUNDER));
   return (int64_t)ff__pick_bits(FF__ABS(whole) < 0x1p63, sum, FF__SIGN);
+#else
+  return (int64_t)FF__PICK(FF__ABS(whole) < 0x1p63, whole, -0x1p63);
+#endif
 }
 #endif
 
