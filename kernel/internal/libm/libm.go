@@ -32,12 +32,12 @@ func order() []string {
 //
 // which turns two of ff_uniform's numbers into two normal ones, with the bits of package philox.
 //
-// The macro FF__BRANCHES may be defined before it. It changes no result, only how gcc compiles the rare
-// cases. Any setting vectorises in an innermost loop, and in the inner loop of a vectorised nest.
+// The macro FF__BRANCHES may be defined before it. It changes no result, only how the rare cases are
+// compiled. Any setting vectorises in an innermost loop, and in the inner loop of a vectorised nest.
 //
 //   - 0: there is no branch, so every function vectorises in the outer loop of a nest too. In scalar
 //     code sin, cos and tan are several times slower.
-//   - 1, the default: only sin, cos and tan branch.
+//   - 1, the default: with gcc, only sin, cos and tan branch.
 //   - 2: every function may branch, which makes scalar code the fastest.
 func Source() string { return source() }
 

@@ -2,7 +2,10 @@
 
    Results have the same bits everywhere because they come only from integer operations and from
    IEEE's +, -, *, /, sqrt and fma. Callers' loops vectorise because there are no tables, no inner
-   loops, and in each function only types of one width. */
+   loops, and in each function only types of one width, powf and lroundf's kind apart.
+
+   Each file states its bound, and the worst error seen: over every float where there is one argument,
+   and otherwise over a million points. */
 #ifndef FF__BRANCHES /* see Source in libm.go */
 #define FF__BRANCHES 1
 #endif

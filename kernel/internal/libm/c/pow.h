@@ -1,5 +1,5 @@
-/* pow: under 1 ULP. The powers 2, 1, 1/2 and -1 are correctly rounded, and cost only their own
-   operation when y is a constant. */
+/* pow: under 1 ULP (0.81 seen). The powers 2, 1, 1/2 and -1 are correctly rounded, and cost only
+   their own operation when y is a constant. */
 #if !FF__DOUBLE
 FF__FN float ff__pow_of_magnitudef(float a, float y) {
   ff__partsf p = ff__splitf(a);
