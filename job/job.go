@@ -23,15 +23,17 @@ import (
 
 // The limits that docs/jobs.md states.
 const (
-	maxFileBytes  = 256 << 10
-	maxTallyBytes = 1 << 30  // all tallies of one sweep point
-	maxItemBytes  = 64 << 20 // all inputs and outputs of one item
-	maxPoints     = 1_000_000
-	maxAxes       = 32 // of a file, as in NumPy 1
-	maxItems      = 1 << 62
-	maxLanes      = 1024
-	maxRetries    = 100
+	maxFileBytes = 256 << 10
+	maxItemBytes = 64 << 20 // all inputs and outputs of one item
+	maxPoints    = 1_000_000
+	maxAxes      = 32 // of a file, as in NumPy 1
+	maxItems     = 1 << 62
+	maxLanes     = 1024
+	maxRetries   = 100
 )
+
+// maxTallyBytes is for all tallies of one sweep point, with their digits. Tests lower it.
+var maxTallyBytes = 1 << 30
 
 //go:embed job.schema.json
 var schema string

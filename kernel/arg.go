@@ -6,8 +6,8 @@ import (
 	"github.com/fanfold/fanfold/collective"
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/devhook"
+	partials "github.com/fanfold/fanfold/internal/tally"
 	"github.com/fanfold/fanfold/internal/vec"
-	"github.com/fanfold/fanfold/pool"
 )
 
 // An Arg gives one name of a kernel its data for a call of [Kernel.Run]. It may be kept and reused.
@@ -18,7 +18,7 @@ type Arg struct {
 	bits    uint64
 	host    []byte
 	buffer  device.Buffer[byte]
-	reducer partials
+	reducer *partials.Tally
 }
 
 type argKind uint8
@@ -45,7 +45,8 @@ func Bytes(name string, rows []byte) Arg {
 }
 
 // Buffer passes the batch's rows of an input or an output, or a whole tally, on the lane's device.
-// Nothing is copied. On the CPU, no other lane may use a tally's buffer meanwhile.
+// Nothing is copied. On the CPU, no other lane may use a tally's buffer meanwhile. A float sum in a
+// buffer rounds as it goes: use [Reducer] for an exact one.
 func Buffer[T Element](name string, b device.Buffer[T]) Arg {
 	return Arg{kind: bufferArg, typ: TypeOf[T](), name: name, buffer: devhook.Bytes(b)}
 }
@@ -67,27 +68,11 @@ func Value[T Element](name string, v T) Arg {
 }
 
 // Reducer sends a tally to the lane's partial in r, which must have the tally's type, length and
-// operator. After the run, r's Finish gives the result.
+// operator. After the run, r's Finish gives the result. A float sum is exact until then, and is
+// rounded once.
 func Reducer[T Count](name string, r *collective.Reducer[T]) Arg {
-	a := Arg{kind: reducerArg, typ: TypeOf[T](), name: name}
-	if r != nil {
-		a.reducer = typedPartials[T]{r}
-	}
-	return a
+	return Arg{kind: reducerArg, typ: TypeOf[T](), name: name, reducer: (*partials.Tally)(r)}
 }
 
 // Seed sets the seed of the items' random streams, which is otherwise 0.
 func Seed(seed uint64) Arg { return Arg{kind: seedArg, bits: seed} }
-
-// partials is a reducer of any type.
-type partials interface {
-	Op() collective.Op
-	bytes(*pool.Lane) (device.Buffer[byte], error)
-}
-
-type typedPartials[T Count] struct{ *collective.Reducer[T] }
-
-func (r typedPartials[T]) bytes(l *pool.Lane) (device.Buffer[byte], error) {
-	b, err := r.Partial(l)
-	return devhook.Bytes(b), err
-}

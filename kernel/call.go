@@ -4,9 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"unsafe"
 
+	"github.com/fanfold/fanfold/collective"
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/lanes"
+	partials "github.com/fanfold/fanfold/internal/tally"
 	"github.com/fanfold/fanfold/pool"
 )
 
@@ -14,6 +18,7 @@ import (
 const (
 	noFailure = math.MaxInt64
 	badBin    = 1 << 32
+	noMemory  = -1 // the CPU's, in place of a failure
 )
 
 // A call is the checked arguments of one Run. Kernels reuse them, so that Run does not allocate.
@@ -22,8 +27,12 @@ type call struct {
 	first, n int
 	words    []uint64
 	arrays   []array // by field
+	sums     []sum   // by tally
+	// plainSums has float sums bound as other tallies are, for PTX of launch version 1.
+	plainSums bool
 
 	wordsAddress []uintptr // the CPU's one argument
+	measureKey   []uint64
 	launch       []device.Arg
 	failure      [1]int64
 }
@@ -39,7 +48,11 @@ type array struct {
 }
 
 func newCall(l *layout) *call {
-	c := &call{layout: l, words: make([]uint64, l.words), arrays: make([]array, len(l.fields))}
+	// The CPU takes the address of its measures after the arguments.
+	c := &call{layout: l, words: make([]uint64, l.words+1), arrays: make([]array, len(l.fields))}
+	if slices.ContainsFunc(l.fields, field.isSum) {
+		c.sums = make([]sum, len(l.tallies()))
+	}
 	c.wordsAddress = []uintptr{uintptr(unsafe.Pointer(&c.words[0]))}
 	return c
 }
@@ -47,6 +60,7 @@ func newCall(l *layout) *call {
 func (c *call) reset() {
 	clear(c.words)
 	clear(c.arrays)
+	clear(c.sums)
 	clear(c.launch)
 }
 
@@ -75,7 +89,7 @@ func (c *call) bind(l *pool.Lane, first, n int, args []Arg) error {
 	for i := range c.fields {
 		switch f, a := &c.fields[i], &c.arrays[i]; {
 		case a.arg != 0:
-			if err := c.bindField(l, f, a, &args[a.arg-1]); err != nil {
+			if err := c.bindField(l, i, &args[a.arg-1]); err != nil {
 				return fmt.Errorf("%s %s: %w", f.role, f.name, err)
 			}
 		case f.role == table:
@@ -100,7 +114,8 @@ var accepted = [...]struct {
 	tally:  {reducerArg, bufferArg, "pass it with Reducer or Buffer"},
 }
 
-func (c *call) bindField(l *pool.Lane, f *field, to *array, a *Arg) error {
+func (c *call) bindField(l *pool.Lane, number int, a *Arg) error {
+	f, to := &c.fields[number], &c.arrays[number]
 	switch takes := accepted[f.role]; {
 	case a.kind != takes.one && a.kind != takes.other:
 		return errors.New(takes.advice)
@@ -119,13 +134,20 @@ func (c *call) bindField(l *pool.Lane, f *field, to *array, a *Arg) error {
 		to.setHost(a.host)
 	case bufferArg:
 		err = to.setBuffer(l, a.buffer)
+		if s := c.sum(number); s != nil {
+			s.bindBuffer(to.address, f.typ)
+		}
 	default:
-		err = to.setPartial(l, a.reducer, f)
+		err = c.bindReducer(l, number, a.reducer)
 	}
 	if err != nil {
 		return err
 	}
-	length, err := c.rowLength(f, to.size/f.typ.Size())
+	elements := to.size / f.typ.Size()
+	if a.kind == reducerArg {
+		elements = a.reducer.Len()
+	}
+	length, err := c.rowLength(f, elements)
 	c.words[f.word+1] = uint64(length)
 	return err
 }
@@ -172,18 +194,29 @@ func (a *array) setBuffer(l *pool.Lane, b device.Buffer[byte]) (err error) {
 	return err
 }
 
-func (a *array) setPartial(l *pool.Lane, r partials, f *field) error {
+func (c *call) bindReducer(l *pool.Lane, number int, r *partials.Tally) error {
 	if r == nil {
 		return errors.New("the reducer is nil")
 	}
-	if r.Op() != f.op {
-		return fmt.Errorf("declared with %v, but its reducer has %v", f.op, r.Op())
+	if want, got := c.fields[number].op, collective.Op(r.Op()); got != want {
+		return fmt.Errorf("declared with %v, but its reducer has %v", want, got)
 	}
-	b, err := r.bytes(l)
+	if s := c.sum(number); s != nil {
+		return s.bindReducer(l, r, c.fast)
+	}
+	b, err := r.Partial((*lanes.Lane)(l))
 	if err != nil {
 		return err
 	}
-	return a.setBuffer(l, b)
+	return c.arrays[number].setBuffer(l, b)
+}
+
+// sum returns the planes of a field, or nil if it has none.
+func (c *call) sum(number int) *sum {
+	if c.plainSums || !c.fields[number].isSum() {
+		return nil
+	}
+	return &c.sums[number-(len(c.fields)-len(c.sums))]
 }
 
 // checkOverlaps upholds the restrict of the generated code.

@@ -2,11 +2,12 @@ package kernel
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/native"
@@ -28,6 +29,8 @@ const (
 
 type cpuProgram struct {
 	entry      uintptr
+	measure    uintptr // ff_measure, if the code needs measures
+	measures   atomic.Pointer[measures]
 	flush      uintptr // C's fflush, if the kernel may print: a Go program exits without calling it
 	firstPiece atomic.Int64
 }
@@ -45,28 +48,19 @@ func (k *Kernel) loadCPU(ctx context.Context, _ device.Device) (program, error) 
 	if err != nil {
 		return nil, err
 	}
-	source, err := k.cpuSource()
-	if err != nil {
-		return nil, err
-	}
 	p := new(cpuProgram)
 	p.firstPiece.Store(1)
 	build := func() ([]byte, error) {
-		library, err := compiler.Library(ctx, source)
-		refusal, refused := errors.AsType[cc.Refusal](err)
-		if !refused {
-			return library, err
+		code, err := k.compileCPU(ctx, compiler)
+		if err != nil {
+			return nil, err
 		}
-		if _, err := compiler.Library(ctx, cpuPrelude); err != nil && ctx.Err() == nil {
-			return nil, fmt.Errorf("%w for the CPU: %s cannot build even an empty kernel; "+
-				"install the C library's headers (apt install libc6-dev, or dnf install glibc-devel), or correct CC: %w",
-				ErrNoCompiler, compiler.Version, err)
-		}
-		return nil, k.compileError("the CPU", string(refusal))
+		return k.link(ctx, compiler, code.Assembly)
 	}
-	err = cache.Load(cache.Key(compiler.Identity, source), build, func(_ []byte, path string) error {
+	err = cache.Load(k.cpuKey(compiler, "library"), build, func(_ []byte, path string) error {
 		library, err := native.Open(path)
 		if err == nil {
+			p.measure, _ = library.Symbol("ff_measure")
 			p.entry, err = library.Symbol("ff_run")
 		}
 		if err == nil && strings.Contains(k.source.Content, "<stdio.h>") {
@@ -86,14 +80,18 @@ func (k *Kernel) compileError(target, log string) error {
 
 func (p *cpuProgram) run(ctx context.Context, l *pool.Lane, c *call) error {
 	for i := range c.fields {
-		if f := &c.fields[i]; f.role != param {
-			// The call holds the memory, which is therefore on the heap and does not move.
+		// The call holds the memory, which is therefore on the heap and does not move.
+		if f, s := &c.fields[i], c.sum(i); s != nil {
+			s.take = takeFromC()
+			c.words[f.word] = uint64(uintptr(unsafe.Pointer(s)))
+		} else if f.role != param {
 			c.words[f.word] = uint64(c.arrays[i].address)
 		}
 	}
 	if p.flush != 0 {
 		defer native.Call(p.flush, 0)
 	}
+	known := p.measuresFor(c)
 	piece := int(p.firstPiece.Load())
 	for lo, start := 0, time.Now(); lo < c.n; {
 		if ctx.Err() != nil {
@@ -103,9 +101,15 @@ func (p *cpuProgram) run(ctx context.Context, l *pool.Lane, c *call) error {
 			return err
 		}
 		n := min(piece, c.n-lo)
-		c.words[wordLo], c.words[wordHi] = uint64(lo), uint64(lo+n)
-		if failure := int64(native.Call(p.entry, c.wordsAddress...)); failure != noFailure {
-			return c.itemError(lo, failure)
+		var err error
+		if p.measure != 0 && known == nil {
+			n = 1
+			known, err = p.measureItem(c, lo)
+		} else {
+			err = c.runPiece(p.entry, lo, n, known)
+		}
+		if err != nil {
+			return err
 		}
 		now := time.Now()
 		piece = nextPiece(n, now.Sub(start))
@@ -117,6 +121,26 @@ func (p *cpuProgram) run(ctx context.Context, l *pool.Lane, c *call) error {
 	return nil
 }
 
+// runPiece calls an entry point of c/cpu.tmpl for n items.
+func (c *call) runPiece(entry uintptr, lo, n int, measured []int64) error {
+	c.words[wordLo], c.words[wordHi] = uint64(lo), uint64(lo+n)
+	c.words[c.layout.words] = uint64(uintptr(unsafe.Pointer(unsafe.SliceData(measured))))
+	failure := int64(native.Call(entry, c.wordsAddress...))
+	runtime.KeepAlive(measured)
+	for i := range c.sums {
+		if err := c.sums[i].err; err != nil {
+			return fmt.Errorf("tally %s: %w", c.tallies()[i].name, err)
+		}
+	}
+	switch failure {
+	case noFailure:
+		return nil
+	case noMemory:
+		return fmt.Errorf("%w for the kernel's random numbers and tallies", device.ErrOutOfMemory)
+	}
+	return c.itemError(lo, failure)
+}
+
 // nextPiece returns the size of the piece that follows one of n items.
 func nextPiece(n int, took time.Duration) int {
 	perItem := max(took/time.Duration(n), 1)
@@ -125,6 +149,8 @@ func nextPiece(n int, took time.Duration) int {
 	}
 	return max(min(int(pieceTime/perItem), n*maxGrowth, maxPiece)/vectorItems, 1) * vectorItems
 }
+
+func (*cpuProgram) plainSums() bool { return false }
 
 // A library stays loaded: another Kernel with the same code shares it.
 func (*cpuProgram) close() error { return nil }

@@ -29,9 +29,16 @@ var onEveryDevice = map[string]func(*testing.T, []device.Device){
 	"failures":         testFailures,
 	"tallies":          testTallies,
 	"float order":      testFloatOrder,
+	"draws":            testDraws,
+	"exact sums":       testExactSums,
+	"carries":          testCarries,
+	"plain sums":       testPlainSums,
+	"NaNs":             testOneNaN,
+	"first failure":    testFirstFailure,
 	"portable C":       testPortableC,
 	"C library":        testCLibrary,
 	"CUDA's names":     testCUDANamesAreFree,
+	"own names":        testOwnNamesAreFree,
 	"compile errors":   testCompileErrors,
 }
 
@@ -113,8 +120,7 @@ FF_FN void item(ff_item it) {
 	for i := range n {
 		s := philox.New(seed, first+i)
 		for j, want := range []float64{s.Uniform(), s.Uniform(), s.Uniform(), s.Normal(), s.Normal(), s.Normal(), s.Uniform()} {
-			normal := j >= 3 && j < 6
-			if y := got[7*i+j]; y != want && (!normal || !(math.Abs(y-want) < 1e-13)) {
+			if y := got[7*i+j]; y != want {
 				t.Fatalf("item %d, draw %d: got %v, want %v", i, j, y, want)
 			}
 		}

@@ -1,137 +1,157 @@
 package kernel
 
 import (
-	_ "embed"
+	"embed"
 	"fmt"
+	"io/fs"
+	"regexp"
 	"strings"
 	"sync"
 	"text/template"
 
-	"github.com/fanfold/fanfold/collective"
+	"github.com/fanfold/fanfold/internal/exact"
+	"github.com/fanfold/fanfold/kernel/internal/cache"
+	"github.com/fanfold/fanfold/kernel/internal/libm"
 )
 
-var (
-	//go:embed c/cpu.h
-	cpuPrelude string
-	//go:embed c/gpu.h
-	gpuPrelude string
-	//go:embed c/gpumath.h
-	gpuMath string
-	//go:embed c/common.h
-	commonPrelude string
-	//go:embed c/driver.tmpl
-	driverText string
+// sources holds the C, and the Go that decides what becomes of it on the CPU, so that a change to
+// either leaves no stale code in a cache.
+//
+//go:embed c compile.go counts.go generate.go plan.go view.go
+var sources embed.FS
 
-	drivers = sync.OnceValue(func() *template.Template { return template.Must(template.New("").Parse(driverText)) })
+var templates = sync.OnceValue(func() *template.Template { return template.Must(template.ParseFS(sources, "c/*.tmpl")) })
 
-	operators = map[collective.Op]string{collective.Sum: "FF_SUM", collective.Min: "FF_MIN", collective.Max: "FF_MAX"}
-)
+var generatorDigest = sync.OnceValue(func() string {
+	parts := []string{libm.Source()}
+	_ = fs.WalkDir(sources, ".", func(path string, _ fs.DirEntry, _ error) error {
+		file, _ := sources.ReadFile(path) // empty for a folder
+		parts = append(parts, string(file))
+		return nil
+	})
+	return cache.Key(parts...)
+})
 
-// Embedded PTX depends on threadsPerBlock, shortRow and the order of the launch's words: a change
-// to one of them needs a new launchVersion.
+func cText(names ...string) string {
+	var text []byte
+	for _, name := range names {
+		file, err := sources.ReadFile("c/" + name)
+		if err != nil {
+			panic(err)
+		}
+		text = append(text, file...)
+	}
+	return string(text)
+}
+
+// prelude returns what every source for a device starts with. base is cpu.h or gpu.h.
+func prelude(base string) string {
+	return fmt.Sprintf(`#line 1 "<fanfold>"
+#define FF__PLANES %d
+#define FF__DIGIT_BITS %d
+#define FF__LOWEST_BIT (%d)
+#define FF__CARRY_BIT %d
+`, exact.Planes, exact.DigitBits, exact.LowestBit, exact.CarryBit) + cText(base, "common.h", "sum.h")
+}
+
+func execute[View any](name string, v View) (string, error) {
+	var text strings.Builder
+	err := templates().ExecuteTemplate(&text, name, v)
+	return text.String(), err
+}
+
+// A naming is a way to give fanfold's math functions their usual names on the CPU. Each is tried in
+// turn, until one compiles.
+type naming int
+
 const (
-	launchVersion   = "1"
-	threadsPerBlock = 256
-	// A GPU thread zeroes an output row of up to shortRow elements itself, which costs nothing where
-	// the item then writes it. Longer rows are filled before the launch, at the speed of memory.
-	shortRow = 16
-	// sharedBytes is a block's shared memory for tallies. It leaves room for several blocks on a
-	// multiprocessor. A tally of unknown length reserves no more than half.
-	sharedBytes = 32 << 10
+	ownMath naming = iota
+	// foldedMath leaves calls on constants to gcc, which lets them initialise a static variable.
+	foldedMath
+	systemMath
 )
 
-// cpuSource returns all that the C compiler reads.
-func (k *Kernel) cpuSource() (string, error) {
-	before, err := k.generate(cpuPrelude, "cpu")
-	return before + k.source.Text, err
+// definition matches the start of a function of the user's that may have a math function's name.
+var definition = regexp.MustCompile(`\b(?:double|float|long|int)\s+(\w+)\s*\([^;{}]*\)\s*\{`)
+
+func (k *Kernel) definedNames() map[string]bool {
+	names := map[string]bool{}
+	for _, m := range definition.FindAllStringSubmatch(k.source.Content, -1) {
+		names[m[1]] = true
+	}
+	return names
+}
+
+func (k *Kernel) mathNames(n naming) string {
+	if n == systemMath {
+		return ""
+	}
+	// The functions depend on rounding as written. Without the instruction, fma is too slow for fast math.
+	text := "#if !defined __FAST_MATH__"
+	if k.fast {
+		text += " && (defined __FMA__ || !defined __x86_64__)"
+	}
+	text += "\n"
+	defined := k.definedNames()
+	for _, f := range libm.Functions {
+		switch {
+		case defined[f.Name]:
+		case n == ownMath:
+			text += fmt.Sprintf("#define %s ff__%[1]s\n", f.Name)
+		case strings.Contains(f.Prototype, ","):
+			text += fmt.Sprintf("#define %s(x, y) (__builtin_constant_p((x) + (y)) ? __builtin_%[1]s(x, y) : ff__%[1]s(x, y))\n", f.Name)
+		default:
+			text += fmt.Sprintf("#define %s(x) (__builtin_constant_p(x) ? __builtin_%[1]s(x) : ff__%[1]s(x))\n", f.Name)
+		}
+	}
+	return text + "#endif\n"
+}
+
+// cpuSource returns all that the C compiler reads to run the kernel by a plan.
+func (k *Kernel) cpuSource(planned plan, n naming) (string, error) {
+	driver, err := execute("cpu", k.newDriver(planned))
+	branches := "#define FF__BRANCHES 2\n"
+	if planned.across {
+		branches = "#define FF__BRANCHES 0\n"
+	}
+	return branches + prelude("cpu.h") + cText("runtime/runtime.h", "cpu_item.h") + libm.Source() + k.mathNames(n) + driver + k.source.Text, err
+}
+
+// probeSource returns the source whose assembly readProofs reads. The math functions are only
+// declared there, which is quicker.
+func (k *Kernel) probeSource(n naming) (string, error) {
+	driver, err := execute("probe", struct {
+		view
+		Counters, Traced int
+		Bounds           []int
+	}{k.view(), k.counters(), min(k.counters(), maxTraced), probedBounds})
+	text := "#define FF__PROBE\n" + prelude("cpu.h") + cText("runtime/runtime.h", "cpu_item.h")
+	for _, f := range libm.Functions {
+		text += f.Prototype + " __attribute__((const));\n"
+	}
+	return text + k.mathNames(n) + driver + k.source.Text, err
 }
 
 // gpuSource returns all that NVRTC reads.
 func (k *Kernel) gpuSource() (string, error) {
-	before, err := k.generate(gpuPrelude+gpuMath, "gpu")
-	return before + "namespace ff_user {\n" + k.source.Text + "\n}\n", err
-}
-
-// generate returns what precedes the user's source, with the "cpu" or the "gpu" driver.
-func (k *Kernel) generate(prelude, driver string) (string, error) {
-	view := struct {
-		Fields, Tallies   []cField
-		Threads, ShortRow int
-	}{Threads: threadsPerBlock, ShortRow: shortRow}
-	free := sharedBytes
-	for i, f := range k.fields {
-		c := cField{field: f, Number: i}
-		if f.role == tally {
-			// Tallies come last, and what one leaves of its share passes to the rest.
-			c.Slots = f.sharedSlots(free / (len(k.fields) - i))
-			free -= c.Slots * f.typ.Size()
-			view.Tallies = append(view.Tallies, c)
-		}
-		view.Fields = append(view.Fields, c)
-	}
-	var text strings.Builder
-	text.WriteString("#line 1 \"<fanfold>\"\n" + prelude + commonPrelude)
-	err := drivers().ExecuteTemplate(&text, driver, view)
-	return text.String(), err
-}
-
-// sharedSlots returns how many elements of shared memory a tally takes out of budget bytes.
-func (f field) sharedSlots(budget int) int {
-	if f.dynamic {
-		return min(budget, sharedBytes/2) / f.typ.Size()
-	}
-	for copies := 32; copies > 0; copies /= 2 {
-		if f.length <= budget/f.typ.Size()/copies {
-			return f.length * copies
+	driver, err := execute("gpu", k.view())
+	text := fmt.Sprintf("#define FF__FAST %t\n#define FF__WINDOW %d\n", k.fast, k.window()) +
+		prelude("gpu.h") + libm.Source() + cText("gpu_item.h", "gpu_tally.h", "gpu_sum.h", "gpumath.h")
+	text += "namespace ff__cuda::ff__own {\n"
+	if !k.fast {
+		for _, f := range libm.Functions {
+			text += gpuWrapper(f)
 		}
 	}
-	return 0
+	return text + "}\n" + driver + "namespace ff__cuda::ff__own::ff_user {\n" + k.source.Text + "\n}\n", err
 }
 
-// A cField is a field as the driver template sees it.
-type cField struct {
-	field
-	Number, Slots int
-}
-
-func (f cField) Name() string   { return f.name }
-func (f cField) Type() Type     { return f.typ }
-func (f cField) C() string      { return types[f.typ].c }
-func (f cField) Word() int      { return f.word }
-func (f cField) Op() string     { return operators[f.op] }
-func (f cField) IsOutput() bool { return f.role == output }
-func (f cField) IsTable() bool  { return f.role == table }
-func (f cField) IsParam() bool  { return f.role == param }
-func (f cField) IsTally() bool  { return f.role == tally }
-
-func (f cField) Pointer() string {
-	if f.role == input || f.role == table {
-		return "const " + f.C() + " *"
+// gpuWrapper gives a function its usual name, which hides CUDA's.
+func gpuWrapper(f libm.Function) string {
+	head, types, _ := strings.Cut(strings.TrimSuffix(f.Prototype, ")"), "(")
+	parameters, arguments := types+" x", "x"
+	if first, second, binary := strings.Cut(types, ","); binary {
+		parameters, arguments = first+" x,"+second+" y", "x, y"
 	}
-	return f.C() + " *"
-}
-
-func (f cField) Len() string {
-	if f.dynamic {
-		return fmt.Sprint("n", f.Number)
-	}
-	return fmt.Sprint(f.length, "LL")
-}
-
-func (f cField) FromBits(word string) string {
-	if f.typ == Float32 || f.typ == Float64 {
-		return "ff_" + f.C() + "(" + word + ")"
-	}
-	return "(" + f.C() + ")" + word
-}
-
-func (f cField) Identity() string {
-	value := "0"
-	switch f.op {
-	case collective.Min:
-		value = types[f.typ].highest
-	case collective.Max:
-		value = types[f.typ].lowest
-	}
-	return "(" + f.C() + ")" + value
+	return fmt.Sprintf("FF_FN %s(%s) { return ff__%s(%s); }\n", strings.Replace(head, "ff__", "", 1), parameters, f.Name, arguments)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/pool"
@@ -22,6 +23,8 @@ type gpuProgram struct {
 	module *device.Module
 	entry  *device.Kernel
 	tables map[int]device.Buffer[byte] // by field
+	// version1 marks embedded PTX of that launch version, whose float sums are plain bins.
+	version1 bool
 }
 
 func (k *Kernel) loadGPU(ctx context.Context, d device.Device) (program, error) {
@@ -29,7 +32,7 @@ func (k *Kernel) loadGPU(ctx context.Context, d device.Device) (program, error) 
 	if err != nil {
 		return nil, err
 	}
-	p := &gpuProgram{module: module, tables: map[int]device.Buffer[byte]{}}
+	p := &gpuProgram{module: module, tables: map[int]device.Buffer[byte]{}, version1: k.hasVersion1PTX()}
 	if p.entry, err = module.Kernel("ff_run"); err == nil {
 		err = p.loadTables(ctx, d, k.fields)
 	}
@@ -62,11 +65,21 @@ func (p *gpuProgram) loadTables(ctx context.Context, d device.Device, fields []f
 	return s.Sync(ctx)
 }
 
+func (p *gpuProgram) plainSums() bool { return p.version1 }
+
 func (p *gpuProgram) run(ctx context.Context, l *pool.Lane, c *call) error {
 	if c.n == 0 {
 		return nil
 	}
-	err := p.queue(ctx, l, c)
+	if err := p.runOnce(ctx, l, c, false); err != nil || !slices.ContainsFunc(c.sums, sum.missedPlanes) {
+		return err
+	}
+	// Items give the same terms again, and this time only the digits that were dropped are added.
+	return p.runOnce(ctx, l, c, true)
+}
+
+func (p *gpuProgram) runOnce(ctx context.Context, l *pool.Lane, c *call, repeated bool) error {
+	err := p.queue(ctx, l, c, repeated)
 	// Even after an error, no copy may be left to touch the caller's memory.
 	if syncErr := l.Stream().Sync(ctx); err == nil {
 		err = syncErr
@@ -78,9 +91,9 @@ func (p *gpuProgram) run(ctx context.Context, l *pool.Lane, c *call) error {
 }
 
 // queue queues the whole call, but stops after a launch that is known to have failed items.
-func (p *gpuProgram) queue(ctx context.Context, l *pool.Lane, c *call) error {
+func (p *gpuProgram) queue(ctx context.Context, l *pool.Lane, c *call, repeated bool) error {
 	s := l.Stream()
-	if err := p.stage(l, c); err != nil {
+	if err := p.stage(l, c, repeated); err != nil {
 		return err
 	}
 	failure, err := pool.Scratch[int64](l, 1)
@@ -99,7 +112,7 @@ func (p *gpuProgram) queue(ctx context.Context, l *pool.Lane, c *call) error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		if err := p.launch(s, c, lo, min(maxLaunch, c.n-lo), failure); err != nil {
+		if err := p.launch(s, c, lo, min(maxLaunch, c.n-lo), failure, repeated); err != nil {
 			return err
 		}
 		if err := device.Download(s, c.failure[:], failure); err != nil {
@@ -107,23 +120,30 @@ func (p *gpuProgram) queue(ctx context.Context, l *pool.Lane, c *call) error {
 		}
 	}
 	for i := range c.arrays {
-		if a := &c.arrays[i]; c.fields[i].role == output && !a.onGPU {
-			if err := device.Download(s, a.host, a.buffer); err != nil {
-				return err
-			}
+		if a, summed := &c.arrays[i], c.sum(i); summed != nil {
+			err = device.Download(s, summed.bytes(), summed.onGPU)
+		} else if c.fields[i].role == output && !a.onGPU {
+			err = device.Download(s, a.host, a.buffer)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
 // stage gives every array a buffer that is ready for the launch.
-func (p *gpuProgram) stage(l *pool.Lane, c *call) (err error) {
+func (p *gpuProgram) stage(l *pool.Lane, c *call, repeated bool) (err error) {
 	for i := range c.fields {
 		f, a := &c.fields[i], &c.arrays[i]
-		switch {
+		switch summed := c.sum(i); {
+		case summed != nil:
+			if err = summed.stage(l, int(c.words[f.word+1]), repeated); err == nil && a.onGPU {
+				err = device.Keep(l.Stream(), a.buffer)
+			}
 		case f.role == table:
 			a.buffer = p.tables[i]
-		case f.role != param && !a.onGPU:
+		case f.role != param && !a.onGPU && !repeated:
 			a.buffer, err = pool.Scratch[byte](l, a.size)
 			if err == nil && f.role == input {
 				err = device.Upload(l.Stream(), a.buffer, a.host)
@@ -139,17 +159,22 @@ func (p *gpuProgram) stage(l *pool.Lane, c *call) (err error) {
 	return nil
 }
 
-func (p *gpuProgram) launch(s *device.Stream, c *call, lo, n int, failure device.Buffer[int64]) error {
+func (p *gpuProgram) launch(s *device.Stream, c *call, lo, n int, failure device.Buffer[int64], repeated bool) error {
 	c.words[wordLo], c.words[wordHi] = uint64(lo), uint64(lo+n)
 	c.launch = c.launch[:0]
-	for _, word := range c.words {
+	for _, word := range c.words[:c.layout.words] {
 		c.launch = append(c.launch, device.Value(word))
 	}
 	c.launch = append(c.launch, failure.Arg())
+	if !p.version1 {
+		c.launch = append(c.launch, device.Value(repeated))
+	}
 	grid := device.Cover(n, threadsPerBlock)
 	for i := range c.fields {
 		f := &c.fields[i]
-		if f.role != param {
+		if summed := c.sum(i); summed != nil {
+			c.launch[f.word] = summed.onGPU.Arg()
+		} else if f.role != param {
 			c.launch[f.word] = c.arrays[i].buffer.Arg()
 		}
 		if f.role == tally {

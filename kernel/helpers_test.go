@@ -12,8 +12,10 @@ import (
 	"github.com/fanfold/fanfold/generator"
 	"github.com/fanfold/fanfold/internal/gputest"
 	"github.com/fanfold/fanfold/internal/gputest/need"
+	"github.com/fanfold/fanfold/kernel/internal/cc"
 	"github.com/fanfold/fanfold/pool"
 	"github.com/fanfold/fanfold/scheduler"
+	"golang.org/x/sys/cpu"
 )
 
 func TestMain(m *testing.M) {
@@ -96,3 +98,19 @@ func once(t testing.TB, ds []device.Device, k *Kernel, first, n int, args ...Arg
 }
 
 func doubles(name string, shape ...int) []Field { return []Field{{name, Float64, shape}} }
+
+// gcc makes gcc the compiler until the test ends.
+func gcc(t *testing.T) *cc.Compiler {
+	t.Helper()
+	t.Setenv("CC", need.Program(t, "gcc"))
+	compiler, err := findCC(t.Context())
+	check(t, err)
+	return compiler
+}
+
+func needAVX2(t *testing.T) {
+	t.Helper()
+	if !cpu.X86.HasAVX2 {
+		t.Skip("needs AVX2")
+	}
+}

@@ -33,6 +33,8 @@ type Kernel struct {
 // A program is a kernel ready to run on a device.
 type program interface {
 	run(ctx context.Context, l *pool.Lane, c *call) error
+	// plainSums reports whether the code predates exact sums.
+	plainSums() bool
 	close() error
 }
 
@@ -131,6 +133,7 @@ func (k *Kernel) Run(ctx context.Context, l *pool.Lane, first, n int, args ...Ar
 		c.reset()
 		k.calls.Put(c)
 	}()
+	c.plainSums = p.plainSums()
 	if err := c.bind(l, first, n, args); err != nil {
 		return fmt.Errorf("%s: %w", k.path, err)
 	}

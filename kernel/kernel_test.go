@@ -21,6 +21,7 @@ import (
 	"github.com/fanfold/fanfold/internal/gputest"
 	"github.com/fanfold/fanfold/internal/gputest/need"
 	"github.com/fanfold/fanfold/internal/nvrtc"
+	"github.com/fanfold/fanfold/kernel/internal/libm"
 	"github.com/fanfold/fanfold/pool"
 )
 
@@ -42,10 +43,10 @@ func TestNames(t *testing.T) {
 
 func TestEveryMacroIsRefusedAsAName(t *testing.T) {
 	cmd := exec.Command(need.Program(t, "gcc"), "-std=c11", "-dM", "-E", "-")
-	cmd.Stdin = strings.NewReader(cpuPrelude + commonPrelude)
+	cmd.Stdin = strings.NewReader(prelude("cpu.h") + cText("runtime/runtime.h", "cpu_item.h") + libm.Source())
 	macros, err := cmd.Output()
 	check(t, err)
-	found := regexp.MustCompile(`(?m)^#define (\w+)\s`).FindAllStringSubmatch(string(macros)+gpuPrelude, -1)
+	found := regexp.MustCompile(`(?m)^#define (\w+)\s`).FindAllStringSubmatch(string(macros)+cText("gpu.h"), -1)
 	if len(found) < 100 {
 		t.Fatalf("found only %d macros", len(found))
 	}
@@ -153,22 +154,6 @@ func TestPieceSizes(t *testing.T) {
 	}
 }
 
-func TestLoopVectorises(t *testing.T) {
-	needCompiler(t, device.CPU)
-	compiler, err := findCC(t.Context())
-	check(t, err)
-	k := newKernel(t, Spec{Inputs: doubles("x"), Outputs: doubles("y"), Params: []Param{{"rate", Float64}}}, `
-FF_FN double helper(ff_item *it) { return sqrt(it->x[0]) * it->rate + ff_uniform(it); }
-FF_FN void item(ff_item it) { it.y[0] = helper(&it); }`)
-	source, err := k.cpuSource()
-	check(t, err)
-	assembly, err := compiler.Assembly(t.Context(), source)
-	check(t, err)
-	if !regexp.MustCompile(`sqrtpd|fsqrt\s+v`).MatchString(assembly) {
-		t.Errorf("%s made no vector square root", compiler.Version)
-	}
-}
-
 // gcc 12 fuses this pattern in spite of -ffp-contract=off.
 func TestCPUNeverFuses(t *testing.T) {
 	const n, a = 203, 1 + 0x1p-30 // a*a rounds to b
@@ -254,7 +239,7 @@ func TestClang(t *testing.T) {
 		t.Skip(err)
 	}
 	t.Setenv("CC", "clang")
-	for _, name := range []string{"random streams", "batch boundaries", "failures", "portable C", "compile errors"} {
+	for name := range onEveryDevice {
 		t.Run(name, func(t *testing.T) { onEveryDevice[name](t, cpus(t, "cpu@2")) })
 	}
 }
@@ -290,7 +275,7 @@ func TestLargestKernelAssembles(t *testing.T) {
 	k := newKernel(t, spec, "FF_FN void item(ff_item it) {"+body+"}")
 	source, err := k.gpuSource()
 	check(t, err)
-	_, log, err := compiler.Cubin(nvrtc.Program{Name: "k.cu", Source: source, Options: nvrtcOptions(compiler)}, 90)
+	_, log, err := compiler.Cubin(nvrtc.Program{Name: "k.cu", Source: source, Options: k.nvrtcOptions(compiler)}, 90)
 	if err != nil || log != "" {
 		t.Error(err, log)
 	}

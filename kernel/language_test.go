@@ -77,6 +77,32 @@ FF_FN double norm(double x) { double3 v = {x, 0, 0}; return v.x; }`, map[string]
 	})
 }
 
+func testOwnNamesAreFree(t *testing.T, ds []device.Device) {
+	wantValues(t, ds, `#include <math.h>
+#define FF_PLANES 2
+typedef struct { double exp, log; } ff_sum;
+FF_FN double ff_exp(double x) { ff_sum s = {x, 1}; return s.exp + s.log; }
+FF_FN double ff_count(double round) { double sin = round; return sin; }
+FF_FN double at(double (*f)(double), double x) { return f(x); }`, map[string]float64{
+		"ff_exp(i)": 4, "ff_count(i) * FF_PLANES": 6, "at(exp, i)": math.Exp(3),
+	})
+}
+
+// Each of these compiles with the system's math.h, and would not with a macro for every function.
+func TestKernelsThatLeanOnTheSystemsMath(t *testing.T) {
+	t.Setenv("CC", need.Program(t, "gcc"))
+	for preamble, want := range map[string]float64{
+		"double erf(double x) { return 2 * x; }\n#define F(x) erf(x)":                            6,
+		"extern double exp(double);\n#define F(x) exp(x)":                                        math.Exp(3),
+		"static const double c = log(2);\n#define F(x) (c * exp(x))":                             math.Ln2 * math.Exp(3),
+		"extern double exp(double);\nstatic const double c = log(2);\n#define F(x) (c * exp(x))": math.Ln2 * math.Exp(3),
+		"#include <tgmath.h>\n#define F(x) exp(x + 0.0)":                                         math.Exp(3),
+		"#define exp(x) (x)\n#define F(x) exp(x)":                                                3,
+	} {
+		wantValues(t, cpus(t, "cpu"), preamble, map[string]float64{"F(i)": want})
+	}
+}
+
 func TestEveryMathFunctionTakesIntegers(t *testing.T) {
 	body := "int e; double whole; assert(i); it.y[0] = fma(i, i, i) + frexp(i, &e) + modf(i, &whole) + remquo(i, i, &e)"
 	for f := range strings.FieldsSeq(`acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 fabs floor ilogb

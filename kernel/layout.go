@@ -3,6 +3,7 @@ package kernel
 import (
 	"fmt"
 	"math"
+	"slices"
 	"unsafe"
 
 	"github.com/fanfold/fanfold/collective"
@@ -43,18 +44,22 @@ type field struct {
 	word    int
 }
 
+// isSum reports whether f is a float sum, whose bins are planes of digits.
+func (f field) isSum() bool { return f.role == tally && f.op == collective.Sum && f.typ.isFloat() }
+
 // A layout is a Spec's fields in the order of the launch's arguments.
 type layout struct {
 	fields []field
 	byName map[string]int
 	words  int
+	fast   bool
 }
 
 func newLayout(spec Spec) (layout, error) {
 	if n := len(spec.Inputs) + len(spec.Outputs) + len(spec.Tables) + len(spec.Params) + len(spec.Tallies); n > maxNames {
 		return layout{}, fmt.Errorf("a kernel may have %d names, and this one has %d", maxNames, n)
 	}
-	l := layout{byName: map[string]int{}, words: headerWords}
+	l := layout{byName: map[string]int{}, words: headerWords, fast: spec.FastMath}
 	var err error
 	add := func(f field, shape []int) {
 		if err == nil {
@@ -133,6 +138,15 @@ func wholeElements(data []byte, t Type) bool {
 	return len(data) == 0 || len(data)%t.Size() == 0 && uintptr(unsafe.Pointer(&data[0]))%uintptr(t.Size()) == 0
 }
 
+// tallies returns the fields that are tallies, which come last.
+func (l layout) tallies() []field {
+	first := slices.IndexFunc(l.fields, func(f field) bool { return f.role == tally })
+	if first < 0 {
+		return nil
+	}
+	return l.fields[first:]
+}
+
 // describe gives everything about the fields that compiled code depends on.
 func (l layout) describe() string {
 	var text []byte
@@ -141,6 +155,9 @@ func (l layout) describe() string {
 		if f.role == tally {
 			text = fmt.Appendln(text, operators[f.op])
 		}
+	}
+	if l.fast {
+		text = append(text, "fast math"...)
 	}
 	return string(text)
 }

@@ -34,9 +34,11 @@ func TestProcessesShareTheCache(t *testing.T) {
 		}
 		group.Wait()
 		entries, err := filepath.Glob(filepath.Join(folder, "kernels", "*"))
-		if err != nil || len(entries) != 1 {
-			t.Fatalf("the cache holds %v (%v), want one entry", entries, err)
+		if err != nil || len(entries) != 3 {
+			t.Fatalf("the cache holds %v (%v), want the assembly of the kernel and of the runtime, and the library", entries, err)
 		}
-		check(t, os.Truncate(entries[0], 1000))
+		for _, entry := range entries {
+			check(t, os.Truncate(entry, 1000))
+		}
 	}
 }

@@ -91,3 +91,5 @@ func (t Type) Size() int {
 }
 
 func (t Type) valid() bool { return t >= Bool && t <= Float64 }
+
+func (t Type) isFloat() bool { return t == Float32 || t == Float64 }

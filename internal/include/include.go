@@ -25,6 +25,21 @@ type Unit struct {
 	Content string
 	// Headers lists the local headers that were read, directly or not.
 	Headers []string
+
+	origins []Position // of each line of Content
+}
+
+// A Position is a line of a file.
+type Position struct {
+	Path string
+	Line int
+}
+
+func (p Position) String() string { return fmt.Sprint(p.Path, ":", p.Line) }
+
+// Position returns where the text at an offset in Content comes from.
+func (u Unit) Position(offset int) Position {
+	return u.origins[strings.Count(u.Content[:offset], "\n")]
 }
 
 var (
@@ -52,13 +67,15 @@ func Expand(path string, source []byte) (Unit, error) {
 	if err := e.file(path, source); err != nil {
 		return Unit{}, err
 	}
-	return Unit{Text: e.text.String(), Content: e.content.String(), Headers: e.seen[1:]}, nil
+	return Unit{Text: e.text.String(), Content: e.content.String(), Headers: e.seen[1:], origins: e.origins}, nil
 }
 
 type expander struct {
 	text, content strings.Builder
 	open, seen    []string
 	size          int
+	at            Position
+	origins       []Position
 }
 
 func read(path string) ([]byte, error) {
@@ -96,6 +113,7 @@ func (e *expander) file(path string, source []byte) error {
 	e.mark(path, 1)
 	renumber := false
 	for i, line := range lines {
+		e.at = Position{path, i + 1}
 		name, operand := parse(code[i])
 		switch {
 		case name == "include":
@@ -181,6 +199,9 @@ func identify(path string) string {
 func (e *expander) write(line string) {
 	e.text.WriteString(line + "\n")
 	e.content.WriteString(line + "\n")
+	for range strings.Count(line, "\n") + 1 {
+		e.origins = append(e.origins, e.at)
+	}
 }
 
 func (e *expander) mark(path string, line int) {
@@ -192,6 +213,11 @@ func parse(line string) (name, operand string) {
 		return m[1], m[2]
 	}
 	return "", ""
+}
+
+// Code returns Content with its string and character literals turned into spaces.
+func (u Unit) Code() string {
+	return commentOrLiteral.ReplaceAllStringFunc(u.Content, func(literal string) string { return strings.Repeat(" ", len(literal)) })
 }
 
 // blankComments turns comments into spaces and keeps every line and column where it was.

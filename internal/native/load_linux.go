@@ -36,3 +36,6 @@ func Call(function uintptr, args ...uintptr) uintptr {
 	result, _, _ := purego.SyscallN(function, args...)
 	return result
 }
+
+// Callback returns the address of a C function that calls f. It is never freed.
+func Callback(f func(a, b uintptr)) uintptr { return purego.NewCallback(f) }

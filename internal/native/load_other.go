@@ -17,3 +17,6 @@ func (l *Library) Symbol(string) (uintptr, error) { return l.handle, errLinuxOnl
 
 // Call is unreachable on this system, where no function can be looked up.
 func Call(uintptr, ...uintptr) uintptr { panic(errLinuxOnly) }
+
+// Callback is unreachable on this system, where no C code can be loaded to call it.
+func Callback(func(a, b uintptr)) uintptr { panic(errLinuxOnly) }

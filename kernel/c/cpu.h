@@ -20,14 +20,3 @@
 
 FF_FN double ff_double(uint64_t bits) { return (union { uint64_t from; double to; }){bits}.to; }
 FF_FN float ff_float(uint64_t bits) { return (union { uint32_t from; float to; }){(uint32_t)bits}.to; }
-
-/* A lane owns its tallies, so they need no atomics. */
-#define FF_ACCUMULATE(name, T) \
-  FF_FN void ff_accumulate_##name(T *bins, int copies, int64_t bin, int op, T value) { \
-    bins[bin] = ff_combine_##name(op, bins[bin], value); \
-  }
-
-#define ff_tally(tally, bin, value) _Generic((tally), \
-  ff_bins_int32: ff_tally_int32, ff_bins_uint32: ff_tally_uint32, \
-  ff_bins_int64: ff_tally_int64, ff_bins_uint64: ff_tally_uint64, \
-  ff_bins_float32: ff_tally_float32, ff_bins_float64: ff_tally_float64)(tally, bin, value)

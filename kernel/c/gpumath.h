@@ -1,7 +1,7 @@
-/* On a GPU the user's source goes in this namespace. Its names there hide CUDA's, such as max and
-   double3, and the math functions are C's: one of each, on doubles. Among CUDA's overloads sqrt(2)
-   would be ambiguous, and exp of a float would overflow where the CPU's does not. */
-namespace ff_user {
+/* On a GPU the user's source goes in a namespace inside this one. Its names there hide these and
+   CUDA's, such as max and double3. The math functions are C's: one of each, on doubles. Among CUDA's
+   overloads sqrt(2) would be ambiguous, and exp of a float would overflow where the CPU's does not. */
+namespace ff__cuda {
 #define FF_TO(T, f) FF_FN T f(double x) { return ::f(x); }
 #define FF_1(f) FF_TO(double, f)
 #define FF_WITH(T, f) FF_FN double f(double x, T y) { return ::f(x, y); }
@@ -16,6 +16,6 @@ FF_2(remainder)
 FF_WITH(int, ldexp) FF_WITH(int, scalbn) FF_WITH(int *, frexp) FF_WITH(double *, modf)
 FF_FN double remquo(double x, double y, int *quotient) { return ::remquo(x, y, quotient); }
 FF_FN double fma(double x, double y, double z) { return ::fma(x, y, z); }
-/* The CPU's compilers turn a square into a product too. */
+/* A square is a product on the CPU too. */
 FF_FN double pow(double x, double y) { return y == 2 ? x * x : ::pow(x, y); }
 }

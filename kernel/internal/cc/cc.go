@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -27,35 +28,19 @@ type Compiler struct {
 	// options or the CPU.
 	Identity string
 	command  []string
+	// One of these is the major version.
+	gcc, clang int
 }
+
+var (
+	clangVersion = regexp.MustCompile(`clang version (\d+)`)
+	gccVersion   = regexp.MustCompile(`\) (\d+)\.`)
+)
 
 // A Refusal is the log of a compiler that ran and failed.
 type Refusal string
 
 func (r Refusal) Error() string { return string(r) }
-
-// Options returns the options that decide the code. None of them changes a floating-point result:
-// contraction is off, or the vector loop and its scalar remainder could round differently.
-func Options() []string {
-	options := []string{"-std=c11", "-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"}
-	if runtime.GOARCH == "amd64" {
-		options = append(options, "-march=native")
-	}
-	return options
-}
-
-var (
-	libraryOptions = []string{
-		"-fPIC", "-fvisibility=hidden", "-fno-plt", "-fstack-clash-protection",
-		"-Werror=implicit-function-declaration", "-Werror=implicit-int", "-Werror=return-type",
-		"-Werror=incompatible-pointer-types", "-Werror=int-conversion",
-	}
-
-	// gcc fuses alternating adds and subtracts with their multiplies even with contraction off, and
-	// only in the vector loop. Code in which it did is compiled again without fused instructions.
-	fusedAnyway = regexp.MustCompile(`(?m)^\s+vfm(addsub|subadd)`)
-	noFusing    = []string{"-mno-fma", "-mno-fma4", "-mno-avx512f"}
-)
 
 // Find returns the compiler that $CC names, with any options that follow it there, or else the
 // first of cc, gcc and clang.
@@ -68,17 +53,22 @@ func Find(ctx context.Context) (*Compiler, error) {
 		return nil, err
 	}
 	c := &Compiler{command: command}
-	version, err := c.run(ctx, "", "--version")
+	version, _, err := c.run(ctx, "", "--version")
 	if err != nil {
 		return nil, fmt.Errorf("%s --version: %w", command[0], err)
 	}
 	c.Version, _, _ = strings.Cut(version, "\n")
+	if m := clangVersion.FindStringSubmatch(version); m != nil {
+		c.clang, _ = strconv.Atoi(m[1])
+	} else if m := gccVersion.FindStringSubmatch(version); m != nil {
+		c.gcc, _ = strconv.Atoi(m[1])
+	}
 	file, err := os.Stat(command[0])
 	if err != nil {
 		return nil, err
 	}
 	c.Identity = fmt.Sprintln(command, version, file.Size(), file.ModTime().UnixNano(),
-		Options(), libraryOptions, runtime.GOARCH, processor())
+		c.options(^Strict), runtime.GOARCH, processor())
 	return c, nil
 }
 
@@ -122,48 +112,19 @@ func processor() string {
 	return strings.Join(description, "\n")
 }
 
-// Library compiles source and returns the shared library. If the source is at fault, the error is
-// a [Refusal].
-func (c *Compiler) Library(ctx context.Context, source string) ([]byte, error) {
-	assembly, err := c.Assembly(ctx, source)
-	if err != nil {
-		return nil, err
-	}
-	folder, err := os.MkdirTemp("", "fanfold-")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(folder)
-	library := filepath.Join(folder, "kernel.so")
-	if _, err := c.run(ctx, assembly, "-shared", "-Wl,-z,defs", "-o", library, "-x", "assembler", "-", "-lm"); err != nil {
-		return nil, err
-	}
-	return os.ReadFile(library)
-}
-
-// Assembly returns the code that Library links.
-func (c *Compiler) Assembly(ctx context.Context, source string) (string, error) {
-	options := slices.Concat(Options(), libraryOptions, []string{"-S", "-o", "-", "-x", "c", "-"})
-	assembly, err := c.run(ctx, source, options...)
-	if err == nil && fusedAnyway.MatchString(assembly) {
-		return c.run(ctx, source, append(options, noFusing...)...)
-	}
-	return assembly, err
-}
-
-func (c *Compiler) run(ctx context.Context, stdin string, args ...string) (string, error) {
+func (c *Compiler) run(ctx context.Context, stdin string, args ...string) (output, log string, err error) {
 	cmd := exec.CommandContext(ctx, c.command[0], slices.Concat(c.command[1:], args)...)
 	// The version is part of the cache key, and must not vary with the language.
 	cmd.Env = append(mpi.ChildEnv(os.Environ()), "LC_ALL=C")
 	cmd.WaitDelay = time.Second
 	var stdout, stderr bytes.Buffer
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
-	err := cmd.Run()
+	err = cmd.Run()
 	if ctx.Err() != nil {
-		return "", context.Cause(ctx)
+		return "", "", context.Cause(ctx)
 	}
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() && stderr.Len() > 0 {
-		return "", Refusal(strings.TrimSpace(stderr.String()))
+		return "", "", Refusal(strings.TrimSpace(stderr.String()))
 	}
-	return stdout.String(), err
+	return stdout.String(), stderr.String(), err
 }

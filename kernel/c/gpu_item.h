@@ -1,0 +1,45 @@
+/* Random numbers and failures on a GPU. */
+
+/* What changes while an item runs. ff_item points to it, so that copies of an item share it. */
+typedef struct {
+  uint64_t seed, index, draws, spare_bits;
+  double spare_normal;
+  int64_t normals, place, failure;
+} ff_state;
+
+FF_FN void ff_record_failure(ff_state *s, int64_t cause) {
+  s->failure = s->failure == FF_NO_FAILURE ? s->place << 33 | cause : s->failure;
+}
+
+FF_FN uint64_t ff_next_bits(ff_state *s) {
+  uint64_t draw = s->draws++;
+  if (draw & 1) return s->spare_bits;
+  uint32_t c0 = (uint32_t)(draw >> 1), c1 = (uint32_t)(draw >> 33);
+  uint32_t c2 = (uint32_t)s->index, c3 = (uint32_t)(s->index >> 32);
+  uint32_t k0 = (uint32_t)s->seed, k1 = (uint32_t)(s->seed >> 32);
+#pragma unroll
+  for (int r = 0; r < 10; r++) {
+    uint64_t p0 = (uint64_t)c0 * FF__PHILOX_M0, p1 = (uint64_t)c2 * FF__PHILOX_M1;
+    c0 = (uint32_t)(p1 >> 32) ^ c1 ^ k0;
+    c1 = (uint32_t)p1;
+    c2 = (uint32_t)(p0 >> 32) ^ c3 ^ k1;
+    c3 = (uint32_t)p0;
+    k0 += FF__PHILOX_W0;
+    k1 += FF__PHILOX_W1;
+  }
+  s->spare_bits = (uint64_t)c3 << 32 | c2;
+  return (uint64_t)c1 << 32 | c0;
+}
+
+FF_FN double ff_next_uniform(ff_state *s) { return ff_double(FF__ONE_BITS | ff_next_bits(s) >> 12) - FF__BELOW_ONE; }
+
+FF_FN double ff_next_normal(ff_state *s) {
+  if (s->normals++ & 1) return s->spare_normal;
+  double u1 = ff_next_uniform(s), u2 = ff_next_uniform(s), normal;
+  ff__box_muller(u1, u2, &normal, &s->spare_normal);
+  return normal;
+}
+
+/* Only integer operations are sure to keep a NaN's bits. */
+FF_FN void ff__unify_nan(double *x) { if (*x != *x) *(volatile uint64_t *)x = FF__NAN_double; }
+FF_FN void ff__unify_nan(float *x) { if (*x != *x) *(volatile uint32_t *)x = FF__NAN_float; }

@@ -1,0 +1,102 @@
+/* Float sums on a GPU. A launch cannot make planes. It drops the digits of those that are not open
+   and marks them as missing, and the host repeats it with only those open. */
+
+FF_FN void ff__add_rounded(ff__sum *sum, int64_t bin, double value) {
+  if (sum->narrow) atomicAdd(sum->narrow + bin, (float)value);
+  else atomicAdd(sum->rest + bin, value);
+}
+
+#if FF__FAST
+FF_FN void ff__clear_sum(int64_t *shared, int64_t len, int copies) { ff_clear((double *)shared, len, copies, 0); }
+
+FF_FN void ff__add_term(ff__sum *sum, int64_t *shared, int64_t len, int copies, int64_t bin, double value) {
+  if (ff__together(sum, bin, copies)) {
+    value = ff__over_warp(FF_SUM, value);
+    if (threadIdx.x % 32) return;
+  }
+  if (copies) atomicAdd((double *)shared + ff__own_copy(bin, copies), value);
+  else ff__add_rounded(sum, bin, value);
+}
+
+FF_FN void ff__flush_sum(ff__sum *sum, const int64_t *shared, int64_t len, int copies) {
+  for (int bin = threadIdx.x; copies && bin < len; bin += blockDim.x) {
+    double total = ff__over_copies(FF_SUM, (const double *)shared, bin, copies);
+    if (total != 0) ff__add_rounded(sum, bin, total);
+  }
+}
+#else
+/* Shared memory holds the copies of a window of FF__WINDOW planes, and after them the number of its
+   lowest, which the block's first term decides. */
+#define FF__NO_WINDOW INT32_MAX
+FF_FN int *ff__window(const int64_t *shared, int64_t len, int copies) { return (int *)(shared + FF__WINDOW * len * copies); }
+
+FF_FN void ff__clear_sum(int64_t *shared, int64_t len, int copies) {
+  ff_clear(shared, FF__WINDOW * len, copies, 0);
+  if (threadIdx.x == 0) *ff__window(shared, len, copies) = FF__NO_WINDOW;
+}
+
+/* Adds to a digit. If that makes it large, it takes the digit out and returns it, so that a digit
+   grows by at most one more addition from each thread. */
+FF_FN int64_t ff__add_or_take(int64_t *digit, int64_t addend) {
+  int64_t total = (int64_t)(atomicAdd((uint64_t *)digit, (uint64_t)addend) + (uint64_t)addend);
+  return ff__exceeds(total, FF__CARRY_BIT) ? (int64_t)atomicExch((uint64_t *)digit, 0) : 0;
+}
+
+/* Adds to the lane's planes. The one above an open plane is always taken, to hold its carries. */
+static __device__ __noinline__ void ff__add_digit(ff__sum *sum, int plane, int64_t bin, int64_t digit) {
+  for (; digit; plane++) {
+    if (!sum->digits[plane]) {
+      ff__add_rounded(sum, bin, ldexp((double)digit, ff__unit_exponent(plane)));
+      return;
+    }
+    int64_t *at = sum->digits[plane] + bin, carry = 0;
+    if (plane == FF__PLANES - 1 || !ff__has(sum->taken, plane + 1)) {
+      atomicAdd((uint64_t *)at, (uint64_t)digit);
+      return;
+    }
+    for (; digit; digit = ff__add_or_take(at, digit))
+      if (ff__exceeds(digit, FF__CARRY_BIT - 3)) carry += digit >> FF__DIGIT_BITS, digit &= FF__DIGIT_MASK;
+    digit = carry;
+  }
+}
+
+FF_FN void ff__add_term(ff__sum *sum, int64_t *shared, int64_t len, int copies, int64_t bin, double value) {
+  uint64_t open = sum->open;
+  ff__term term = ff__term_of(__double_as_longlong(value));
+  if (!term.finite || (sum->plain && !copies)) {
+    if (ff__has(open, FF__PLANES)) ff__add_rounded(sum, bin, value);
+    term.significand = 0;
+  }
+  int lowest = FF__PLANES, highest = 0;
+  if (term.significand) lowest = ff__lowest_plane(term), highest = ff__highest_plane(term);
+  bool together = ff__together(sum, bin, copies);
+  if (together) lowest = ff__over_warp(FF_MIN, lowest), highest = ff__over_warp(FF_MAX, highest);
+
+  int *shared_window = ff__window(shared, len, copies), window = copies ? *(volatile int *)shared_window : FF__NO_WINDOW;
+  if (copies && window == FF__NO_WINDOW && term.significand) {
+    /* Later terms may be 20 bits larger, and 47 smaller. */
+    atomicCAS(shared_window, FF__NO_WINDOW, (term.place + 52 + 20) / FF__DIGIT_BITS - (FF__WINDOW - 1));
+    window = *(volatile int *)shared_window;
+  }
+#pragma unroll 1
+  for (int plane = lowest; plane <= highest; plane++) {
+    int64_t digit = ff__digit(term, plane);
+    if (together) digit = ff__over_warp(FF_SUM, digit);
+    if (!digit || (together && threadIdx.x % 32)) continue;
+    if (!ff__has(open, plane)) {
+      if (!ff__has(*(volatile uint64_t *)&sum->missing, plane)) atomicOr(&sum->missing, 1ULL << plane);
+      continue;
+    }
+    if (plane >= window && plane - window < FF__WINDOW)
+      digit = ff__add_or_take(shared + ff__own_copy((plane - window) * len + bin, copies), digit);
+    if (digit) ff__add_digit(sum, plane, bin, digit);
+  }
+}
+
+FF_FN void ff__flush_sum(ff__sum *sum, const int64_t *shared, int64_t len, int copies) {
+  for (int i = threadIdx.x; copies && i < FF__WINDOW * len; i += blockDim.x) {
+    int64_t total = ff__over_copies(FF_SUM, shared, i, copies);
+    if (total) ff__add_digit(sum, *ff__window(shared, len, copies) + i / (int)len, i % (int)len, total);
+  }
+}
+#endif

@@ -1,0 +1,99 @@
+/* Tallies on a GPU: atomics on copies in the block's shared memory, which are added to the lane's
+   bins when the block ends, or on those bins if the tally is too large. */
+#define FF_INTEGER_ATOMIC(T, Unsigned) \
+  FF_FN void ff_atomic(int op, T *at, T value) { \
+    if (op == FF_SUM) atomicAdd((Unsigned *)at, (Unsigned)value); \
+    else if (op == FF_MIN) atomicMin(at, value); \
+    else atomicMax(at, value); \
+  }
+FF_INTEGER_ATOMIC(int32_t, uint32_t)
+FF_INTEGER_ATOMIC(uint32_t, uint32_t)
+FF_INTEGER_ATOMIC(int64_t, uint64_t)
+FF_INTEGER_ATOMIC(uint64_t, uint64_t)
+
+/* A value that does not improve the bin, as most do not, costs only a load. */
+#define FF_FLOAT_ATOMIC(name, T, Bits, to_bits, from_bits) \
+  FF_FN void ff_atomic(int op, T *at, T value) { \
+    if (op == FF_SUM) { atomicAdd(at, value); return; } \
+    for (Bits seen = *(volatile Bits *)at;;) { \
+      Bits wanted = to_bits(ff_combine_##name(op, from_bits(seen), value)); \
+      if (wanted == seen) return; \
+      Bits found = atomicCAS((Bits *)at, seen, wanted); \
+      if (found == seen) return; \
+      seen = found; \
+    } \
+  }
+FF_FLOAT_ATOMIC(float32, float, uint32_t, __float_as_uint, ff_float)
+FF_FLOAT_ATOMIC(float64, double, uint64_t, __double_as_longlong, ff_double)
+
+/* How many interleaved copies of a tally fit in its shared memory: with 32, the threads of a warp
+   never meet; with none, the tally stays in global memory. */
+FF_FN int ff_copies(int64_t len, int slots) {
+  int copies = 32;
+  while (copies && len * copies > slots) copies /= 2;
+  return copies;
+}
+
+FF_FN int64_t ff__own_copy(int64_t bin, int copies) { return bin * copies + (threadIdx.x & (copies - 1)); }
+
+/* Short of 32 copies, a whole warp that hits one bin, as items in lock step do, combines its values
+   first and makes one atomic. */
+FF_FN bool ff__together(const void *tally, int64_t bin, int copies) {
+  if (copies == 32 || __activemask() != FF_WARP) return false;
+  uint64_t target = (uint64_t)tally, first_target = __shfl_sync(FF_WARP, target, 0);
+  int64_t first_bin = __shfl_sync(FF_WARP, bin, 0);
+  return __all_sync(FF_WARP, target == first_target && bin == first_bin);
+}
+
+#define FF__COPIES(name, T) \
+  FF_FN T ff__over_warp(int op, T value) { \
+    for (int step = 16; step; step /= 2) value = ff_combine_##name(op, value, __shfl_xor_sync(FF_WARP, value, step)); \
+    return value; \
+  } \
+  FF_FN T ff__over_copies(int op, const T *shared, int bin, int copies) { \
+    T total = shared[bin * copies + (bin & (copies - 1))]; /* each thread starts in another bank */ \
+    for (int c = 1; c < copies; c++) total = ff_combine_##name(op, total, shared[bin * copies + ((bin + c) & (copies - 1))]); \
+    return total; \
+  } \
+  FF_FN void ff_clear(T *shared, int64_t len, int copies, T identity) { \
+    for (int i = threadIdx.x; i < len * copies; i += blockDim.x) shared[i] = identity; \
+  } \
+  FF_FN void ff_flush(T *global, const T *shared, int64_t len, int copies, int op, T identity) { \
+    for (int bin = threadIdx.x; copies && bin < len; bin += blockDim.x) { \
+      T total = ff__over_copies(op, shared, bin, copies); \
+      if (total != identity) ff_atomic(op, global + bin, total); \
+    } \
+  }
+FF__COPIES(int32, int32_t)
+FF__COPIES(uint32, uint32_t)
+FF__COPIES(int64, int64_t)
+FF__COPIES(uint64, uint64_t)
+FF__COPIES(float32, float)
+FF__COPIES(float64, double)
+
+FF_FN void ff__add_term(ff__sum *sum, int64_t *shared, int64_t len, int copies, int64_t bin, double value);
+
+/* bins is the copies, if there are any. A launch that is repeated for a sum leaves the rest alone. */
+#define FF_TALLY(name, T) \
+  typedef struct { void *bins; ff__sum *sum; int64_t len; int copies, op, number; bool summed, repeated; ff_state *state; } ff_bins_##name; \
+  FF_FN void ff_tally_any(ff_bins_##name t, int64_t bin, T value) { \
+    if ((uint64_t)bin >= (uint64_t)t.len) { \
+      ff_record_failure(t.state, FF_BAD_BIN | t.number); \
+    } else if (t.summed) { \
+      ff__add_term(t.sum, (int64_t *)t.bins, t.len, t.copies, bin, value); \
+    } else if (!t.repeated) { \
+      if (ff__together(t.bins, bin, t.copies)) { \
+        value = ff__over_warp(t.op, value); \
+        if (threadIdx.x % 32) return; \
+      } \
+      ff_atomic(t.op, (T *)t.bins + (t.copies ? ff__own_copy(bin, t.copies) : bin), value); \
+    } \
+  }
+FF_TALLY(int32, int32_t)
+FF_TALLY(uint32, uint32_t)
+FF_TALLY(int64, int64_t)
+FF_TALLY(uint64, uint64_t)
+FF_TALLY(float32, float)
+FF_TALLY(float64, double)
+
+#define ff_tally(tally, bin, value) ff_tally_any(tally, bin, value)

@@ -1,0 +1,27 @@
+/* What a kernel on the CPU calls outside its loops. It is compiled once, and linked into each. */
+
+/* The random numbers that one item has ready, when how many it needs is not known. */
+#define FF__BLOCK 64
+typedef struct {
+  double uniforms[FF__BLOCK], cosines[FF__BLOCK / 2], sines[FF__BLOCK / 2];
+  /* Pairs of normals start pair_step draws apart. Number pair starts at the draw pair_draw. */
+  int64_t pair, pairs, pair_draw, pair_step;
+} ff__blocks;
+
+/* Fills uniforms from an even draw on, and returns the draw at which they end. */
+int64_t ff__refill_uniforms(ff__blocks *b, uint64_t seed, uint64_t index, int64_t draw);
+/* Fills the normals, with a pair that starts at draw. */
+void ff__refill_normals(ff__blocks *b, uint64_t seed, uint64_t index, int64_t draw, bool first);
+
+/* A tape holds the random numbers of consecutive items: a row for each call, a column for each
+   item, and stride, a multiple of 16, between rows. Rows come in pairs. */
+void ff__fill_uniforms(double *tape, int64_t stride, int64_t items, int64_t rows, uint64_t seed, uint64_t index);
+/* Makes a tape from one of draws. is_normal tells the kind of each call, or is null if all are normals. */
+void ff__fill_calls(double *tape, const double *draws, int64_t stride, int64_t items, int64_t calls, const int64_t *is_normal);
+
+/* Adds logged terms to a sum, and destroys their values. With gaps, a negative bin marks no term, and
+   the bins are destroyed too. */
+void ff__add_terms(ff__sum *sum, int64_t *bins, double *values, int64_t n, bool gaps);
+
+void ff__unify_nans_double(double *values, int64_t n);
+void ff__unify_nans_float(float *values, int64_t n);

@@ -1,0 +1,113 @@
+package kernel
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/fanfold/fanfold/kernel/internal/cc"
+	"github.com/fanfold/fanfold/kernel/internal/libm"
+)
+
+// foreignFunctions are those of C and CUDA, each also with a suffix f or l, whose results differ
+// between libraries and that fanfold does not replace.
+var foreignFunctions = strings.Fields(`acosh asinh atanh lgamma tgamma exp10 sincos j0 j1 jn y0 y1 yn rand random drand48
+	cabs carg cacos cacosh casin casinh catan catanh ccos ccosh cexp clog cpow csin csinh csqrt ctan ctanh
+	cospi sinpi sincospi erfcinv erfcx erfinv normcdf normcdfinv rcbrt rhypot rsqrt`)
+
+var (
+	// callPattern matches a name that is called, and is not a member.
+	callPattern = regexp.MustCompile(`(\.|->)?\s*\b([A-Za-z_]\w*)\s*\(`)
+	macro       = regexp.MustCompile(`(?m)^\s*#\s*define\s+(\w+)`)
+	deviceTypes = regexp.MustCompile(`\blong\s+double\b|\b_Complex\b|<(complex|tgmath)\.h>`)
+	// sequencing matches draws, parentheses, and what fixes the order of evaluation.
+	sequencing = regexp.MustCompile(`\bff_(?:uniform|normal)\b|&&|\|\||\b(?:if|while|switch)\s*\(|(?m:^\s*#)|[(),;{}?:]`)
+)
+
+// caveats lists what in the source, or the Spec, voids the same bits on every device.
+func (k *Kernel) caveats() []string {
+	if k.fast {
+		return []string{"fast math lets results differ between devices, and float sums between runs"}
+	}
+	var found []string
+	if k.hasVersion1PTX() {
+		found = append(found, "the embedded PTX has CUDA's math functions and float sums that round as they go: generate it again")
+	}
+	code := k.source.Code()
+	note := func(offset int, format string, args ...any) {
+		if text := k.source.Position(offset).String() + ": " + fmt.Sprintf(format, args...); !slices.Contains(found, text) {
+			found = append(found, text)
+		}
+	}
+	defined := k.definedNames()
+	for _, m := range macro.FindAllStringSubmatch(code, -1) {
+		defined[m[1]] = true
+	}
+	for _, m := range callPattern.FindAllStringSubmatchIndex(code, -1) {
+		if name := code[m[4]:m[5]]; m[2] < 0 && !defined[name] && isForeign(name) {
+			note(m[4], "%s is not one of fanfold's math functions, so its results differ between devices", name)
+		}
+	}
+	for _, m := range deviceTypes.FindAllStringIndex(code, -1) {
+		note(m[0], "%s brings arithmetic that differs between devices", strings.Join(strings.Fields(code[m[0]:m[1]]), " "))
+	}
+	for _, offset := range unsequencedDraws(code) {
+		note(offset, "one expression draws two random numbers, in an order that each compiler chooses: draw each in a statement of its own")
+	}
+	return found
+}
+
+func isOwnFunction(name string) bool {
+	return slices.ContainsFunc(libm.Functions, func(f libm.Function) bool { return f.Name == name })
+}
+
+func isForeign(name string) bool {
+	stem, last := name[:len(name)-1], name[len(name)-1]
+	if bare, builtIn := strings.CutPrefix(name, "__"); builtIn {
+		bare = strings.TrimPrefix(bare, "builtin_")
+		return isOwnFunction(bare) || bare != "" && isForeign(bare)
+	}
+	return slices.Contains(foreignFunctions, name) || (last == 'f' || last == 'l') && slices.Contains(foreignFunctions, stem) ||
+		last == 'l' && isOwnFunction(stem)
+}
+
+// unsequencedDraws returns the offset of each draw that has another before it in its expression.
+func unsequencedDraws(code string) (offsets []int) {
+	var conditions []bool // for each open parenthesis, whether it is a statement's
+	drawn := false
+	for _, m := range sequencing.FindAllStringIndex(code, -1) {
+		switch token := code[m[0]:m[1]]; {
+		case strings.HasPrefix(token, "ff_"):
+			if drawn {
+				offsets = append(offsets, m[0])
+			}
+			drawn = true
+		case strings.HasSuffix(token, "("):
+			conditions = append(conditions, token != "(")
+		case token == ")" && len(conditions) > 0:
+			drawn = drawn && !conditions[len(conditions)-1]
+			conditions = conditions[:len(conditions)-1]
+		case token == "," && len(conditions) > 0: // between arguments
+		default:
+			drawn = false
+		}
+	}
+	return offsets
+}
+
+// caveat says what about the compilation voids the same bits on every device, or is empty.
+func (c cpuCode) caveat(compiler *cc.Compiler) string {
+	switch option := compiler.UnsafeMath(); {
+	case option != "":
+		return fmt.Sprintf("%s in CC lets the compiler change results, and can make isnan and isinf always false; "+
+			"the kernel then gets the system's math functions. Remove it, and use fast math if you need speed", option)
+	case c.Naming == foldedMath:
+		return "a math function initialises a static variable, so the compiler works out all calls on constants, and may round them " +
+			"otherwise: make the variable local, or write its value"
+	case c.Naming == systemMath:
+		return "the kernel does not compile with fanfold's math functions, so it gets the system's, which are slower and differ between " +
+			"machines: look for a name of a math function that it declares, or uses for a static variable's value"
+	}
+	return ""
+}

@@ -1,0 +1,166 @@
+package kernel
+
+import (
+	"bytes"
+	"context"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/fanfold/fanfold/kernel/internal/cache"
+	"github.com/fanfold/fanfold/kernel/internal/cc"
+	"github.com/fanfold/fanfold/kernel/internal/libm"
+)
+
+// cpuCode is a kernel compiled for the CPU, and how that went.
+type cpuCode struct {
+	cc.Code
+	Naming naming
+	Items  cc.Loop // the loop over items
+}
+
+func (k *Kernel) cpuKey(compiler *cc.Compiler, product string) string {
+	return cache.Key(product, compiler.Identity, generatorDigest(), k.describe(), k.source.Text)
+}
+
+// compileCPU keeps its result in the cache, where Explain finds it.
+func (k *Kernel) compileCPU(ctx context.Context, compiler *cc.Compiler) (code cpuCode, err error) {
+	build := func() ([]byte, error) {
+		code, err := k.compileAnyNaming(ctx, compiler)
+		if err != nil {
+			return nil, err
+		}
+		var image bytes.Buffer
+		err = gob.NewEncoder(&image).Encode(code)
+		return image.Bytes(), err
+	}
+	err = cache.Load(k.cpuKey(compiler, "code"), build, func(image []byte, _ string) error {
+		return gob.NewDecoder(bytes.NewReader(image)).Decode(&code)
+	})
+	return code, err
+}
+
+func (k *Kernel) compileAnyNaming(ctx context.Context, compiler *cc.Compiler) (code cpuCode, err error) {
+	n := ownMath
+	if compiler.UnsafeMath() != "" {
+		n = systemMath
+	}
+	for ; n <= systemMath; n++ {
+		code, err = k.compileNamed(ctx, compiler, n)
+		if _, refused := errors.AsType[cc.Refusal](err); !refused {
+			break
+		}
+	}
+	return code, k.blame(ctx, compiler, err)
+}
+
+// compileNamed asks the compiler what it can prove of an item, and then for vectors across items.
+// If it makes none, the kernel is compiled again for vectors inside an item.
+func (k *Kernel) compileNamed(ctx context.Context, compiler *cc.Compiler, n naming) (code cpuCode, err error) {
+	code.Naming = n
+	source, err := k.probeSource(n)
+	if err != nil {
+		return code, err
+	}
+	// Only a refusal of the real source counts, and nothing need be proved of it.
+	probe, _ := compiler.Compile(ctx, source, cc.Analysis)
+	proved := readProofs(probe.Assembly)
+	compile := func(p plan) error {
+		source, err := k.cpuSource(p, n)
+		if err != nil {
+			return err
+		}
+		mode := cc.Interleaved
+		if k.fast {
+			mode |= cc.Fused
+		}
+		if p.Rehearses {
+			mode |= cc.Threaded
+		}
+		code.Code, err = compiler.Compile(ctx, source, mode)
+		code.Loops = withoutMeasuring(code.Loops)
+		return err
+	}
+
+	across, inside := k.newPlan(proved, true), k.newPlan(proved, false)
+	if code.Items.Reason = across.obstacle(); code.Items.Reason != "" {
+		err = compile(inside)
+		return code, err
+	}
+	if err := compile(across); err != nil {
+		return code, err
+	}
+	code.Items.Reason = "it holds a loop, and this compiler vectorises only innermost ones"
+	for _, l := range code.Loops {
+		if l.File == loopFile(plannedPass) && !code.Items.Vectorised {
+			code.Items = l
+		}
+	}
+	if !code.Items.Vectorised {
+		err = compile(inside)
+	}
+	return code, err
+}
+
+// withoutMeasuring drops gcc's verdicts on the pass that measures. They follow that on its own loop.
+func withoutMeasuring(loops []cc.Loop) []cc.Loop {
+	measuring := false
+	return slices.DeleteFunc(loops, func(l cc.Loop) bool {
+		measuring = l.File == loopFile(measuringPass) || measuring && l.File != loopFile(plannedPass)
+		return measuring && !l.Vectorised
+	})
+}
+
+// blame turns a compiler's refusal into an error about the kernel, or about the compiler.
+func (k *Kernel) blame(ctx context.Context, compiler *cc.Compiler, err error) error {
+	refusal, refused := errors.AsType[cc.Refusal](err)
+	if !refused {
+		return err
+	}
+	empty, err := compiler.Compile(ctx, cText("cpu.h"), cc.Strict)
+	if err == nil {
+		_, err = compiler.Link(ctx, empty.Assembly)
+	}
+	if err != nil && ctx.Err() == nil {
+		return fmt.Errorf("%w for the CPU: %s cannot build even an empty kernel; "+
+			"install the C library's headers (apt install libc6-dev, or dnf install glibc-devel), or correct CC: %w",
+			ErrNoCompiler, compiler.Version, err)
+	}
+	return k.compileError("the CPU", string(refusal))
+}
+
+// runtimeUnits are the files of c/runtime, with the functions that they define.
+var runtimeUnits = []struct {
+	file    string
+	defines *regexp.Regexp
+}{
+	{"random.c", regexp.MustCompile(`ff__(re)?fill_`)},
+	{"sum.c", regexp.MustCompile(`ff__add_terms`)},
+	{"nans.c", regexp.MustCompile(`ff__unify_nans`)},
+}
+
+// link makes a library of a kernel and the parts of the runtime that it calls, which are cached.
+func (k *Kernel) link(ctx context.Context, compiler *cc.Compiler, assembly string) ([]byte, error) {
+	assemblies := []string{assembly}
+	for _, unit := range runtimeUnits {
+		if !unit.defines.MatchString(assembly) {
+			continue
+		}
+		source := prelude("cpu.h") + libm.Source() + cText("runtime/runtime.h", "runtime/"+unit.file)
+		build := func() ([]byte, error) {
+			code, err := compiler.Compile(ctx, source, cc.Isolated|cc.Interleaved)
+			return []byte(code.Assembly), err
+		}
+		err := cache.Load(cache.Key(compiler.Identity, source), build, func(image []byte, _ string) error {
+			assemblies = append(assemblies, string(image))
+			return nil
+		})
+		if err != nil {
+			return nil, k.blame(ctx, compiler, err)
+		}
+	}
+	library, err := compiler.Link(ctx, assemblies...)
+	return library, k.blame(ctx, compiler, err)
+}

@@ -1,0 +1,93 @@
+package kernel
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// counters returns how many things an item counts: first its draws, then the terms of each tally.
+func (l layout) counters() int { return 1 + len(l.tallies()) }
+
+// probedBounds are the limits that the probe asks the compiler to prove of a count that varies.
+var probedBounds = []int{1, 2, 3, 4, 6, 8, 16, 32, 64, 128, 256, 512, 1024, 4096}
+
+// maxTraced limits the counters that the probe follows back to their causes, at two more copies of
+// the kernel each.
+const maxTraced = 9
+
+// A count is what the compiler has proved of a counter at the end of every item. Its zero value is
+// that nothing is known.
+type count struct {
+	bounded bool
+	most    int
+	// full is set if every item reaches the same count, unless it fails before it has counted anything.
+	// If that count is not bounded, it depends on params, tables and lengths alone.
+	full bool
+	// fixed is set if, besides, those items have the same details in the same order.
+	fixed bool
+}
+
+func (c count) known() bool { return c.bounded || c.full }
+
+// proofs are read from the assembly of c/probe.tmpl.
+type proofs struct {
+	assembly string
+	// notes has a value for each place where a note stands, which is -1 if it is not a constant.
+	notes map[string][]int
+}
+
+var (
+	notePattern = regexp.MustCompile(`(?m)ff__note ([a-z0-9 ]+) [$#]?(\S+)\s*$`)
+	// reference matches a symbol that x86-64 or arm64 code calls, or takes from another library.
+	reference = regexp.MustCompile(`(\w+)@(?:PLT|GOT)|:got:(\w+)|\s(?:callq?|j[a-z]+|bl?)\s+([A-Za-z_]\w*)`)
+	// variable matches the start of data that a kernel could change, and so tell its items apart by.
+	variable = regexp.MustCompile(`(?m)^\s+(?:\.section\s+)?\.(?:t?bss|t?data|data\.rel(?:\.local)?|l?comm)(?:[\s,]|$)`)
+)
+
+func readProofs(assembly string) proofs {
+	p := proofs{assembly, map[string][]int{}}
+	for _, m := range notePattern.FindAllStringSubmatch(assembly, -1) {
+		value, err := strconv.Atoi(m[2])
+		if err != nil {
+			value = -1
+		}
+		p.notes[m[1]] = append(p.notes[m[1]], value)
+	}
+	return p
+}
+
+func (p proofs) holds(note string) bool {
+	values := p.notes[note]
+	return len(values) > 0 && slices.Min(values) == 1
+}
+
+// sameForAll reports whether a function of the probe computes its result from its arguments alone.
+func (p proofs) sameForAll(function string) bool {
+	_, rest, found := strings.Cut(p.assembly, "\n"+function+":")
+	body, _, ends := strings.Cut(rest, ".size\t"+function+",")
+	if !found || !ends || variable.MatchString(p.assembly) {
+		return false
+	}
+	return !slices.ContainsFunc(reference.FindAllStringSubmatch(body, -1), func(m []string) bool {
+		name := m[1] + m[2] + m[3]
+		return name != "ff__mix" && !isOwnFunction(strings.TrimPrefix(name, "ff__")) &&
+			!slices.Contains([]string{"calloc", "malloc", "memset", "memcpy", "__stack_chk_fail", "__stack_chk_guard"}, name)
+	})
+}
+
+func (p proofs) count(counter int) (c count) {
+	if values := p.notes[fmt.Sprint(counter, " is")]; len(values) > 0 && slices.Min(values) >= 0 {
+		c = count{bounded: true, most: slices.Max(values), full: slices.Min(values) == slices.Max(values)}
+	} else if i := slices.IndexFunc(probedBounds, func(most int) bool { return p.holds(fmt.Sprint(counter, " within ", most)) }); i >= 0 {
+		c = count{bounded: true, most: probedBounds[i]}
+	}
+	fixed := p.sameForAll(fmt.Sprint("ff__details_", counter))
+	if !c.full && (fixed || p.sameForAll(fmt.Sprint("ff__count_", counter))) && !(c.bounded && c.most <= few) {
+		c = count{full: true} // to measure it is better than a bound
+	}
+	c.fixed = fixed && c.full
+	return c
+}

@@ -1,0 +1,50 @@
+package kernel
+
+import (
+	"slices"
+	"sync"
+)
+
+// measures are what one item shows of all items with the same params and lengths, where the probe
+// has proved that it does. They are words: their own number, the value of each counter, the offset
+// of each counter's details that are recorded, and those details.
+type measures struct {
+	key   []uint64
+	words []int64
+}
+
+// A room holds the measures of any item while it runs.
+type room [1 + 2*(1+maxNames) + maxDetails]int64
+
+var rooms = sync.Pool{New: func() any { return new(room) }}
+
+// measuresFor returns the words of the last measures, if they hold for c.
+func (p *cpuProgram) measuresFor(c *call) []int64 {
+	if p.measure == 0 {
+		return nil
+	}
+	c.measureKey = c.measureKey[:0]
+	for _, f := range c.fields {
+		if f.role == param {
+			c.measureKey = append(c.measureKey, c.words[f.word])
+		} else {
+			c.measureKey = append(c.measureKey, c.words[f.word+1])
+		}
+	}
+	if last := p.measures.Load(); last != nil && slices.Equal(last.key, c.measureKey) {
+		return last.words
+	}
+	return nil
+}
+
+// measureItem runs one item of c, and keeps its measures for later calls too.
+func (p *cpuProgram) measureItem(c *call, item int) ([]int64, error) {
+	words := rooms.Get().(*room)
+	defer rooms.Put(words)
+	if err := c.runPiece(p.measure, item, 1, words[:]); err != nil {
+		return nil, err
+	}
+	m := &measures{slices.Clone(c.measureKey), slices.Clone(words[:words[0]])}
+	p.measures.Store(m)
+	return m.words, nil
+}

@@ -1,0 +1,239 @@
+package kernel
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const (
+	// A group has between minGroup and maxGroup items: as many as keep its tapes and logs within
+	// groupWords, which fit the first cache.
+	minGroup, maxGroup = 16, 256
+	groupWords         = 3 << 10
+	// An item with more draws or terms than these goes without a tape or a log of its own size.
+	maxTapeRows    = 1 << 13
+	maxColumnTerms = 1 << 13
+	maxRowTerms    = 1 << 18
+	maxDetails     = maxRowTerms
+	// Up to few draws are worth making even if the item may not use them, and up to few terms are
+	// not made by a loop that could vectorise.
+	few = 8
+	// drainAt is the length from which a log in rows is drained.
+	drainAt = 256
+)
+
+const plannedPass, measuringPass = "planned", "measuring"
+
+// loopFile is where the compiler takes a pass's loop over items to be.
+func loopFile(pass string) string { return "<" + pass + ">" }
+
+// A route is the way from ff_tally to a tally's bins, named as in c/cpu_item.h.
+type route string
+
+const (
+	direct  route = "FF__DIRECT"
+	columns route = "FF__COLUMNS"
+	rows    route = "FF__ROWS"
+	checked route = "FF__CHECKED"
+)
+
+// A plan says how the CPU gives items their random numbers and takes their terms. Whatever it does
+// not know enough about takes a way with branches, which is always right.
+type plan struct {
+	view
+	Name       string
+	across     bool    // it is for vectors across items
+	Draws      counter // known if they come from a tape
+	HasNormals bool    // on the tape
+	Routes     []routed
+	// Rehearses has the pass test once for each group that the item's loop of draws runs.
+	Rehearses bool
+	// Measures has the pass write the measures of its items.
+	Measures bool
+}
+
+// A counter is as much of a count as a plan relies on, and its place among the measures.
+type counter struct {
+	count
+	number int
+	offset int // the word that holds the offset of its details, if they are recorded
+	room   int // for the details that this pass records
+}
+
+// A routed is a tally with its route.
+type routed struct {
+	cField
+	counter
+	Route route
+}
+
+// newPlan returns the plan for vectors across items, or the one for vectors inside an item.
+func (k *Kernel) newPlan(p proofs, acrossItems bool) plan {
+	made := plan{view: k.view(), Name: plannedPass, across: acrossItems}
+	// With both kinds of number, where an item finds each depends on their order.
+	draws, mixed := p.count(0), !p.holds("no normals") && !p.holds("only normals")
+	if (draws.full || draws.bounded && draws.most <= few) && draws.most <= maxTapeRows && (draws.fixed || !mixed) {
+		draws.fixed = mixed
+		made.Draws.count, made.HasNormals = draws, !p.holds("no normals")
+	}
+	room := maxRowTerms
+	if acrossItems {
+		room = maxColumnTerms
+	}
+	for i, t := range made.Tallies {
+		c, way := p.count(1+i), rows
+		small := c.bounded && c.most <= few
+		switch tooMany := !c.known() || c.most > room; {
+		case tooMany && t.IsSum():
+			c, way = count{}, checked
+		case tooMany, !acrossItems && small && !t.IsSum():
+			c, way = count{}, direct
+		case acrossItems, small && c.full:
+			way = columns
+		}
+		c.fixed = c.fixed && !small
+		room -= c.most
+		made.Routes = append(made.Routes, routed{t, counter{count: c, number: 1 + i}, way})
+	}
+	made.Rehearses = acrossItems && made.Draws.Measured() &&
+		!slices.ContainsFunc(k.fields, func(f field) bool { return f.role == output && (f.dynamic || f.length > shortRow) })
+	return made
+}
+
+// obstacle says why the loop over items cannot vectorise under a plan across items, or is empty.
+func (p plan) obstacle() string {
+	if !p.Taped() {
+		return "items differ in the number or the order of the random numbers that they draw"
+	}
+	for _, r := range p.Routes {
+		if !r.InColumns() {
+			return fmt.Sprintf("items differ in how many terms they add to %s, or add too many", r.name)
+		}
+	}
+	return ""
+}
+
+func (p *plan) counters() []*counter {
+	all := []*counter{&p.Draws}
+	for i := range p.Routes {
+		all = append(all, &p.Routes[i].counter)
+	}
+	return all
+}
+
+// A driver is the passes of c/cpu.tmpl.
+type driver struct {
+	Planned plan
+	// Measuring, if the plan needs measures, runs the first item, and all if the plan does not fit them.
+	Measuring *plan
+	Recorded  []*counter
+	Room      int    // for the details of each
+	Unfit     string // true in C if the plan does not fit the measures
+	// The word after the arguments, and the measures' first offset and first detail.
+	Words, Offsets, Header int
+}
+
+func (k *Kernel) newDriver(planned plan) driver {
+	d := driver{Planned: planned, Words: k.words, Offsets: 1 + k.counters(), Header: 1 + 2*k.counters()}
+	d.Planned.Routes = slices.Clone(planned.Routes)
+	var shares []string // of their limits
+	for _, c := range d.Planned.counters() {
+		if c.fixed {
+			c.offset = d.Offsets + len(d.Recorded)
+			d.Recorded = append(d.Recorded, c)
+		}
+		if limit := maxRowTerms; c.Measured() {
+			if c.number == 0 {
+				limit = maxTapeRows
+			} else if planned.Routes[c.number-1].InColumns() {
+				limit = maxColumnTerms
+			}
+			shares = append(shares, fmt.Sprintf("%s / %d.0", c.Count(), limit))
+		}
+	}
+	if len(shares)+len(d.Recorded) == 0 {
+		return d
+	}
+	measuring := k.newPlan(proofs{}, false)
+	measuring.Name, measuring.Measures = measuringPass, true
+	d.Measuring, d.Room = &measuring, maxDetails/max(len(d.Recorded), 1)
+	d.Unfit = strings.Join(append(shares, "0"), " + ") + " > 1"
+	for _, c := range d.Recorded {
+		recording := measuring.counters()[c.number]
+		recording.offset, recording.room = c.offset, d.Room
+		d.Unfit += fmt.Sprintf(" || %s > %d", c.Count(), d.Room)
+	}
+	return d
+}
+
+// The rest is for c/cpu.tmpl.
+
+func (c counter) Full() bool      { return c.full }
+func (c counter) Fixed() bool     { return c.fixed }
+func (c counter) Measured() bool  { return c.full && !c.bounded }
+func (c counter) Count() string   { return fmt.Sprintf("measures[%d]", 1+c.number) }
+func (c counter) Offset() string  { return fmt.Sprintf("measures[%d]", c.offset) }
+func (c counter) Details() string { return "measures + " + c.Offset() }
+
+// Start initialises an ff__counter. Measures without offsets have no room for details.
+func (c counter) Start() string {
+	if c.room == 0 {
+		return "0"
+	}
+	return fmt.Sprintf("0, %s, %s ? %d : 0", c.Details(), c.Offset(), c.room)
+}
+
+func (c counter) Limit() string {
+	if c.Measured() {
+		return c.Count()
+	}
+	return fmt.Sprint(c.most)
+}
+
+func (p plan) Taped() bool      { return p.Draws.known() }
+func (p plan) LoopFile() string { return loopFile(p.Name) }
+func (plan) DrainAt() int       { return drainAt }
+func (plan) NoMemory() int      { return noMemory }
+
+func (p plan) Group() int {
+	words := 0
+	for _, c := range p.counters() {
+		if c.number == 0 || p.Routes[c.number-1].InColumns() {
+			if words += 2 * c.most; c.Measured() {
+				return minGroup
+			}
+		}
+	}
+	group := maxGroup
+	for group > minGroup && group*words > groupWords {
+		group /= 2
+	}
+	return group
+}
+
+func (p plan) Logs() (logs []routed) {
+	for _, r := range p.Routes {
+		if r.IsLogged() {
+			logs = append(logs, r)
+		}
+	}
+	return logs
+}
+
+func (r routed) IsLogged() bool  { return r.Route != direct }
+func (r routed) InColumns() bool { return r.Route == columns }
+func (r routed) InRows() bool    { return r.Route == rows }
+
+func (r routed) Logged() string {
+	if r.typ.isFloat() {
+		return "double"
+	}
+	return r.C()
+}
+
+// Drain adds n terms of the log, from the one at an offset, to the bins.
+func (r routed) Drain(at, n string) string {
+	return fmt.Sprintf("ff__drain_%v(a%d, %s, bins%[2]d + %[4]s, values%[2]d + %[4]s, %s, %t)",
+		r.typ, r.Number, r.Op(), at, n, r.InColumns() && !r.full)
+}

@@ -1,0 +1,123 @@
+package kernel
+
+import (
+	"math/bits"
+	"sync"
+	"unsafe"
+
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/exact"
+	"github.com/fanfold/fanfold/internal/lanes"
+	"github.com/fanfold/fanfold/internal/native"
+	partials "github.com/fanfold/fanfold/internal/tally"
+	"github.com/fanfold/fanfold/pool"
+)
+
+const (
+	// restPlane numbers the float64 bins after the planes of digits.
+	restPlane   = exact.Planes
+	everyPlane  = 1<<(restPlane+1) - 1
+	digitPlanes = 1<<restPlane - 1
+
+	// A GPU opens usualPlanes, which hold the bits from 2^-100 to 2^60, for a tally of up to smallSum
+	// bins before any term needs them. That spares most kernels a repeated first launch.
+	usualPlanes = 0b1111 << ((-100 - exact.LowestBit) / exact.DigitBits)
+	smallSum    = 1 << 16
+)
+
+// planes mirrors ff__sum of c/sum.h.
+type planes struct {
+	bins                 [restPlane + 1]uintptr
+	narrow               uintptr
+	taken, open, missing uint64
+	plain                uint64
+	take                 uintptr
+}
+
+// A sum is one call's access to the planes of a float sum tally, which it takes as terms need them.
+type sum struct {
+	planes // first, so that C's pointer to it is one to the sum
+	lane   *pool.Lane
+	tally  *partials.Tally // nil for a buffer
+	err    error           // of a plane that C asked for
+	onGPU  device.Buffer[byte]
+}
+
+// bindBuffer has every term added to bins of the tally's own type.
+func (s *sum) bindBuffer(address uintptr, t Type) {
+	s.taken, s.plain = everyPlane, 1
+	if t == Float32 {
+		s.narrow = address
+	} else {
+		s.bins[restPlane] = address
+	}
+}
+
+func (s *sum) bindReducer(l *pool.Lane, r *partials.Tally, fast bool) error {
+	s.lane, s.tally = l, r
+	if err := r.Serve((*lanes.Lane)(l)); err != nil || !fast {
+		return err
+	}
+	s.taken, s.plain = digitPlanes, 1
+	return s.takePlane(restPlane)
+}
+
+func (s *sum) takePlane(plane int) (err error) {
+	s.taken |= 1 << plane
+	var bins device.Buffer[byte]
+	granted := true
+	if plane == restPlane {
+		bins, err = s.tally.Rest((*lanes.Lane)(s.lane))
+	} else {
+		bins, granted, err = s.tally.Digits((*lanes.Lane)(s.lane), plane)
+	}
+	if err != nil || !granted {
+		return err
+	}
+	var a array
+	if err = a.setBuffer(s.lane, bins); err == nil && a.onGPU {
+		err = device.Keep(s.lane.Stream(), bins)
+	}
+	s.bins[plane] = a.address
+	return err
+}
+
+// takeFromC is the address of a function through which the CPU's code takes a plane.
+var takeFromC = sync.OnceValue(func() uintptr {
+	return native.Callback(func(address, plane uintptr) {
+		s := (*sum)(native.Pointer(address))
+		if err := s.takePlane(int(plane)); s.err == nil {
+			s.err = err
+		}
+	})
+})
+
+func (s sum) missedPlanes() bool { return s.missing != 0 }
+
+// stage opens the planes for a launch and copies them to the GPU: those that earlier launches have
+// needed or, for a repeat, only those that the first missed.
+func (s *sum) stage(l *pool.Lane, bins int, repeated bool) (err error) {
+	switch {
+	case repeated:
+		s.open, s.missing = s.missing, 0
+	case s.plain != 0:
+		s.open = everyPlane
+	default:
+		// The highest of each run of planes only takes carries.
+		asked := s.tally.Asked()
+		if s.open = asked&(asked>>1) | 1<<restPlane; bins <= smallSum {
+			s.open |= usualPlanes
+		}
+	}
+	for wanted := (s.open | s.open<<1) & everyPlane &^ s.taken; wanted != 0; wanted &= wanted - 1 {
+		if err := s.takePlane(bits.TrailingZeros64(wanted)); err != nil {
+			return err
+		}
+	}
+	if s.onGPU, err = pool.Scratch[byte](l, len(s.bytes())); err != nil {
+		return err
+	}
+	return device.Upload(l.Stream(), s.onGPU, s.bytes())
+}
+
+func (p *planes) bytes() []byte { return unsafe.Slice((*byte)(unsafe.Pointer(p)), unsafe.Sizeof(*p)) }
