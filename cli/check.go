@@ -11,7 +11,7 @@ import (
 func (a *app) checkCommand() *cobra.Command {
 	c := &cobra.Command{
 		Use:   "check JOB",
-		Short: "Validate a job and compile its kernel, without running it",
+		Short: "Validate a job, compile its kernel and say which loops vectorise, without running it",
 		Args:  oneArgument("job file"),
 	}
 	flags := addJobFlags(c)
@@ -32,7 +32,8 @@ func (a *app) checkCommand() *cobra.Command {
 		if report.Points > 1 {
 			size += " at each of " + plural(report.Points, "sweep point")
 		}
-		_, err = fmt.Fprintf(a.stdout, "%s is ready: %s, on %s\n", args[0], size, strings.Join(devices, ", "))
+		ready := fmt.Sprintf("%s is ready: %s, on %s", args[0], size, strings.Join(devices, ", "))
+		_, err = fmt.Fprintln(a.stdout, strings.Join(append(report.Loops, ready), "\n"))
 		return err
 	}
 	return c

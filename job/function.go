@@ -162,6 +162,8 @@ func (w goWork) at(p point, tallies []*tally) Func {
 	}
 }
 
+func (goWork) explain(context.Context, func(string)) ([]string, error) { return nil, nil }
+
 // digest covers the whole program, since any of it may decide the answer.
 func (w goWork) digest() (string, error) {
 	sum, err := w.program.contentDigest()

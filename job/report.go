@@ -25,6 +25,9 @@ type Report struct {
 	Ranks int `json:"ranks,omitempty"`
 	// Devices lists the devices that were used.
 	Devices []DeviceReport `json:"devices"`
+	// Loops, which only Check gives, says which of the kernel's loops are vectorised on the CPU, and
+	// why not the others.
+	Loops []string `json:"loops,omitempty"`
 	// Checkpoint is the file that a later run can resume from, if this one left any.
 	Checkpoint string `json:"checkpoint,omitempty"`
 }

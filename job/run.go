@@ -47,7 +47,8 @@ func (o Options) release(teardown func() error, err *error) {
 
 // Check validates the job against its files and compiles its kernel for its devices. It runs no
 // item and writes no output. Of the options it uses Stop and OnWarning. The report gives the size
-// of the job and the devices that would run it.
+// of the job, the devices that would run it, and which loops are vectorised. It warns of whatever in
+// the kernel may make results differ between devices.
 func (j *Job) Check(ctx context.Context, o Options) (_ Report, err error) {
 	s, err := j.open(false)
 	if err != nil {
@@ -62,7 +63,8 @@ func (j *Job) Check(ctx context.Context, o Options) (_ Report, err error) {
 	for _, d := range s.newScheduler().Devices() {
 		m.device(d)
 	}
-	return m.report, nil
+	m.report.Loops, err = s.work.explain(ctx, o.warn)
+	return m.report, err
 }
 
 func (p *plan) newMeter() *meter {

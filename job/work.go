@@ -15,6 +15,8 @@ type work interface {
 	prepare(ctx context.Context, d device.Device) error
 	// at returns the work for one sweep point. The tallies are in order of name.
 	at(p point, tallies []*tally) Func
+	// explain describes the work's loops, and warns of what may make its results differ between devices.
+	explain(ctx context.Context, warn func(string)) (loops []string, err error)
 	// digest changes when the code does.
 	digest() (string, error)
 	Close() error
@@ -88,6 +90,14 @@ func (w kernelWork) prepare(ctx context.Context, d device.Device) error {
 		return w.plan.errorf(w.plan.lines["kernel"], "%w", err)
 	}
 	return err
+}
+
+func (w kernelWork) explain(ctx context.Context, warn func(string)) ([]string, error) {
+	e, _ := w.Explain(ctx) // a job for GPUs alone need not compile for the CPU, and any other already has
+	for _, caveat := range e.Caveats {
+		warn(caveat)
+	}
+	return e.Loops, context.Cause(ctx)
 }
 
 func (w kernelWork) digest() (string, error) { return w.Digest(), nil }
