@@ -24,12 +24,18 @@ import (
 	"github.com/fanfold/fanfold/scheduler"
 )
 
+const multiplyAddChain = "double y = x; for (int i = 0; i < 400; i++) y = y * x + 0.25; return y;"
+
 // Each workload is the body of double compute(double x).
-var workloads = []struct{ name, body string }{
-	{"arithmetic", "double y = x; for (int i = 0; i < 200; i++) y = 0.5 * (y + x / y); return y;"},
-	{"multiply-add", "double y = x; for (int i = 0; i < 400; i++) y = y * x + 0.25; return y;"},
-	{"explicit-fma", "double y = x; for (int i = 0; i < 400; i++) y = fma(y, x, 0.25); return y;"},
-	{"library", "double y = x; for (int i = 0; i < 8; i++) y = exp(-y) + sin(x * y); return y;"},
+var workloads = []struct {
+	name, body string
+	fast       bool
+}{
+	{"arithmetic", "double y = x; for (int i = 0; i < 200; i++) y = 0.5 * (y + x / y); return y;", false},
+	{"multiply-add", multiplyAddChain, false},
+	{"multiply-add-fast", multiplyAddChain, true},
+	{"explicit-fma", "double y = x; for (int i = 0; i < 400; i++) y = fma(y, x, 0.25); return y;", false},
+	{"library", "double y = x; for (int i = 0; i < 8; i++) y = exp(-y) + sin(x * y); return y;", false},
 }
 
 const (
@@ -49,8 +55,8 @@ func newJob(b *testing.B, ds []device.Device, k *Kernel, n int, arg func(generat
 	return run
 }
 
-func computeJob(b *testing.B, ds []device.Device, body string, y []float64) func() {
-	k := newKernel(b, Spec{Outputs: doubles("y")}, computeHead+body+computeItem)
+func computeJob(b *testing.B, ds []device.Device, body string, fast bool, y []float64) func() {
+	k := newKernel(b, Spec{Outputs: doubles("y"), FastMath: fast}, computeHead+body+computeItem)
 	return newJob(b, ds, k, len(y), func(s generator.Span) Arg { return Slice("y", y[s.Lo:s.Hi]) })
 }
 
@@ -99,7 +105,7 @@ func BenchmarkAgainstOpenMP(b *testing.B) {
 	for _, w := range workloads {
 		b.Run(w.name, func(b *testing.B) {
 			n := 200_000 * runtime.GOMAXPROCS(0)
-			job := computeJob(b, cpus(b, "cpu"), w.body, make([]float64, n))
+			job := computeJob(b, cpus(b, "cpu"), w.body, w.fast, make([]float64, n))
 			alike, fused := openMP(b, w.body, n, cc.Options()...), openMP(b, w.body, n, "-O3", "-march=native")
 			ours, bestAlike, bestFused := math.Inf(1), math.Inf(1), math.Inf(1)
 			for b.Loop() {
@@ -120,7 +126,7 @@ func BenchmarkGPUAgainstBareLaunch(b *testing.B) {
 	const n, body = 1 << 25, "double y = x; for (int i = 0; i < 400; i++) y = exp(-y) + sin(x * y); return y;"
 	host, err := device.AllocPinned[float64](ds[0], n)
 	check(b, err)
-	job := computeJob(b, ds, body, host.Slice())
+	job := computeJob(b, ds, body, false, host.Slice())
 
 	cubin, _, err := compiler.Cubin(nvrtc.Program{Name: "bare.cu", Source: "__device__ double compute(double x) {" + body + `}
 extern "C" __global__ void bare(double *y) {

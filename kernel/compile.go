@@ -137,7 +137,8 @@ var runtimeUnits = []struct {
 	defines *regexp.Regexp
 }{
 	{"random.c", regexp.MustCompile(`ff__(re)?fill_`)},
-	{"sum.c", regexp.MustCompile(`ff__add_terms`)},
+	{"sum.c", regexp.MustCompile(`ff__add_(terms|rows)`)},
+	{"rows.c", regexp.MustCompile(`ff__add_rows`)},
 	{"nans.c", regexp.MustCompile(`ff__unify_nans`)},
 }
 
@@ -148,7 +149,7 @@ func (k *Kernel) link(ctx context.Context, compiler *cc.Compiler, assembly strin
 		if !unit.defines.MatchString(assembly) {
 			continue
 		}
-		source := prelude("cpu.h") + libm.Source() + cText("runtime/runtime.h", "runtime/"+unit.file)
+		source := prelude("cpu.h") + libm.Source() + cText("runtime/runtime.h", "runtime/vector.h", "runtime/"+unit.file)
 		build := func() ([]byte, error) {
 			code, err := compiler.Compile(ctx, source, cc.Isolated|cc.Interleaved)
 			return []byte(code.Assembly), err

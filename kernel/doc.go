@@ -13,8 +13,9 @@
 // A work function calls [Kernel.Run] with its lane and its batch. Compiled code is cached on disk,
 // in $FANFOLD_CACHE or else the user's cache folder. docs/kernels.md describes the C side.
 //
-// An item's outputs are the same bits however the items are batched, on the same kind of device,
-// and agree to within rounding between kinds.
+// Outputs and tallies have the same bits on every device, however the items are batched: the math
+// functions are fanfold's own, and float sums are exact. [Spec.FastMath] gives that up for speed, and
+// [Kernel.Explain] names whatever else does.
 //
 // A kernel is native code, trusted like any other part of the program. Nothing checks its array
 // indexes, apart from those of tallies, and a crash on the CPU ends the process.

@@ -21,6 +21,8 @@ const (
 	few = 8
 	// drainAt is the length from which a log in rows is drained.
 	drainAt = 256
+	// A sum whose items all add to the same bins waits for so many items or terms, which it then folds.
+	foldedRows, foldedTerms = 64, 1 << 14
 )
 
 const plannedPass, measuringPass = "planned", "measuring"
@@ -193,7 +195,6 @@ func (c counter) Limit() string {
 
 func (p plan) Taped() bool      { return p.Draws.known() }
 func (p plan) LoopFile() string { return loopFile(p.Name) }
-func (plan) DrainAt() int       { return drainAt }
 func (plan) NoMemory() int      { return noMemory }
 
 func (p plan) Group() int {
@@ -232,8 +233,20 @@ func (r routed) Logged() string {
 	return r.C()
 }
 
+func (r routed) folds() bool { return r.InRows() && r.fixed && r.IsSum() }
+
+func (r routed) DrainAt() string {
+	if r.folds() {
+		return fmt.Sprintf("ff__least(%d * %s, %d)", foldedRows, r.Limit(), foldedTerms)
+	}
+	return fmt.Sprint(drainAt)
+}
+
 // Drain adds n terms of the log, from the one at an offset, to the bins.
 func (r routed) Drain(at, n string) string {
+	if r.folds() {
+		return fmt.Sprintf("ff__add_rows(a%d, bins%[1]d, values%[1]d, %s, %s)", r.Number, n, r.Limit())
+	}
 	return fmt.Sprintf("ff__drain_%v(a%d, %s, bins%[2]d + %[4]s, values%[2]d + %[4]s, %s, %t)",
 		r.typ, r.Number, r.Op(), at, n, r.InColumns() && !r.full)
 }

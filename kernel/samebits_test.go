@@ -32,11 +32,11 @@ var sameBitsKernels = []struct{ name, body, digest string }{
   it.y[0] = fmax(a / 32, 0);
   ff_tally(it.wide, 0, a * a);`, "f44aaaf443b9ea77"},
 	{"inside an item", `
-  double u = ff_uniform(&it), c = 0;
-  for (int k = 0; k < it.wide_len; k++) { double f = exp(-u * k * k) * u + sqrt(k / it.p); ff_tally(it.wide, k, f - 1); c += f * f; }
+  double u = ff_uniform(&it);
+  for (int k = 0; k < it.wide_len; k++) { double f = exp(-u * k * k) * u + sqrt(k / it.p); ff_tally(it.wide, k, f - 1); }
   float s = 0, v = u;
   for (int k = 0; k < it.narrow_len; k++) { float f = tanhf(v * k - 3) / (v + k); ff_tally(it.narrow, k, f); s += f * v; }
-  it.y[0] = c, it.y[1] = s;`, "3ed8abfe7b237add"},
+  it.y[0] = u, it.y[1] = s;`, "22c62130b1ca1655"},
 	{"a walk", `
   for (double w = 1, x = 0; ff_uniform(&it) < 0.9; w *= 0.1) {
     double z = ff_normal(&it);

@@ -28,6 +28,7 @@ var tallyings = []struct {
 	{"one term", "1", "0", 1, func(_, k int) int { return -min(k, 1) }},
 	{"one bin", "24", "1", 2, func(_, _ int) int { return 1 }},
 	{"consecutive", "it.x_len", "k", termsPerItem, func(_, k int) int { return k }},
+	{"the same for all", "it.x_len", "k * k % 7", 7, func(_, k int) int { return k * k % 7 }},
 	{"scattered", "it.x_len", "(it.index * 5 + k * k) % 700", 700, func(i, k int) int { return (i*5 + k*k) % 700 }},
 	{"too large to share", "24", "k * 300", 7000, func(_, k int) int { return k * 300 }},
 	{"some items", "((int)it.index & 1)", "it.index % 3", 3, func(i, k int) int { return i%3 - 9*max(k, 1-i%2) }},
@@ -36,9 +37,14 @@ var tallyings = []struct {
 
 // spreads draw terms of T, given its largest exponent.
 var spreads = map[string]func(r *rand.Rand, largest int) float64{
-	"near 1":     func(r *rand.Rand, _ int) float64 { return r.NormFloat64() },
-	"integers":   func(r *rand.Rand, _ int) float64 { return float64(r.IntN(3)) },
-	"everywhere": func(r *rand.Rand, e int) float64 { return math.Ldexp(r.NormFloat64(), r.IntN(2*e+40)-e-50) },
+	"near 1": func(r *rand.Rand, _ int) float64 { return r.NormFloat64() },
+	// These two are about as far apart as the terms of a bin can be and still fold.
+	"30 bits apart": func(r *rand.Rand, _ int) float64 { return math.Ldexp(r.NormFloat64(), r.IntN(30)) },
+	"45 bits apart": func(r *rand.Rand, _ int) float64 { return math.Ldexp(r.NormFloat64(), -45*(r.IntN(2000)/1999)) },
+	"huge":          func(r *rand.Rand, e int) float64 { return math.Ldexp(r.Float64()-0.5, e-6) },
+	"subnormal":     func(r *rand.Rand, e int) float64 { return math.Ldexp(r.NormFloat64(), r.IntN(30)-e-20) },
+	"integers":      func(r *rand.Rand, _ int) float64 { return float64(r.IntN(3)) },
+	"everywhere":    func(r *rand.Rand, e int) float64 { return math.Ldexp(r.NormFloat64(), r.IntN(2*e+40)-e-50) },
 	"extremes": func(r *rand.Rand, e int) float64 {
 		return math.Ldexp(r.Float64()-0.5, []int{e + 1, -e - 10, 0}[r.IntN(3)])
 	},

@@ -1,15 +1,5 @@
 /* Philox in vectors. Each 32-bit word sits in the low half of a 64-bit element, whose high half
    holds garbage until the end. */
-#if defined __AVX512F__ || defined FF__TEST_WIDEST
-#define WIDTH 8
-#elif defined __AVX2__
-#define WIDTH 4
-#else
-#define WIDTH 1
-#endif
-
-typedef uint64_t words __attribute__((vector_size(8 * WIDTH)));
-typedef double reals __attribute__((vector_size(8 * WIDTH), aligned(8), may_alias));
 
 /* A round waits for its multiplies, so independent vectors go through the rounds together. */
 #define TOGETHER 2

@@ -22,6 +22,10 @@ void ff__fill_calls(double *tape, const double *draws, int64_t stride, int64_t i
 /* Adds logged terms to a sum, and destroys their values. With gaps, a negative bin marks no term, and
    the bins are destroyed too. */
 void ff__add_terms(ff__sum *sum, int64_t *bins, double *values, int64_t n, bool gaps);
+/* The same for a log without gaps whose bins repeat every period terms. It may read FF__OVERREAD values
+   past the end. */
+#define FF__OVERREAD 32
+void ff__add_rows(ff__sum *sum, int64_t *bins, double *values, int64_t n, int64_t period);
 
 void ff__unify_nans_double(double *values, int64_t n);
 void ff__unify_nans_float(float *values, int64_t n);

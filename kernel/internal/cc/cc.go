@@ -30,6 +30,7 @@ type Compiler struct {
 	command  []string
 	// One of these is the major version.
 	gcc, clang int
+	avx512     bool
 }
 
 var (
@@ -67,8 +68,9 @@ func Find(ctx context.Context) (*Compiler, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.Identity = fmt.Sprintln(command, version, file.Size(), file.ModTime().UnixNano(),
-		c.options(^Strict), runtime.GOARCH, processor())
+	cpu := processor()
+	c.avx512 = strings.Contains(cpu, " avx512f") && !slices.Contains(command, "-mno-avx512f")
+	c.Identity = fmt.Sprintln(command, version, file.Size(), file.ModTime().UnixNano(), c.options(^Strict), runtime.GOARCH, cpu)
 	return c, nil
 }
 

@@ -22,7 +22,7 @@ const (
 	Fused       Mode = 1 << iota // multiplies and adds may fuse
 	Isolated                     // whatever $CC says of floating point is undone
 	Analysis                     // for what the optimiser can prove; the code will not run
-	Interleaved                  // two iterations of a loop are scheduled together
+	Interleaved                  // a few iterations of a loop are scheduled together
 	Threaded                     // a test whose outcome is known is skipped, even if much code must be copied
 )
 
@@ -77,8 +77,11 @@ func (c *Compiler) options(mode Mode) []string {
 	if mode&Interleaved != 0 && c.gcc > 0 && runtime.GOARCH == "amd64" {
 		// A math function is a long chain of dependent operations, and a processor looks too little
 		// ahead to reach the next iteration's by itself.
-		options = append(options, "-funroll-loops", "--param=max-unroll-times=2", "--param=max-unrolled-insns=1200",
-			"--param=max-average-unrolled-insns=1200", "-fschedule-insns", "-fsched-pressure")
+		options = append(options, "-funroll-loops", "--param=max-unroll-times=4", "--param=max-unrolled-insns=1200",
+			"--param=max-average-unrolled-insns=1200", "-fschedule-insns")
+		if !c.avx512 {
+			options = append(options, "-fsched-pressure") // sixteen registers run out
+		}
 	}
 	if mode&Threaded != 0 && c.gcc > 0 {
 		options = append(options, "--param=max-jump-thread-duplication-stmts=400")

@@ -44,7 +44,8 @@ FF__FN FF__N(scale) FF__N(scale_of)(FF__REAL rounded) {
 /* Replaces the meaningless y that comes of an x beyond the limit. Clamping x instead would lengthen
    the chain of dependent operations. */
 FF__FN FF__REAL FF__N(exp_saturate)(FF__REAL x, FF__REAL y) {
-  return FF__RARE(x > FF__EXP_LIMIT, FF__INFINITY, FF__RARE(x < -FF__EXP_LIMIT, 0, y));
+  FF__BITS positive = (FF__N(bits)(x) >> (FF__SIZE - 1)) - 1; /* comparing would compete with the multiplies */
+  return FF__RARE(FF__ABS(x) > FF__EXP_LIMIT, FF__N(of_bits)(positive & FF__N(bits)(FF__INFINITY)), y);
 }
 
 FF__FN FF__REAL FF__N(exp_in_range)(FF__REAL x) {
