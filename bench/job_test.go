@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/fanfold/fanfold/internal/gputest"
-	"github.com/fanfold/fanfold/internal/gputest/need"
+	"github.com/fanfold/fanfold/internal/testenv/gputest"
+	"github.com/fanfold/fanfold/internal/testenv/need"
 	"github.com/fanfold/fanfold/internal/trial"
 	"github.com/fanfold/fanfold/job"
 )

@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/fold/vec"
 	"github.com/fanfold/fanfold/internal/hostpool"
-	"github.com/fanfold/fanfold/internal/vec"
 )
 
 //go:generate go run github.com/fanfold/fanfold/internal/cmd/genptx -o count.ptx count.cu

@@ -10,7 +10,7 @@ import (
 	"github.com/fanfold/fanfold/collective"
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/device/devicetest"
-	"github.com/fanfold/fanfold/internal/gputest"
+	"github.com/fanfold/fanfold/internal/testenv/gputest"
 )
 
 func tiny(devices string) LimitsOptions {

@@ -17,7 +17,7 @@ import (
 	"github.com/fanfold/fanfold/device/devicetest"
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/generator"
-	"github.com/fanfold/fanfold/internal/devhook"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/pool"
 	"go.uber.org/goleak"
 )
@@ -85,7 +85,7 @@ func TestFailuresLoseNothingElse(t *testing.T) {
 		case 25:
 			panic("a bug")
 		case 20:
-			devhook.Lose(b.Lane().Device(), errors.New("it fell off the bus"))
+			bridge.Lose(b.Lane().Device(), errors.New("it fell off the bus"))
 		}
 		_, err := pool.Scratch[byte](b.Lane(), s.Len()<<14)
 		return make([]int, s.Len()), err

@@ -11,8 +11,8 @@ import (
 	"github.com/fanfold/fanfold/device/devicetest"
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/generator"
-	"github.com/fanfold/fanfold/internal/devhook"
-	"github.com/fanfold/fanfold/internal/gputest"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/testenv/gputest"
 	"github.com/fanfold/fanfold/pool"
 )
 
@@ -93,7 +93,7 @@ func TestGPUStagedBytesLeaveOutPinnedMemory(t *testing.T) {
 	s := r.stream(d)
 	buffer, pinned := r.zeros(s, 10), r.host(d, make([]word, 10), true)
 	must(t, errors.Join(r.err, device.Upload(s, buffer, pinned), device.Download(s, make([]word, 10), buffer), s.Sync(t.Context())))
-	if staged := devhook.Staged(s); staged != 40 {
+	if staged := bridge.Staged(s); staged != 40 {
 		t.Errorf("%d bytes were staged", staged)
 	}
 	must(t, r.close())

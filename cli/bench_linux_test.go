@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fanfold/fanfold/internal/gputest/need"
 	"github.com/fanfold/fanfold/internal/npy"
+	"github.com/fanfold/fanfold/internal/testenv/need"
 )
 
 func timed(b *testing.B, c *exec.Cmd) time.Duration {

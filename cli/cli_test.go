@@ -10,9 +10,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/fanfold/fanfold/internal/gputest"
-	"github.com/fanfold/fanfold/internal/gputest/need"
 	"github.com/fanfold/fanfold/internal/npy"
+	"github.com/fanfold/fanfold/internal/testenv/gputest"
+	"github.com/fanfold/fanfold/internal/testenv/need"
 	"github.com/fanfold/fanfold/job"
 )
 

@@ -8,9 +8,9 @@ import (
 	"text/tabwriter"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devhook"
-	"github.com/fanfold/fanfold/internal/mpi"
-	"github.com/fanfold/fanfold/internal/nccl"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/native/mpi"
+	"github.com/fanfold/fanfold/internal/native/nccl"
 	"github.com/fanfold/fanfold/kernel"
 	"github.com/spf13/cobra"
 )
@@ -41,7 +41,7 @@ func oneLine(err error) string { return strings.ReplaceAll(err.Error(), "\n", ";
 // listDevices opens each device alone, so that a broken GPU hides no other.
 func listDevices(w io.Writer) {
 	specs := []string{"cpu"}
-	driver, gpus, noGPU := devhook.CUDA()
+	driver, gpus, noGPU := bridge.CUDA()
 	for i := range gpus {
 		specs = append(specs, fmt.Sprintf("cuda:%d", i))
 	}
@@ -64,7 +64,7 @@ func listDevices(w io.Writer) {
 func describe(d device.Device) string {
 	text := d.Name() + ", " + plural(d.Cores(), "core")
 	if d.Kind() != device.CPU {
-		info := devhook.Info(d)
+		info := bridge.Info(d)
 		text = fmt.Sprintf("%s, compute capability %d.%d, %s", d.Name(), info.Major, info.Minor, plural(info.Multiprocessors, "multiprocessor"))
 	}
 	if free, total, err := d.Memory(); err == nil {
@@ -80,7 +80,7 @@ var libraries = []struct {
 }{
 	{"C compiler", "kernels on the CPU", func(ctx context.Context) (string, error) { return kernel.Compiler(ctx, device.CPU) }},
 	{"CUDA driver", "GPUs", func(context.Context) (string, error) {
-		version, _, err := devhook.CUDA()
+		version, _, err := bridge.CUDA()
 		if version == "" {
 			return "", err
 		}

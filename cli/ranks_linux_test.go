@@ -15,9 +15,9 @@ import (
 	"time"
 
 	"github.com/fanfold/fanfold/cluster"
-	"github.com/fanfold/fanfold/internal/gputest/need"
-	"github.com/fanfold/fanfold/internal/mpitest"
 	"github.com/fanfold/fanfold/internal/npy"
+	"github.com/fanfold/fanfold/internal/testenv/mpitest"
+	"github.com/fanfold/fanfold/internal/testenv/need"
 	"github.com/fanfold/fanfold/job"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/fanfold/fanfold/internal/mpi"
+	"github.com/fanfold/fanfold/internal/native/mpi"
 )
 
 // A kind is a collective call, as ranks name it to each other.

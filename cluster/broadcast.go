@@ -3,7 +3,7 @@ package cluster
 import (
 	"context"
 
-	"github.com/fanfold/fanfold/internal/mpi"
+	"github.com/fanfold/fanfold/internal/native/mpi"
 )
 
 // Broadcast is a collective that copies the root's data into every other rank's, which has the same length.

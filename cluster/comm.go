@@ -6,7 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/fanfold/fanfold/internal/mpi"
+	"github.com/fanfold/fanfold/internal/native/mpi"
 )
 
 // A Comm is a communicator: a set of ranks, with messages and collectives apart from any other's.

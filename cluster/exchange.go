@@ -1,6 +1,6 @@
 package cluster
 
-import "github.com/fanfold/fanfold/internal/mpi"
+import "github.com/fanfold/fanfold/internal/native/mpi"
 
 // In these gathers and scatters, own is this rank's part and whole is the root's joined parts. The
 // root copies its own part itself, so the two may overlap. In an all-gather every rank is the root.

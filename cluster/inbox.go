@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/fanfold/fanfold/internal/mpi"
+	"github.com/fanfold/fanfold/internal/native/mpi"
 )
 
 // An inbox matches receives with messages. Its lock spans a probe and the start of the receive that

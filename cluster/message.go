@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/fanfold/fanfold/internal/mpi"
+	"github.com/fanfold/fanfold/internal/native/mpi"
 )
 
 const (

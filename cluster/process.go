@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/fanfold/fanfold/internal/mpi"
+	"github.com/fanfold/fanfold/internal/native/mpi"
 )
 
 // process is the state that MPI allows only once in a process.

@@ -18,9 +18,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/fanfold/fanfold/cluster"
-	"github.com/fanfold/fanfold/internal/mpi"
-	"github.com/fanfold/fanfold/internal/mpitest"
 	"github.com/fanfold/fanfold/internal/native"
+	"github.com/fanfold/fanfold/internal/native/mpi"
+	"github.com/fanfold/fanfold/internal/testenv/mpitest"
 )
 
 func TestRanks(t *testing.T) {

@@ -1,6 +1,6 @@
 package cluster
 
-import "github.com/fanfold/fanfold/internal/mpi"
+import "github.com/fanfold/fanfold/internal/native/mpi"
 
 // reduce runs one segment of a reduction, steering round the cases that common libraries get wrong.
 // Every library takes the same way, so that results do not depend on which is installed.

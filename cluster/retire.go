@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"sync"
 
-	"github.com/fanfold/fanfold/internal/mpi"
+	"github.com/fanfold/fanfold/internal/native/mpi"
 )
 
 // MPI reuses the identity of a freed communicator, and hands the new one whatever was sent on the

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/fanfold/fanfold/cluster"
-	"github.com/fanfold/fanfold/internal/mpitest"
+	"github.com/fanfold/fanfold/internal/testenv/mpitest"
 )
 
 // BenchmarkMessages runs Go, C and mpi4py in turn on two ranks of each MPI, and reports Go's best

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/fanfold/fanfold/internal/mpi"
+	"github.com/fanfold/fanfold/internal/native/mpi"
 )
 
 // Dup is a collective that makes a communicator of the same ranks, whose messages and collectives

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/fanfold/fanfold/cluster"
-	"github.com/fanfold/fanfold/internal/mpi"
+	"github.com/fanfold/fanfold/internal/native/mpi"
 )
 
 // A rank is one rank's view of a check, on a communicator that no other check uses.

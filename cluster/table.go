@@ -8,7 +8,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/fanfold/fanfold/internal/mpi"
+	"github.com/fanfold/fanfold/internal/native/mpi"
 )
 
 // A Table is a read-only array that the ranks of a node hold once, in shared memory. Without MPI,

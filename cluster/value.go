@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/fanfold/fanfold/internal/wire"
+	"github.com/fanfold/fanfold/internal/ranks/wire"
 )
 
 // SendValue sends a value of any shape, for [RecvValue] to receive as the same type.

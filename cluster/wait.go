@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fanfold/fanfold/internal/mpi"
+	"github.com/fanfold/fanfold/internal/native/mpi"
 )
 
 // MPI moves data only while it is polled, and its own waits spin for ever. Ours poll flat out, then

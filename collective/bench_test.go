@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devcore"
-	"github.com/fanfold/fanfold/internal/devhook"
-	"github.com/fanfold/fanfold/internal/fused"
-	"github.com/fanfold/fanfold/internal/gputest"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/fold/fused"
+	"github.com/fanfold/fanfold/internal/fold/vec"
 	"github.com/fanfold/fanfold/internal/hostpool"
-	"github.com/fanfold/fanfold/internal/vec"
+	"github.com/fanfold/fanfold/internal/testenv/gputest"
 	"github.com/fanfold/fanfold/pool"
 )
 
@@ -158,7 +158,7 @@ func BenchmarkGPUAgainstPairwise(b *testing.B) {
 	seconds := medians(b, func() error { return Reduce(b.Context(), r.Group, Sum, dst, src) }, func() (err error) {
 		sum := src[0]
 		for _, next := range src[1:] {
-			regions := []devcore.Region{devhook.Region(dst), devhook.Region(sum), devhook.Region(next)}
+			regions := []dev.Region{bridge.Region(dst), bridge.Region(sum), bridge.Region(next)}
 			err, sum = errors.Join(err, adder.Launch(pass, fused.Job{Dsts: regions[:1], Srcs: regions[1:]})), dst
 		}
 		return errors.Join(err, r.streams[0].Sync(b.Context()))
@@ -179,7 +179,7 @@ func BenchmarkGPUReducerFusion(b *testing.B) {
 			partial, err := reducer.Partial(l)
 			return errors.Join(err, device.Fill(l.Stream(), partial, 1))
 		})
-	}, func() error { return reducer.core().FinishOn(b.Context(), devhook.Bytes(dst)) }, copier(r, (lanes+1)*bytes))
+	}, func() error { return reducer.core().FinishOn(b.Context(), bridge.Bytes(dst)) }, copier(r, (lanes+1)*bytes))
 	b.ReportMetric((lanes+1)*bytes/seconds[1]/1e9, "GB/s")
 	b.ReportMetric(seconds[2]/seconds[1], "x-copy")
 	sameBits(b, "sum", get(r, slice(b, dst, 0, 1)), []float32{lanes})

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devcore"
-	"github.com/fanfold/fanfold/internal/fused"
-	"github.com/fanfold/fanfold/internal/nccl"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/fold/fused"
+	"github.com/fanfold/fanfold/internal/native/nccl"
 )
 
 // A plan is a collective as jobs, which every transport but NCCL runs without knowing its kind.
@@ -210,6 +210,6 @@ func syncAll(ctx context.Context, members []*member) (err error) {
 	return err
 }
 
-func (m *member) copy(dst, src devcore.Region) error {
-	return (*devcore.Stream)(m.stream).Copy(dst, src)
+func (m *member) copy(dst, src dev.Region) error {
+	return (*dev.Stream)(m.stream).Copy(dst, src)
 }

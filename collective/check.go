@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devcore"
-	"github.com/fanfold/fanfold/internal/devhook"
-	"github.com/fanfold/fanfold/internal/fused"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/fold/fused"
 )
 
 type role string
@@ -32,24 +32,24 @@ func (c *checker[T]) fault(r role, m *member, err error) {
 }
 
 // takeRegions returns n zero regions, which last until the next call on the group.
-func (g *Group) takeRegions(n int) []devcore.Region {
+func (g *Group) takeRegions(n int) []dev.Region {
 	start := len(g.regions)
-	g.regions = append(g.regions, make([]devcore.Region, n)...)
+	g.regions = append(g.regions, make([]dev.Region, n)...)
 	return slices.Clip(g.regions[start:])
 }
 
 // each takes a buffer for every member.
-func (c *checker[T]) each(r role, buffers []device.Buffer[T]) []devcore.Region {
+func (c *checker[T]) each(r role, buffers []device.Buffer[T]) []dev.Region {
 	members := c.group.members
 	regions := c.group.takeRegions(len(members))
 	if c.err == nil && len(buffers) != len(members) {
 		c.err = fmt.Errorf("%w: %d %ss for %d members", device.ErrLength, len(buffers), r, len(members))
 	}
 	for i := 0; c.err == nil && i < len(members); i++ {
-		regions[i] = devhook.Region(buffers[i])
+		regions[i] = bridge.Region(buffers[i])
 		if err := regions[i].Check(); err != nil {
 			c.fault(r, members[i], err)
-		} else if d := regions[i].Device(); d != members[i].core && devcore.Compare(d, members[i].core) != 0 {
+		} else if d := regions[i].Device(); d != members[i].core && dev.Compare(d, members[i].core) != 0 {
 			c.fault(r, members[i], fmt.Errorf("%w: it is on %v", device.ErrWrongDevice, buffers[i].Device()))
 		}
 	}
@@ -57,8 +57,8 @@ func (c *checker[T]) each(r role, buffers []device.Buffer[T]) []devcore.Region {
 }
 
 // one takes a buffer on any member, and finds that member.
-func (c *checker[T]) one(r role, b device.Buffer[T]) (devcore.Region, *member) {
-	region, holder := devhook.Region(b), c.group.members[0]
+func (c *checker[T]) one(r role, b device.Buffer[T]) (dev.Region, *member) {
+	region, holder := bridge.Region(b), c.group.members[0]
 	if c.err != nil {
 		return region, holder
 	}
@@ -74,9 +74,9 @@ func (c *checker[T]) one(r role, b device.Buffer[T]) (devcore.Region, *member) {
 }
 
 // length requires each region to have so many bytes.
-func (c *checker[T]) length(r role, bytes int, regions ...devcore.Region) {
+func (c *checker[T]) length(r role, bytes int, regions ...dev.Region) {
 	for _, region := range regions {
-		if size := devcore.Stride[T](); c.err == nil && region.Len() != bytes {
+		if size := dev.Stride[T](); c.err == nil && region.Len() != bytes {
 			c.fault(r, c.group.holder(region),
 				fmt.Errorf("%w: it has %d elements, not %d", device.ErrLength, region.Len()/size, bytes/size))
 		}
@@ -84,9 +84,9 @@ func (c *checker[T]) length(r role, bytes int, regions ...devcore.Region) {
 }
 
 // block requires sources of one length that divides among the members, and returns the bytes of a share.
-func (c *checker[T]) block(srcs []devcore.Region) int {
+func (c *checker[T]) block(srcs []dev.Region) int {
 	c.length(source, srcs[0].Len(), srcs...)
-	if n := srcs[0].Len() / devcore.Stride[T](); n%len(srcs) != 0 {
+	if n := srcs[0].Len() / dev.Stride[T](); n%len(srcs) != 0 {
 		c.fault(source, c.group.members[0],
 			fmt.Errorf("%w: its %d elements do not divide among %d members", device.ErrLength, n, len(srcs)))
 	}
@@ -157,7 +157,7 @@ func plainlySound(j fused.Job) bool {
 
 func (g *Group) accessesOf(jobs []fused.Job) ([]access, error) {
 	accesses := g.accesses[:0]
-	add := func(r role, region devcore.Region) error {
+	add := func(r role, region dev.Region) error {
 		m := g.holder(region)
 		address, err := region.Address()
 		if err == nil && r == source && region.Stale() {

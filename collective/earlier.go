@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 
-	"github.com/fanfold/fanfold/internal/devcore"
+	"github.com/fanfold/fanfold/internal/dev"
 )
 
 // A mark is where one of a member's streams ended when a call began.
 type mark struct {
 	member *member
-	event  *devcore.Event
+	event  *dev.Event
 }
 
 // awaitEarlierWork blocks until the work that is now queued on the members has finished. The host
@@ -41,7 +41,7 @@ func awaitEarlierWork(ctx context.Context, members []*member) (err error) {
 func (m *member) appendMarks(marks []mark) ([]mark, error) {
 	if m.onGPU() { // a CPU's streams finish each operation before returning
 		for _, s := range m.core.Streams() {
-			if s == (*devcore.Stream)(m.stream) {
+			if s == (*dev.Stream)(m.stream) {
 				continue // drained by the last call
 			}
 			// A stream of a lost wrapper does not stop a member that is itself healthy.

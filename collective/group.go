@@ -8,10 +8,10 @@ import (
 	"sync"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devcore"
-	"github.com/fanfold/fanfold/internal/devhook"
-	"github.com/fanfold/fanfold/internal/fused"
-	"github.com/fanfold/fanfold/internal/nccl"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/fold/fused"
+	"github.com/fanfold/fanfold/internal/native/nccl"
 )
 
 var errGroupClosed = fmt.Errorf("group %w", device.ErrClosed)
@@ -35,7 +35,7 @@ type Group struct {
 	comm    *nccl.Comm
 	stagers []*stager
 	// These are kept between calls, because a small collective costs less than allocating them.
-	regions  []devcore.Region
+	regions  []dev.Region
 	accesses []access
 	host     fused.Host
 }
@@ -43,7 +43,7 @@ type Group struct {
 type member struct {
 	rank     int
 	device   device.Device
-	core     *devcore.Device
+	core     *dev.Device
 	stream   *device.Stream
 	launcher *fused.Launcher
 }
@@ -92,7 +92,7 @@ func (g *Group) open(devices []device.Device) error {
 		if d == nil {
 			return fmt.Errorf("%w: member %d is nil", device.ErrInvalid, i)
 		}
-		m := &member{rank: i, device: d, core: devhook.Core(d)}
+		m := &member{rank: i, device: d, core: bridge.Core(d)}
 		if same, found := g.rankOf(m.core); found {
 			return fmt.Errorf("%w: %v is the same device as member %d", device.ErrInvalid, m, same)
 		} else if same < i {
@@ -109,14 +109,14 @@ func (g *Group) open(devices []device.Device) error {
 }
 
 // rankOf returns the rank that a device has, or would have.
-func (g *Group) rankOf(d *devcore.Device) (rank int, found bool) {
-	return slices.BinarySearchFunc(g.members, d, func(m *member, d *devcore.Device) int {
-		return devcore.Compare(m.core, d)
+func (g *Group) rankOf(d *dev.Device) (rank int, found bool) {
+	return slices.BinarySearchFunc(g.members, d, func(m *member, d *dev.Device) int {
+		return dev.Compare(m.core, d)
 	})
 }
 
 // holder returns the member that a checked region is on.
-func (g *Group) holder(r devcore.Region) *member {
+func (g *Group) holder(r dev.Region) *member {
 	d := r.Device()
 	for _, m := range g.members {
 		if m.core == d {

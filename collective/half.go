@@ -5,7 +5,7 @@ import (
 
 	"github.com/x448/float16"
 
-	"github.com/fanfold/fanfold/internal/vec"
+	"github.com/fanfold/fanfold/internal/fold/vec"
 )
 
 // Float16 is an IEEE 754 half-precision number. Its Float32 method returns its value.

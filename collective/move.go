@@ -5,10 +5,10 @@ import (
 	"slices"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devcore"
-	"github.com/fanfold/fanfold/internal/devhook"
-	"github.com/fanfold/fanfold/internal/fused"
-	"github.com/fanfold/fanfold/internal/nccl"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/fold/fused"
+	"github.com/fanfold/fanfold/internal/native/nccl"
 )
 
 // Broadcast copies src, which may be on any member, to every member's destination. All have one
@@ -79,12 +79,12 @@ func AllToAll[T any](ctx context.Context, g *Group, dst, src []device.Buffer[T])
 }
 
 // allocAside first waits for earlier work, behind which an allocation could be taken for stuck.
-func (m *member) allocAside(bytes int) (devcore.Region, error) {
-	ctx := (*devcore.Stream)(m.stream).Watched()
+func (m *member) allocAside(bytes int) (dev.Region, error) {
+	ctx := (*dev.Stream)(m.stream).Watched()
 	if err := awaitEarlierWork(ctx, []*member{m}); err != nil {
-		return devcore.Region{}, err
+		return dev.Region{}, err
 	}
-	aside, err := devhook.Alloc(ctx, m.device, bytes)
+	aside, err := bridge.Alloc(ctx, m.device, bytes)
 	return aside, m.blame(err)
 }
 
@@ -128,9 +128,9 @@ func Send[T any](ctx context.Context, g *Group, dst, src device.Buffer[T]) error
 }
 
 // parts cuts a buffer on any member into pieces as long as the given regions.
-func (c *checker[T]) parts(r role, b device.Buffer[T], like []devcore.Region) []devcore.Region {
+func (c *checker[T]) parts(r role, b device.Buffer[T], like []dev.Region) []dev.Region {
 	whole, _ := c.one(r, b)
-	parts := make([]devcore.Region, len(like))
+	parts := make([]dev.Region, len(like))
 	end := 0
 	for i, piece := range like {
 		parts[i] = whole.Slice(end, end+piece.Len())
@@ -140,6 +140,6 @@ func (c *checker[T]) parts(r role, b device.Buffer[T], like []devcore.Region) []
 	return parts
 }
 
-func copyJob(src devcore.Region, dsts ...devcore.Region) fused.Job {
-	return fused.Job{Dsts: dsts, Srcs: []devcore.Region{src}}
+func copyJob(src dev.Region, dsts ...dev.Region) fused.Job {
+	return fused.Job{Dsts: dsts, Srcs: []dev.Region{src}}
 }

@@ -1,6 +1,6 @@
 package collective
 
-import "github.com/fanfold/fanfold/internal/vec"
+import "github.com/fanfold/fanfold/internal/fold/vec"
 
 // An Op is a way to combine elements. The package documentation gives the rules.
 type Op uint8

@@ -6,10 +6,10 @@ import (
 	"fmt"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devcore"
-	"github.com/fanfold/fanfold/internal/fused"
-	"github.com/fanfold/fanfold/internal/nccl"
-	"github.com/fanfold/fanfold/internal/vec"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/fold/fused"
+	"github.com/fanfold/fanfold/internal/fold/vec"
+	"github.com/fanfold/fanfold/internal/native/nccl"
 )
 
 // AllReduce combines the members' sources, element by element, into every member's destination.
@@ -22,7 +22,7 @@ func AllReduce[T Number](ctx context.Context, g *Group, op Op, dst, src []device
 // call and one launch on each GPU.
 func AllReduceMany[T Number](ctx context.Context, g *Group, op Op, dsts, srcs [][]device.Buffer[T]) error {
 	return g.do(ctx, "all-reduce", func() (plan, error) {
-		p, r, err := planMany(g, op, len(dsts), srcs, func(c *checker[T], j int) []devcore.Region {
+		p, r, err := planMany(g, op, len(dsts), srcs, func(c *checker[T], j int) []dev.Region {
 			return c.each(destination, dsts[j])
 		})
 		p.viaNCCL = func(b *nccl.Batch, jobs []fused.Job) {
@@ -46,7 +46,7 @@ func Reduce[T Number](ctx context.Context, g *Group, op Op, dst device.Buffer[T]
 // in one call and one launch on each GPU.
 func ReduceMany[T Number](ctx context.Context, g *Group, op Op, dsts []device.Buffer[T], srcs [][]device.Buffer[T]) error {
 	return g.do(ctx, "reduce", func() (plan, error) {
-		p, r, err := planMany(g, op, len(dsts), srcs, func(c *checker[T], j int) []devcore.Region {
+		p, r, err := planMany(g, op, len(dsts), srcs, func(c *checker[T], j int) []dev.Region {
 			dst := g.takeRegions(1)
 			dst[0], _ = c.one(destination, dsts[j])
 			return dst
@@ -103,7 +103,7 @@ func planReduction[T Number](g *Group, op Op) (plan, nccl.Reduction, error) {
 
 // planMany makes a job of each list of sources that is not empty.
 func planMany[T Number](g *Group, op Op, dsts int, srcs [][]device.Buffer[T],
-	dstsOf func(c *checker[T], j int) []devcore.Region) (plan, nccl.Reduction, error) {
+	dstsOf func(c *checker[T], j int) []dev.Region) (plan, nccl.Reduction, error) {
 	p, r, err := planReduction[T](g, op)
 	if err != nil {
 		return p, r, err
@@ -129,8 +129,8 @@ func planMany[T Number](g *Group, op Op, dsts int, srcs [][]device.Buffer[T],
 }
 
 // blocksAt returns block i of each region.
-func blocksAt(i, block int, regions []devcore.Region) []devcore.Region {
-	blocks := make([]devcore.Region, len(regions))
+func blocksAt(i, block int, regions []dev.Region) []dev.Region {
+	blocks := make([]dev.Region, len(regions))
 	for j, r := range regions {
 		blocks[j] = r.Slice(i*block, (i+1)*block)
 	}
@@ -138,9 +138,9 @@ func blocksAt(i, block int, regions []devcore.Region) []devcore.Region {
 }
 
 // onlyAt returns r for the root, and no region for another rank.
-func onlyAt(root, rank int, r devcore.Region) devcore.Region {
+func onlyAt(root, rank int, r dev.Region) dev.Region {
 	if rank != root {
-		return devcore.Region{}
+		return dev.Region{}
 	}
 	return r
 }

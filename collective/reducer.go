@@ -5,10 +5,10 @@ import (
 	"fmt"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devhook"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/fold/tally"
+	"github.com/fanfold/fanfold/internal/fold/vec"
 	"github.com/fanfold/fanfold/internal/lanes"
-	"github.com/fanfold/fanfold/internal/tally"
-	"github.com/fanfold/fanfold/internal/vec"
 	"github.com/fanfold/fanfold/pool"
 )
 
@@ -74,7 +74,7 @@ func (r *Reducer[T]) Len() int { return r.core().Len() }
 // partial: then it blocks until the batch that has it ends.
 func (r *Reducer[T]) Partial(l *pool.Lane) (device.Buffer[T], error) {
 	b, err := r.core().Partial((*lanes.Lane)(l))
-	return devhook.Typed[T](devhook.Region(b)), err
+	return bridge.Typed[T](bridge.Region(b)), err
 }
 
 // Finish combines the partials into dst, which must have n elements, and then resets. One kernel

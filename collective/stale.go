@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devhook"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
 )
 
 // ErrStale means that a failed collective left a source undefined. The mark goes from the elements
@@ -17,6 +17,6 @@ var ErrStale = errors.New("left stale by an earlier failure; write it again, and
 // nothing to elements that are not stale, so it can be called after every such write.
 func ClearStale[T any](buffers ...device.Buffer[T]) {
 	for _, b := range buffers {
-		devhook.Region(b).SetStale(false)
+		bridge.Region(b).SetStale(false)
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/gputest"
-	"github.com/fanfold/fanfold/internal/nccl/nccltest"
+	"github.com/fanfold/fanfold/internal/testenv/gputest"
+	"github.com/fanfold/fanfold/internal/testenv/nccltest"
 )
 
 var (

@@ -4,9 +4,9 @@ import (
 	"fmt"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devhook"
-	"github.com/fanfold/fanfold/internal/nccl"
-	"github.com/fanfold/fanfold/internal/vec"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/fold/vec"
+	"github.com/fanfold/fanfold/internal/native/nccl"
 )
 
 // A Transport is a way for data to get from member to member.
@@ -134,7 +134,7 @@ func ownTransport(devices []device.Device, gpus int) (Transport, error) {
 	}
 	for _, a := range devices {
 		for _, b := range devices {
-			if reaches, err := devhook.EnablePeer(a, b); !reaches || err != nil {
+			if reaches, err := bridge.EnablePeer(a, b); !reaches || err != nil {
 				return Staged, err
 			}
 		}

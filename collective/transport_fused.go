@@ -1,6 +1,6 @@
 package collective
 
-import "github.com/fanfold/fanfold/internal/fused"
+import "github.com/fanfold/fanfold/internal/fold/fused"
 
 // leastShare is the fewest bytes of a reduction that are worth another GPU's launch. Tests lower it.
 var leastShare = 128 << 10

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/fanfold/fanfold/internal/fused"
-	"github.com/fanfold/fanfold/internal/nccl"
+	"github.com/fanfold/fanfold/internal/fold/fused"
+	"github.com/fanfold/fanfold/internal/native/nccl"
 )
 
 // connect makes the communicator when it is first needed, and again after a failure aborted it.

@@ -10,9 +10,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devcore"
-	"github.com/fanfold/fanfold/internal/devhook"
-	"github.com/fanfold/fanfold/internal/fused"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/fold/fused"
 )
 
 // Tests lower these.
@@ -92,7 +92,7 @@ func cutIntoChunks(jobs []fused.Job, stagers int) (chunks []fused.Job) {
 	return chunks
 }
 
-func onGPU(r devcore.Region) bool { return r.Device().GPU }
+func onGPU(r dev.Region) bool { return r.Device().GPU }
 
 func touchesGPU(j fused.Job) bool {
 	return slices.ContainsFunc(j.Srcs, onGPU) || slices.ContainsFunc(j.Dsts, onGPU)
@@ -136,8 +136,8 @@ func (s *stager) pin(ctx context.Context, chunk fused.Job) error {
 	for r := range chunk.Regions {
 		if s.slab == nil && onGPU(r) {
 			m := s.group.holder(r)
-			return m.blame(s.on(ctx, r, func(*devcore.Stream) (err error) { // the stream marks m as served
-				s.slab, err = devhook.Within(ctx, m.device, func() (*device.Pinned[byte], error) {
+			return m.blame(s.on(ctx, r, func(*dev.Stream) (err error) { // the stream marks m as served
+				s.slab, err = bridge.Within(ctx, m.device, func() (*device.Pinned[byte], error) {
 					return device.AllocPinned[byte](m.device, slabBytes)
 				})
 				return err
@@ -148,13 +148,13 @@ func (s *stager) pin(ctx context.Context, chunk fused.Job) error {
 }
 
 // fetch returns where each source will be in host memory once the streams have drained.
-func (s *stager) fetch(ctx context.Context, regions []devcore.Region) (srcs [][]byte, err error) {
+func (s *stager) fetch(ctx context.Context, regions []dev.Region) (srcs [][]byte, err error) {
 	free := s.slab.Slice()
 	for _, r := range regions {
 		var host []byte
 		if onGPU(r) {
 			host, free = free[:r.Len()], free[r.Len():]
-			err = s.on(ctx, r, func(stream *devcore.Stream) error { return stream.Download(host, r) })
+			err = s.on(ctx, r, func(stream *dev.Stream) error { return stream.Download(host, r) })
 		} else {
 			host, err = r.Host()
 		}
@@ -166,12 +166,12 @@ func (s *stager) fetch(ctx context.Context, regions []devcore.Region) (srcs [][]
 	return srcs, nil
 }
 
-func (s *stager) deliver(ctx context.Context, regions []devcore.Region, result []byte) error {
+func (s *stager) deliver(ctx context.Context, regions []dev.Region, result []byte) error {
 	for _, r := range regions {
 		if !onGPU(r) {
 			continue
 		}
-		if err := s.on(ctx, r, func(stream *devcore.Stream) error { return stream.Upload(r, result) }); err != nil {
+		if err := s.on(ctx, r, func(stream *dev.Stream) error { return stream.Upload(r, result) }); err != nil {
 			return s.group.holder(r).blame(err)
 		}
 	}
@@ -179,7 +179,7 @@ func (s *stager) deliver(ctx context.Context, regions []devcore.Region, result [
 }
 
 // on calls f with the stager's stream on the member that holds r.
-func (s *stager) on(ctx context.Context, r devcore.Region, f func(*devcore.Stream) error) (err error) {
+func (s *stager) on(ctx context.Context, r dev.Region, f func(*dev.Stream) error) (err error) {
 	m := s.group.holder(r)
 	if s.streams[m.rank] == nil {
 		if s.streams[m.rank], err = m.device.NewStream(); err != nil {
@@ -187,11 +187,11 @@ func (s *stager) on(ctx context.Context, r devcore.Region, f func(*devcore.Strea
 		}
 	}
 	s.streams[m.rank].Watch(ctx)
-	return f((*devcore.Stream)(s.streams[m.rank]))
+	return f((*dev.Stream)(s.streams[m.rank]))
 }
 
 // sync waits for the streams of the members that hold the regions.
-func (s *stager) sync(ctx context.Context, regions []devcore.Region) (err error) {
+func (s *stager) sync(ctx context.Context, regions []dev.Region) (err error) {
 	for _, r := range regions {
 		if m := s.group.holder(r); s.streams[m.rank] != nil {
 			err = errors.Join(err, m.blame(s.streams[m.rank].Sync(ctx)))

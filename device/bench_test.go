@@ -11,11 +11,11 @@ import (
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/generator"
-	"github.com/fanfold/fanfold/internal/backend"
-	"github.com/fanfold/fanfold/internal/cuda"
-	"github.com/fanfold/fanfold/internal/devcore"
-	"github.com/fanfold/fanfold/internal/devhook"
-	"github.com/fanfold/fanfold/internal/gputest"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/dev/backend"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/native/cuda"
+	"github.com/fanfold/fanfold/internal/testenv/gputest"
 	"github.com/fanfold/fanfold/pool"
 	"github.com/fanfold/fanfold/scheduler"
 )
@@ -28,7 +28,7 @@ func BenchmarkIdleLane(b *testing.B) {
 		}
 	})
 	b.Run("Release", func(b *testing.B) {
-		arena := devhook.NewArena(s)
+		arena := bridge.NewArena(s)
 		for b.Loop() {
 			arena.Release()
 		}
@@ -38,7 +38,7 @@ func BenchmarkIdleLane(b *testing.B) {
 func BenchmarkGPULaunchAndSync(b *testing.B) {
 	d := gputest.RealDevices(b, "cuda:0")[0]
 	s, k, x := must(d.NewStream()), scaleKernel(d), must(device.Alloc[float32](d, 1))
-	defer must(devhook.Bind(s))()
+	defer must(bridge.Bind(s))()
 	b.ReportAllocs()
 	for b.Loop() {
 		ok(b, scale(s, k, x), s.Sync(b.Context()))
@@ -79,13 +79,13 @@ func (j streaming) dispatched(schedule scheduler.WorkScheduler, opts ...dispatch
 func (j streaming) plain(chunk int) func() error {
 	driver, k := primaryContext(j), scaleKernel(j.device)
 	s, b := must(j.device.NewStream()), must(device.Alloc[float32](j.device, chunk))
-	raw, address := cuda.Stream(devhook.RawStream(s)), must(b.Ptr())
+	raw, address := cuda.Stream(bridge.RawStream(s)), must(b.Ptr())
 	return func() (err error) {
 		defer runtime.KeepAlive(j)
 		for lo := 0; lo < len(j.in) && err == nil; lo += chunk {
 			err = errors.Join(
-				driver.CopyToDevice(raw, address, backend.Address(devcore.Bytes(j.in[lo:])), 4*chunk), scale(s, k, b),
-				driver.CopyToHost(raw, backend.Address(devcore.Bytes(j.out[lo:])), address, 4*chunk), s.Sync(context.Background()))
+				driver.CopyToDevice(raw, address, backend.Address(dev.Bytes(j.in[lo:])), 4*chunk), scale(s, k, b),
+				driver.CopyToHost(raw, backend.Address(dev.Bytes(j.out[lo:])), address, 4*chunk), s.Sync(context.Background()))
 		}
 		return err
 	}

@@ -3,14 +3,14 @@ package device
 import (
 	"fmt"
 
-	"github.com/fanfold/fanfold/internal/devcore"
+	"github.com/fanfold/fanfold/internal/dev"
 )
 
 // A Buffer is contiguous elements on a device. Like a slice it is a small value, and its copies
 // and slices share their memory. The zero Buffer is on no device and cannot be used.
 type Buffer[T any] struct {
 	_      [0]*T // forbids conversion between element types
-	region devcore.Region
+	region dev.Region
 }
 
 // Alloc returns n zeroed elements, which last until [Buffer.Free] or the device's Close. T must
@@ -19,7 +19,7 @@ func Alloc[T any](d Device, n int) (Buffer[T], error) {
 	if d == nil {
 		return Buffer[T]{}, errNoDevice
 	}
-	bytes, err := devcore.SizeOf[T](n)
+	bytes, err := dev.SizeOf[T](n)
 	if err != nil {
 		return Buffer[T]{}, fmt.Errorf("%s: allocate: %w", d, err)
 	}
@@ -28,7 +28,7 @@ func Alloc[T any](d Device, n int) (Buffer[T], error) {
 }
 
 // Len returns the number of elements.
-func (b Buffer[T]) Len() int { return b.region.Len() / devcore.Stride[T]() }
+func (b Buffer[T]) Len() int { return b.region.Len() / dev.Stride[T]() }
 
 // Device returns the buffer's device, or nil for the zero Buffer.
 func (b Buffer[T]) Device() Device {
@@ -46,7 +46,7 @@ func (b Buffer[T]) Slice(lo, hi int) (Buffer[T], error) {
 	if lo < 0 || lo > hi || hi > b.Len() {
 		return Buffer[T]{}, fmt.Errorf("%w: slice [%d:%d] of a buffer of %d elements", ErrLength, lo, hi, b.Len())
 	}
-	size := devcore.Stride[T]()
+	size := dev.Stride[T]()
 	return Buffer[T]{region: b.region.Slice(lo*size, hi*size)}, nil
 }
 
@@ -57,7 +57,7 @@ func (b Buffer[T]) Free() error { return b.region.Free() }
 // Host returns the elements of a buffer on a CPU device, without copying.
 func (b Buffer[T]) Host() ([]T, error) {
 	bytes, err := b.region.Host()
-	return devcore.Elements[T](bytes), err
+	return dev.Elements[T](bytes), err
 }
 
 // Ptr returns the address of the first element, a CUdeviceptr on a GPU, for native code and for
@@ -65,4 +65,4 @@ func (b Buffer[T]) Host() ([]T, error) {
 func (b Buffer[T]) Ptr() (uintptr, error) { return b.region.Address() }
 
 // Arg passes the buffer to a kernel as a pointer.
-func (b Buffer[T]) Arg() Arg { return Arg(devcore.RegionArg(b.region)) }
+func (b Buffer[T]) Arg() Arg { return Arg(dev.RegionArg(b.region)) }

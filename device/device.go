@@ -3,8 +3,8 @@ package device
 import (
 	"fmt"
 
-	"github.com/fanfold/fanfold/internal/backend"
-	"github.com/fanfold/fanfold/internal/devcore"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/dev/backend"
 )
 
 // Errors to test for with [errors.Is].
@@ -16,15 +16,15 @@ var (
 	// ErrUnavailable means that Open found no driver, or not the GPU that was asked for.
 	ErrUnavailable = backend.ErrUnavailable
 	// ErrClosed means that a device, stream, event or module was used after Close.
-	ErrClosed = devcore.ErrClosed
+	ErrClosed = dev.ErrClosed
 	// ErrFreed means that memory was used or freed after it was freed, or after its batch ended.
-	ErrFreed = devcore.ErrFreed
+	ErrFreed = dev.ErrFreed
 	// ErrWrongDevice means that a buffer, kernel or event belongs to another device.
-	ErrWrongDevice = devcore.ErrWrongDevice
+	ErrWrongDevice = dev.ErrWrongDevice
 	// ErrLength means that lengths differ, or that a length or a range is out of bounds.
-	ErrLength = devcore.ErrLength
+	ErrLength = dev.ErrLength
 	// ErrInvalid covers the other arguments that can never be right, such as a malformed spec.
-	ErrInvalid = devcore.ErrInvalid
+	ErrInvalid = dev.ErrInvalid
 )
 
 // A Kind is a kind of hardware.
@@ -72,21 +72,21 @@ type Device interface {
 	// Further calls do nothing.
 	Close() error
 
-	core() *devcore.Device
+	core() *dev.Device
 }
 
 // Compare orders devices: the CPU first, then GPUs by number, and the logical devices of each in
 // the order that they were opened. It returns 0 only for one device, or wrappers of it.
-func Compare(a, b Device) int { return devcore.Compare(a.core(), b.core()) }
+func Compare(a, b Device) int { return dev.Compare(a.core(), b.core()) }
 
-type handle struct{ d *devcore.Device }
+type handle struct{ d *dev.Device }
 
 func init() {
-	devcore.FromPublic = func(d any) *devcore.Device { return d.(Device).core() }
-	devcore.ToPublic = func(d *devcore.Device) any { return handle{d} }
+	dev.FromPublic = func(d any) *dev.Device { return d.(Device).core() }
+	dev.ToPublic = func(d *dev.Device) any { return handle{d} }
 }
 
-func (h handle) core() *devcore.Device                  { return h.d }
+func (h handle) core() *dev.Device                      { return h.d }
 func (h handle) String() string                         { return h.d.String() }
 func (h handle) Name() string                           { return h.d.Info().Name }
 func (h handle) Ordinal() int                           { return h.d.Ordinal }

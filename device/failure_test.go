@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devcore"
-	"github.com/fanfold/fanfold/internal/devhook"
-	"github.com/fanfold/fanfold/internal/gputest"
-	"github.com/fanfold/fanfold/internal/gputest/standin"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/testenv/gputest"
+	"github.com/fanfold/fanfold/internal/testenv/standin"
 )
 
 func endedContext() context.Context {
@@ -24,14 +24,14 @@ func endedContext() context.Context {
 
 // hang stops GPU 0, and shortens the grace until the test ends.
 func hang(t *testing.T, driver *standin.Controls) {
-	t.Cleanup(devhook.SetGrace(20 * time.Millisecond))
+	t.Cleanup(bridge.SetGrace(20 * time.Millisecond))
 	driver.Hang(0)
 }
 
 func TestGPUCancelledWorkThatDrainsCostsNothing(t *testing.T) {
 	driver := gputest.Standin(t)
 	d := gputest.Devices(t, "cuda:0")[0]
-	defer devhook.SetGrace(time.Hour)()
+	defer bridge.SetGrace(time.Hour)()
 	s, b := must(d.NewStream()), must(device.Alloc[int32](d, 1))
 	driver.Hang(0)
 	ok(t, device.Fill(s, b, 7))
@@ -95,7 +95,7 @@ func TestGPUStuckWaitsEnd(t *testing.T) {
 			}
 
 			driver.Resume()
-			devhook.SetGrace(time.Minute)
+			bridge.SetGrace(time.Minute)
 			must(device.Alloc[byte](gputest.Devices(t, "cuda:0")[0], 1))
 		})
 	}
@@ -108,8 +108,8 @@ func TestGPUWaitingForOthersIsNotUnwantedWork(t *testing.T) {
 	lane.Watch(endedContext()) // left over from its last batch
 	hang(t, driver)
 	ok(t, device.Fill(busy, b, 1))
-	ok(t, (*devcore.Stream)(lane).Wait(t.Context(), must((*devcore.Stream)(busy).Mark())))
-	time.AfterFunc(10*devhook.Grace(), driver.Resume)
+	ok(t, (*dev.Stream)(lane).Wait(t.Context(), must((*dev.Stream)(busy).Mark())))
+	time.AfterFunc(10*bridge.Grace(), driver.Resume)
 	ok(t, errorOf(device.Alloc[byte](d, 1)))
 }
 
@@ -139,7 +139,7 @@ func TestGPUFreeDoesNotWaitForOthersWork(t *testing.T) {
 	ok(t, device.Fill(s, b, 1), ds[0].Close(), ds[1].Err())
 	driver.Resume()
 	holds(t, s, b, 1)
-	devhook.SetGrace(time.Minute)
+	bridge.SetGrace(time.Minute)
 	ok(t, ds[1].Close())
 	for driver.Live() != (standin.Live{}) { // the frees that were left behind finish on their own
 		time.Sleep(time.Millisecond)
@@ -166,7 +166,7 @@ func TestGPUStickyErrorLosesEveryLogicalDevice(t *testing.T) {
 func TestLosingACPUDeviceSparesItsSiblings(t *testing.T) {
 	ds := open(t, "cpu@2")
 	lost, spared := must(ds[0].NewStream()), must(ds[1].NewStream())
-	devhook.Lose(ds[0], errors.New("gave up"))
+	bridge.Lose(ds[0], errors.New("gave up"))
 	fails(t, lost.Sync(t.Context()), device.ErrLost)
 	ok(t, spared.Sync(t.Context()))
 }
@@ -176,10 +176,10 @@ func TestGPUOutOfMemoryLeavesItUsable(t *testing.T) {
 	d := gputest.Devices(t, "cuda:0")[0]
 	s := must(d.NewStream())
 	fails(t, errorOf(device.Alloc[byte](d, 2<<20)), device.ErrOutOfMemory)
-	arena := devhook.NewArena(s)
+	arena := bridge.NewArena(s)
 	for _, n := range []int{900 << 10, 1000 << 10} { // the second fits only without the first, and without slack
-		b := must(devhook.Scratch[byte](arena, n))
-		fails(t, errorOf(devhook.Scratch[byte](arena, n)), device.ErrOutOfMemory)
+		b := must(bridge.Scratch[byte](arena, n))
+		fails(t, errorOf(bridge.Scratch[byte](arena, n)), device.ErrOutOfMemory)
 		ok(t, device.Fill(s, b, 1), s.Sync(t.Context()))
 		arena.Release()
 	}

@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/cuda"
-	"github.com/fanfold/fanfold/internal/gputest"
+	"github.com/fanfold/fanfold/internal/native/cuda"
+	"github.com/fanfold/fanfold/internal/testenv/gputest"
 )
 
 // primaryContext reaches GPU 0 as another library would.

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/fanfold/fanfold/internal/backend"
-	"github.com/fanfold/fanfold/internal/backend/cpu"
-	"github.com/fanfold/fanfold/internal/backend/gpu"
-	"github.com/fanfold/fanfold/internal/devcore"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/dev/backend"
+	"github.com/fanfold/fanfold/internal/dev/backend/cpu"
+	"github.com/fanfold/fanfold/internal/dev/backend/gpu"
 )
 
 // Open opens the devices that spec names, in its order. The caller closes them.
@@ -56,7 +56,7 @@ func open(spec string) (ds []Device, err error) {
 	for _, t := range terms {
 		if t.kind == CPU {
 			for i := range t.count {
-				ds = append(ds, handle{devcore.NewDevice(cpu.Open(), devcore.Place{Index: i, Count: t.count})})
+				ds = append(ds, handle{dev.NewDevice(cpu.Open(), dev.Place{Index: i, Count: t.count})})
 			}
 		} else if ds, err = appendGPUs(ds, t); err != nil {
 			return ds, err
@@ -82,8 +82,8 @@ func appendGPUs(ds []Device, t term) ([]Device, error) {
 			return ds, fmt.Errorf("cuda:%d: %w", ordinal, err)
 		}
 		for i := range t.count {
-			place := devcore.Place{GPU: true, Ordinal: ordinal, Index: i, Count: t.count}
-			ds = append(ds, handle{devcore.NewDevice(hardware, place)})
+			place := dev.Place{GPU: true, Ordinal: ordinal, Index: i, Count: t.count}
+			ds = append(ds, handle{dev.NewDevice(hardware, place)})
 		}
 		if err := hardware.Release(); err != nil {
 			return ds, err

@@ -10,8 +10,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devhook"
-	"github.com/fanfold/fanfold/internal/gputest"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/testenv/gputest"
 )
 
 func TestOpenRefusesBadSpecs(t *testing.T) {
@@ -60,7 +60,7 @@ func TestOpenWithoutADriver(t *testing.T) {
 	}
 	_, err := device.Open("cpu,cuda")
 	fails(t, err, device.ErrUnavailable)
-	if version, gpus, why := devhook.CUDA(); version != "" || gpus != 0 || why == nil || !strings.Contains(why.Error(), "absent.so") {
+	if version, gpus, why := bridge.CUDA(); version != "" || gpus != 0 || why == nil || !strings.Contains(why.Error(), "absent.so") {
 		t.Errorf("CUDA() = %q, %d, %v", version, gpus, why)
 	}
 }
@@ -80,7 +80,7 @@ func TestGPUOpen(t *testing.T) {
 		}
 		ok(t, device.CloseAll(ds))
 	}
-	if version, gpus, err := devhook.CUDA(); !strings.HasSuffix(version, ".0") || gpus != 4 {
+	if version, gpus, err := bridge.CUDA(); !strings.HasSuffix(version, ".0") || gpus != 4 {
 		t.Errorf("CUDA() = %q, %d, %v", version, gpus, err)
 	}
 

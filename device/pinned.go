@@ -3,13 +3,13 @@ package device
 import (
 	"fmt"
 
-	"github.com/fanfold/fanfold/internal/devcore"
+	"github.com/fanfold/fanfold/internal/dev"
 )
 
 // Pinned is host memory that every GPU copies to and from directly. [Upload] and [Download]
 // recognise it, and any part of it, and skip their staging.
 type Pinned[T any] struct {
-	pin      *devcore.Pin
+	pin      *dev.Pin
 	elements []T
 }
 
@@ -19,7 +19,7 @@ func AllocPinned[T any](d Device, n int) (*Pinned[T], error) {
 	if d == nil {
 		return nil, errNoDevice
 	}
-	bytes, err := devcore.SizeOf[T](n)
+	bytes, err := dev.SizeOf[T](n)
 	if err != nil {
 		return nil, fmt.Errorf("%s: allocate pinned memory: %w", d, err)
 	}
@@ -27,7 +27,7 @@ func AllocPinned[T any](d Device, n int) (*Pinned[T], error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Pinned[T]{pin, devcore.Elements[T](host)}, nil
+	return &Pinned[T]{pin, dev.Elements[T](host)}, nil
 }
 
 // Pin pins xs in place until Free or the Close of d, which pays for an array that is copied many
@@ -36,10 +36,10 @@ func Pin[T any](d Device, xs []T) (*Pinned[T], error) {
 	if d == nil {
 		return nil, errNoDevice
 	}
-	if err := devcore.CheckElement[T](); err != nil {
+	if err := dev.CheckElement[T](); err != nil {
 		return nil, fmt.Errorf("%s: pin: %w", d, err)
 	}
-	pin, err := d.core().Pin(devcore.Bytes(xs))
+	pin, err := d.core().Pin(dev.Bytes(xs))
 	if err != nil {
 		return nil, err
 	}

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/gputest"
+	"github.com/fanfold/fanfold/internal/testenv/gputest"
 )
 
 // tilePTX passes 7 to out through 16 KiB of static shared memory.

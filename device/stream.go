@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/fanfold/fanfold/internal/devcore"
+	"github.com/fanfold/fanfold/internal/dev"
 )
 
 // A Stream runs operations on one device, in order. Any goroutine may use it, one at a time.
-type Stream devcore.Stream
+type Stream dev.Stream
 
-func (s *Stream) core() *devcore.Stream { return (*devcore.Stream)(s) }
+func (s *Stream) core() *dev.Stream { return (*dev.Stream)(s) }
 
 // Device returns the stream's device.
 func (s *Stream) Device() Device { return handle{s.core().Device()} }
@@ -21,7 +21,7 @@ func (s *Stream) Device() Device { return handle{s.core().Device()} }
 //
 // A GPU cannot abandon work. So once ctx has ended, Sync waits up to five seconds more: it returns
 // nil if the stream drains by then, and otherwise the GPU is lost.
-func (s *Stream) Sync(ctx context.Context) error { return (*devcore.Stream)(s).Sync(ctx) }
+func (s *Stream) Sync(ctx context.Context) error { return (*dev.Stream)(s).Sync(ctx) }
 
 // Watch sets the context that ends, in the way of [Stream.Sync], the waits of calls that take
 // none. Such a call waits for earlier work when staging memory or the queue is full. A lane's
@@ -57,7 +57,7 @@ func (s *Stream) Native(f func(cuContext, cuStream uintptr) error) (err error) {
 func (s *Stream) Close() error { return s.core().Close() }
 
 // An Event marks a position in one stream for others to wait for. It can be recorded many times.
-type Event devcore.Event
+type Event dev.Event
 
 // NewEvent returns an event that the streams of d can record.
 func NewEvent(d Device) (*Event, error) {
@@ -69,12 +69,12 @@ func NewEvent(d Device) (*Event, error) {
 }
 
 // Close releases the event. Waits that are already queued still hold.
-func (e *Event) Close() error { return (*devcore.Event)(e).Close() }
+func (e *Event) Close() error { return (*dev.Event)(e).Close() }
 
 // Record moves e, which must be of the stream's device, to the end of the work queued so far.
-func (s *Stream) Record(e *Event) error { return s.core().Record((*devcore.Event)(e)) }
+func (s *Stream) Record(e *Event) error { return s.core().Record((*dev.Event)(e)) }
 
 // Wait holds back the stream's later work until the position where e was last recorded, on any
 // device, has been reached. A CPU stream blocks its caller for that. Events order the buffers of
 // devices; a download lands only with the Sync of its own stream.
-func (s *Stream) Wait(e *Event) error { return s.core().Wait(s.core().Watched(), (*devcore.Event)(e)) }
+func (s *Stream) Wait(e *Event) error { return s.core().Wait(s.core().Watched(), (*dev.Event)(e)) }

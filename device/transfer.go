@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"unsafe"
 
-	"github.com/fanfold/fanfold/internal/devcore"
+	"github.com/fanfold/fanfold/internal/dev"
 )
 
 // Upload copies src to dst, which must be as long and on the stream's device.
@@ -15,7 +15,7 @@ func Upload[T any](s *Stream, dst Buffer[T], src []T) error {
 	if err := checkLengths(s, "upload", dst.Len(), len(src), dst.region); err != nil {
 		return err
 	}
-	return s.core().Upload(dst.region, devcore.Bytes(src))
+	return s.core().Upload(dst.region, dev.Bytes(src))
 }
 
 // Download copies src, which must be on the stream's device, to dst, which must be as long.
@@ -24,7 +24,7 @@ func Download[T any](s *Stream, dst []T, src Buffer[T]) error {
 	if err := checkLengths(s, "download", len(dst), src.Len(), src.region); err != nil {
 		return err
 	}
-	return s.core().Download(devcore.Bytes(dst), src.region)
+	return s.core().Download(dev.Bytes(dst), src.region)
 }
 
 // Copy copies between buffers of one length on any two devices, one of which is the stream's.
@@ -54,7 +54,7 @@ func Keep[T any](s *Stream, b Buffer[T]) error {
 	return s.core().Keep(b.region)
 }
 
-func checkLengths(s *Stream, action string, dst, src int, regions ...devcore.Region) error {
+func checkLengths(s *Stream, action string, dst, src int, regions ...dev.Region) error {
 	if s == nil {
 		return errNoStream
 	}

@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devcore"
-	"github.com/fanfold/fanfold/internal/devhook"
-	"github.com/fanfold/fanfold/internal/gputest"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/testenv/gputest"
 )
 
 func TestGPUCopiesBetweenAnyTwoDevices(t *testing.T) {
@@ -48,7 +48,7 @@ func TestGPUStagingIsLazyBoundedAndSkipped(t *testing.T) {
 	chunks(1, device.Upload(s, part, pinned.Slice()[:100]), device.Download(s, pinned.Slice()[100:], part))
 	host := make([]byte, b.Len())
 	chunks(4, device.Upload(s, b, host), device.Download(s, host, b))
-	if up, down := devhook.Moved(s); up != 40<<20+200 || down != up || driver.Traffic().Pageable != 0 {
+	if up, down := bridge.Moved(s); up != 40<<20+200 || down != up || driver.Traffic().Pageable != 0 {
 		t.Errorf("counted %d bytes up and %d down; the driver saw %+v", up, down, driver.Traffic())
 	}
 }
@@ -82,16 +82,16 @@ func TestGPUKeepLastsUntilSync(t *testing.T) {
 // batch returns what a lane does for each batch.
 func batch(t testing.TB, d device.Device) func() {
 	s, host, ctx := must(d.NewStream()), make([]float32, 64), t.Context()
-	t.Cleanup(must(devhook.Bind(s)))
-	arena := devhook.NewArena(s)
+	t.Cleanup(must(bridge.Bind(s)))
+	arena := bridge.NewArena(s)
 	var k *device.Kernel
 	if d.Kind() == device.CUDA {
 		k = scaleKernel(d)
 	}
 	return func() {
 		s.Watch(ctx)
-		b := must(devhook.Scratch[float32](arena, len(host)))
-		must(devhook.Scratch[byte](arena, 1<<20))
+		b := must(bridge.Scratch[float32](arena, len(host)))
+		must(bridge.Scratch[byte](arena, 1<<20))
 		must(0, errors.Join(device.Fill(s, b, 1.5), device.Upload(s, b, host)))
 		if k != nil {
 			must(0, scale(s, k, b))
@@ -138,11 +138,11 @@ func TestGPUSteadyStateMakesNoSlowDriverCall(t *testing.T) {
 func TestGPUScratchIsNotReusedUnderAnotherStream(t *testing.T) {
 	d := gputest.Devices(t, "cuda:0")[0]
 	own, other, kept := must(d.NewStream()), must(d.NewStream()), must(device.Alloc[int32](d, 1))
-	arena := devhook.NewArena(own)
-	b := must(devhook.Scratch[int32](arena, 1))
+	arena := bridge.NewArena(own)
+	b := must(bridge.Scratch[int32](arena, 1))
 	ok(t, device.Fill(own, b, 1), own.Sync(t.Context()), device.Copy(other, kept, b))
 	arena.Release()
-	ok(t, device.Fill(own, must(devhook.Scratch[int32](arena, 1)), 2), own.Sync(t.Context()))
+	ok(t, device.Fill(own, must(bridge.Scratch[int32](arena, 1)), 2), own.Sync(t.Context()))
 	holds(t, other, kept, 1)
 }
 
@@ -154,13 +154,13 @@ func TestGPUMarkRacesWithUseAndClose(t *testing.T) {
 		ok(t, device.Fill(lane, b, i))
 		closed := make(chan error)
 		go func() { closed <- lane.Close() }()
-		if mark := must((*devcore.Stream)(lane).Mark()); mark != nil {
+		if mark := must((*dev.Stream)(lane).Mark()); mark != nil {
 			ok(t, mark.Await(t.Context()), mark.Close())
 		}
 		holds(t, watcher, b, i)
 		ok(t, <-closed)
 	}
-	if streams := devhook.Streams(d); !slices.Equal(streams, []*device.Stream{watcher}) {
+	if streams := bridge.Streams(d); !slices.Equal(streams, []*device.Stream{watcher}) {
 		t.Errorf("the device has %d streams, want 1", len(streams))
 	}
 }
@@ -169,10 +169,10 @@ func TestStaleMarksFollowTheBytes(t *testing.T) {
 	d := open(t, "cpu")[0]
 	s, b := must(d.NewStream()), must(device.Alloc[int32](d, 6))
 	part := func(lo, hi int) device.Buffer[int32] { return must(b.Slice(lo, hi)) }
-	devhook.Region(part(0, 4)).SetStale(true)
+	bridge.Region(part(0, 4)).SetStale(true)
 	ok(t, device.Fill(s, part(1, 2), 0), device.Copy(s, part(5, 6), part(0, 1)), device.Upload(s, part(3, 4), []int32{1}))
 	for i, want := range []bool{true, false, true, false, false, true} {
-		if got := devhook.Region(part(i, i+1)).Stale(); got != want {
+		if got := bridge.Region(part(i, i+1)).Stale(); got != want {
 			t.Errorf("element %d: stale is %v", i, got)
 		}
 	}

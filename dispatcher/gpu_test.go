@@ -12,9 +12,9 @@ import (
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/generator"
-	"github.com/fanfold/fanfold/internal/devhook"
-	"github.com/fanfold/fanfold/internal/gputest"
-	"github.com/fanfold/fanfold/internal/gputest/standin"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/testenv/gputest"
+	"github.com/fanfold/fanfold/internal/testenv/standin"
 	"github.com/fanfold/fanfold/pool"
 	"github.com/fanfold/fanfold/scheduler"
 )
@@ -143,7 +143,7 @@ func TestGPUSteadyStateAllocatesNothingInTheDriver(t *testing.T) {
 }
 
 func TestGPUThatIsStuckOrFaultyIsAnErrorOrIsLeftOut(t *testing.T) {
-	defer devhook.SetGrace(20 * time.Millisecond)()
+	defer bridge.SetGrace(20 * time.Millisecond)()
 	for name, spoil := range map[string]func(*standin.Controls){
 		"stuck":  func(c *standin.Controls) { c.Hang(0) },
 		"faulty": func(c *standin.Controls) { c.Poison(0, standin.ECCUncorrectable) },

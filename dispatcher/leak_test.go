@@ -11,7 +11,7 @@ import (
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/generator"
-	"github.com/fanfold/fanfold/internal/devhook"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/pool"
 	"github.com/fanfold/fanfold/scheduler"
 )
@@ -40,8 +40,8 @@ func cycle(t *testing.T, ds []device.Device) {
 		must(t, d.Close())
 	}
 	for _, d := range ds {
-		if bytes, _ := devhook.Usage(d); bytes != 0 || len(devhook.Streams(d)) != 0 {
-			t.Errorf("%v still has %d bytes and %d streams", d, bytes, len(devhook.Streams(d)))
+		if bytes, _ := bridge.Usage(d); bytes != 0 || len(bridge.Streams(d)) != 0 {
+			t.Errorf("%v still has %d bytes and %d streams", d, bytes, len(bridge.Streams(d)))
 		}
 	}
 	// The runtime keeps a few threads for reuse; a leak would leave one for each cycle.

@@ -5,7 +5,7 @@ import (
 	"runtime/pprof"
 	"time"
 
-	"github.com/fanfold/fanfold/internal/devhook"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/pool"
 )
 
@@ -32,7 +32,7 @@ func newStageLabels(ctx context.Context, device string) stageLabels {
 }
 
 func (w *stopwatch) start(b *Batch, run uint64, generate time.Duration, labels *stageLabels) {
-	up, down := devhook.Moved(w.lane.Stream())
+	up, down := bridge.Moved(w.lane.Stream())
 	w.event = Event{
 		Kind: BatchEnded, Run: run, Start: time.Now(), Lane: w.lane, Device: w.lane.Device(),
 		Offset: b.Offset, Len: b.Len, Attempt: b.Attempt, Stages: StageTimes{Generate: generate},
@@ -72,7 +72,7 @@ func (w *stopwatch) stop() Event {
 		pprof.SetGoroutineLabels(w.labels.none)
 		w.labels = nil
 	}
-	up, down := devhook.Moved(w.lane.Stream())
+	up, down := bridge.Moved(w.lane.Stream())
 	w.event.BytesUploaded += up
 	w.event.BytesDownloaded += down
 	return w.event

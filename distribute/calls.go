@@ -9,10 +9,10 @@ import (
 	"github.com/fanfold/fanfold/collective"
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/generator"
+	"github.com/fanfold/fanfold/internal/fold/tally"
+	"github.com/fanfold/fanfold/internal/fold/vec"
 	"github.com/fanfold/fanfold/internal/guard"
-	"github.com/fanfold/fanfold/internal/spread"
-	"github.com/fanfold/fanfold/internal/tally"
-	"github.com/fanfold/fanfold/internal/vec"
+	"github.com/fanfold/fanfold/internal/ranks/spread"
 )
 
 // Run is a collective that processes everything that g generates, and returns the results, in

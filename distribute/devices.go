@@ -5,7 +5,7 @@ import (
 
 	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/nodeshare"
+	"github.com/fanfold/fanfold/internal/ranks/nodeshare"
 )
 
 // Devices is a collective that opens this rank's share of the devices that spec names, as for

@@ -8,7 +8,7 @@ import (
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/generator"
-	"github.com/fanfold/fanfold/internal/spread"
+	"github.com/fanfold/fanfold/internal/ranks/spread"
 	"github.com/fanfold/fanfold/scheduler"
 )
 

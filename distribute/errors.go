@@ -1,6 +1,6 @@
 package distribute
 
-import "github.com/fanfold/fanfold/internal/spread"
+import "github.com/fanfold/fanfold/internal/ranks/spread"
 
 // A Failure is a batch that failed on some rank.
 type Failure struct {

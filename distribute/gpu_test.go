@@ -17,9 +17,9 @@ import (
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/distribute"
 	"github.com/fanfold/fanfold/generator"
-	"github.com/fanfold/fanfold/internal/gputest"
-	"github.com/fanfold/fanfold/internal/mpitest"
-	"github.com/fanfold/fanfold/internal/nccl/nccltest"
+	"github.com/fanfold/fanfold/internal/testenv/gputest"
+	"github.com/fanfold/fanfold/internal/testenv/mpitest"
+	"github.com/fanfold/fanfold/internal/testenv/nccltest"
 	"github.com/fanfold/fanfold/scheduler"
 )
 

@@ -22,8 +22,8 @@ import (
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/distribute"
 	"github.com/fanfold/fanfold/generator"
-	"github.com/fanfold/fanfold/internal/gputest/need"
-	"github.com/fanfold/fanfold/internal/mpitest"
+	"github.com/fanfold/fanfold/internal/testenv/mpitest"
+	"github.com/fanfold/fanfold/internal/testenv/need"
 	"github.com/fanfold/fanfold/reduce"
 	"github.com/fanfold/fanfold/scheduler"
 )

@@ -19,7 +19,7 @@ import (
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/distribute"
 	"github.com/fanfold/fanfold/generator"
-	"github.com/fanfold/fanfold/internal/mpitest"
+	"github.com/fanfold/fanfold/internal/testenv/mpitest"
 	"github.com/fanfold/fanfold/pool"
 	"github.com/fanfold/fanfold/reduce"
 	"github.com/fanfold/fanfold/scheduler"

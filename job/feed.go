@@ -7,7 +7,7 @@ import (
 
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/internal/hint"
-	"github.com/fanfold/fanfold/job/internal/ranges"
+	"github.com/fanfold/fanfold/internal/ranges"
 )
 
 // A span is a range of items of one sweep point.

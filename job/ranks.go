@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/fanfold/fanfold/cluster"
-	"github.com/fanfold/fanfold/internal/spread"
-	"github.com/fanfold/fanfold/job/internal/ranges"
+	"github.com/fanfold/fanfold/internal/ranges"
+	"github.com/fanfold/fanfold/internal/ranks/spread"
 )
 
 // A crew is the ranks that run a job together. Rank 0 leads: it runs the job as one process would,

@@ -8,9 +8,9 @@ import (
 
 	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/dispatcher"
-	"github.com/fanfold/fanfold/internal/nodeshare"
 	"github.com/fanfold/fanfold/internal/npy"
-	"github.com/fanfold/fanfold/internal/spread"
+	"github.com/fanfold/fanfold/internal/ranks/nodeshare"
+	"github.com/fanfold/fanfold/internal/ranks/spread"
 	"github.com/fanfold/fanfold/job/internal/staging"
 )
 

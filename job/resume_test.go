@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fanfold/fanfold/internal/gputest/need"
 	"github.com/fanfold/fanfold/internal/npy"
+	"github.com/fanfold/fanfold/internal/testenv/need"
 )
 
 const smallBatches = "batch: 30\nlanes: 2\n"

@@ -7,10 +7,10 @@ import (
 	"unsafe"
 
 	"github.com/fanfold/fanfold/collective"
-	"github.com/fanfold/fanfold/internal/exact"
+	"github.com/fanfold/fanfold/internal/fold/exact"
+	partials "github.com/fanfold/fanfold/internal/fold/tally"
+	"github.com/fanfold/fanfold/internal/fold/vec"
 	"github.com/fanfold/fanfold/internal/lanes"
-	partials "github.com/fanfold/fanfold/internal/tally"
-	"github.com/fanfold/fanfold/internal/vec"
 	"github.com/fanfold/fanfold/job/internal/checkpoint"
 	"github.com/fanfold/fanfold/kernel"
 	"github.com/fanfold/fanfold/pool"

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fanfold/fanfold/internal/exact"
-	partials "github.com/fanfold/fanfold/internal/tally"
+	"github.com/fanfold/fanfold/internal/fold/exact"
+	partials "github.com/fanfold/fanfold/internal/fold/tally"
 	"github.com/fanfold/fanfold/job/internal/checkpoint"
 )
 

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fanfold/fanfold/internal/exact"
-	"github.com/fanfold/fanfold/internal/gputest/need"
+	"github.com/fanfold/fanfold/internal/fold/exact"
 	"github.com/fanfold/fanfold/internal/npy"
+	"github.com/fanfold/fanfold/internal/testenv/need"
 )
 
 // The folder was left by a release that wrote checkpoints of version 1, stopped in the second sweep point.

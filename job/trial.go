@@ -9,8 +9,8 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/dispatcher"
+	"github.com/fanfold/fanfold/internal/ranges"
 	"github.com/fanfold/fanfold/internal/trial"
-	"github.com/fanfold/fanfold/job/internal/ranges"
 )
 
 func init() {

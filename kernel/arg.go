@@ -5,9 +5,9 @@ import (
 
 	"github.com/fanfold/fanfold/collective"
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devhook"
-	partials "github.com/fanfold/fanfold/internal/tally"
-	"github.com/fanfold/fanfold/internal/vec"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
+	partials "github.com/fanfold/fanfold/internal/fold/tally"
+	"github.com/fanfold/fanfold/internal/fold/vec"
 )
 
 // An Arg gives one name of a kernel its data for a call of [Kernel.Run]. It may be kept and reused.
@@ -48,7 +48,7 @@ func Bytes(name string, rows []byte) Arg {
 // Nothing is copied. On the CPU, no other lane may use a tally's buffer meanwhile. A float sum in a
 // buffer rounds as it goes: use [Reducer] for an exact one.
 func Buffer[T Element](name string, b device.Buffer[T]) Arg {
-	return Arg{kind: bufferArg, typ: TypeOf[T](), name: name, buffer: devhook.Bytes(b)}
+	return Arg{kind: bufferArg, typ: TypeOf[T](), name: name, buffer: bridge.Bytes(b)}
 }
 
 // Value sets a param. T must be the param's type.

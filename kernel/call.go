@@ -9,8 +9,8 @@ import (
 
 	"github.com/fanfold/fanfold/collective"
 	"github.com/fanfold/fanfold/device"
+	partials "github.com/fanfold/fanfold/internal/fold/tally"
 	"github.com/fanfold/fanfold/internal/lanes"
-	partials "github.com/fanfold/fanfold/internal/tally"
 	"github.com/fanfold/fanfold/pool"
 )
 

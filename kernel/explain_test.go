@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/fanfold/fanfold/collective"
-	"github.com/fanfold/fanfold/internal/gputest/need"
+	"github.com/fanfold/fanfold/internal/testenv/need"
 )
 
 var explained = Spec{

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"text/template"
 
-	"github.com/fanfold/fanfold/internal/exact"
+	"github.com/fanfold/fanfold/internal/fold/exact"
 	"github.com/fanfold/fanfold/kernel/internal/cache"
 	"github.com/fanfold/fanfold/kernel/internal/libm"
 )

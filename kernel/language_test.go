@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/gputest/need"
+	"github.com/fanfold/fanfold/internal/testenv/need"
 )
 
 // wantValues evaluates C expressions in an item whose index, i, is 3.

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devhook"
-	"github.com/fanfold/fanfold/internal/nvrtc"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/native/nvrtc"
 	"github.com/fanfold/fanfold/kernel/internal/cache"
 )
 
@@ -108,7 +108,7 @@ func (k *Kernel) module(d device.Device) (m *device.Module, err error) {
 }
 
 func capability(d device.Device) int {
-	info := devhook.Info(d)
+	info := bridge.Info(d)
 	return 10*info.Major + info.Minor
 }
 

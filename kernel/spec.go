@@ -2,7 +2,7 @@ package kernel
 
 import (
 	"github.com/fanfold/fanfold/collective"
-	"github.com/fanfold/fanfold/internal/vec"
+	"github.com/fanfold/fanfold/internal/fold/vec"
 )
 
 // maxNames limits the inputs, outputs, tables, params and tallies of a kernel, taken together.

@@ -6,10 +6,10 @@ import (
 	"unsafe"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/exact"
+	"github.com/fanfold/fanfold/internal/fold/exact"
+	partials "github.com/fanfold/fanfold/internal/fold/tally"
 	"github.com/fanfold/fanfold/internal/lanes"
 	"github.com/fanfold/fanfold/internal/native"
-	partials "github.com/fanfold/fanfold/internal/tally"
 	"github.com/fanfold/fanfold/pool"
 )
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/fanfold/fanfold/collective"
-	"github.com/fanfold/fanfold/internal/gputest"
+	"github.com/fanfold/fanfold/internal/testenv/gputest"
 )
 
 const version1Source = `FF_FN void item(ff_item it) {

@@ -16,7 +16,7 @@ package pool
 
 import (
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devhook"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/internal/lanes"
 )
 
@@ -42,5 +42,5 @@ func (l *Lane) String() string { return l.inner().String() }
 // current batch or hook ends, however it ends. The lane keeps the memory, so batches no larger
 // than an earlier one cost no allocation.
 func Scratch[T any](l *Lane, n int) (device.Buffer[T], error) {
-	return devhook.Scratch[T](l.inner().Arena(), n)
+	return bridge.Scratch[T](l.inner().Arena(), n)
 }

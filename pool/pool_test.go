@@ -15,7 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devhook"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/internal/lanes"
 	"github.com/fanfold/fanfold/pool"
 )
@@ -144,7 +144,7 @@ func TestAFailedHookNamesItsLaneAndTheRestIsTornDown(t *testing.T) {
 						t.Errorf("%s by %s: got %v", at, how, err)
 					}
 					g.check(t)
-					if n := len(devhook.Streams(ds[0])) + len(devhook.Streams(ds[1])); n != 0 {
+					if n := len(bridge.Streams(ds[0])) + len(bridge.Streams(ds[1])); n != 0 {
 						t.Errorf("%s by %s: %d streams are left", at, how, n)
 					}
 				})

@@ -3,7 +3,7 @@ package reduce
 import (
 	"fmt"
 
-	"github.com/fanfold/fanfold/internal/vec"
+	"github.com/fanfold/fanfold/internal/fold/vec"
 )
 
 // SumEach sums rows of equal length, element by element. No rows give nil.

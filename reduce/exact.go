@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/exp/constraints"
 
-	"github.com/fanfold/fanfold/internal/vec"
+	"github.com/fanfold/fanfold/internal/fold/vec"
 )
 
 // ExactSum is a sum with no rounding error until Value rounds it once, so it

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/fanfold/fanfold/internal/vec"
+	"github.com/fanfold/fanfold/internal/fold/vec"
 )
 
 // Moments accumulates a count, a mean and a variance in float64. The zero value

@@ -7,17 +7,17 @@ import (
 	"unsafe"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devcore"
+	"github.com/fanfold/fanfold/internal/dev"
 )
 
 var (
 	devicePackage = reflect.TypeFor[device.Device]().PkgPath()
 	modulePrefix  = strings.TrimSuffix(devicePackage, "device")
-	regionType    = reflect.TypeFor[devcore.Region]()
+	regionType    = reflect.TypeFor[dev.Region]()
 	hiders        sync.Map // reflect.Type to bool
 )
 
-// isBuffer reports whether t is a device.Buffer, which is laid out as a devcore.Region.
+// isBuffer reports whether t is a device.Buffer, which is laid out as a dev.Region.
 func isBuffer(t reflect.Type) bool {
 	return t.PkgPath() == devicePackage && strings.HasPrefix(t.Name(), "Buffer[")
 }
@@ -71,7 +71,7 @@ func opaque(field reflect.StructField) bool {
 
 // A search collects the allocations of the buffers in a value.
 type search struct {
-	found   []devcore.Region
+	found   []dev.Region
 	visited map[visit]bool
 }
 
@@ -81,9 +81,9 @@ type visit struct {
 	length int
 }
 
-func buffersIn(held any) []devcore.Region {
-	if r, ok := held.(devcore.Region); ok {
-		return []devcore.Region{r.Whole()}
+func buffersIn(held any) []dev.Region {
+	if r, ok := held.(dev.Region); ok {
+		return []dev.Region{r.Whole()}
 	}
 	var s search
 	s.walk(reflect.ValueOf(held))
@@ -125,7 +125,7 @@ func (s *search) walkStruct(v reflect.Value) {
 		v = addressable
 	}
 	if isBuffer(v.Type()) || v.Type() == regionType { // the latter in a type defined from a buffer
-		s.found = append(s.found, (*devcore.Region)(v.Addr().UnsafePointer()).Whole())
+		s.found = append(s.found, (*dev.Region)(v.Addr().UnsafePointer()).Whole())
 		return
 	}
 	for field, value := range v.Fields() {

@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devcore"
-	"github.com/fanfold/fanfold/internal/devhook"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
 )
 
 // A circle is a worker's connection to those that it does the collectives of one span with.
@@ -21,7 +21,7 @@ type circle interface {
 }
 
 // A part is one member's buffers. One that the collective does not use is the zero Region.
-type part struct{ dst, src devcore.Region }
+type part struct{ dst, src dev.Region }
 
 // An extent is the lengths of a part, in elements.
 type extent struct{ dst, src int }
@@ -57,12 +57,12 @@ func (w *Worker) partIn(c *command) (p part, err error) {
 	return p, nil
 }
 
-func (w *Worker) ownBuffer(id registerID) (devcore.Region, error) {
+func (w *Worker) ownBuffer(id registerID) (dev.Region, error) {
 	r := w.registers.region(id)
 	if err := r.Check(); err != nil {
 		return r, err
 	}
-	if devcore.Compare(r.Device(), devhook.Core(w.Device())) != 0 {
+	if dev.Compare(r.Device(), bridge.Core(w.Device())) != 0 {
 		return r, fmt.Errorf("%w: the buffer is on %v", device.ErrWrongDevice, r.Device())
 	}
 	return r, nil

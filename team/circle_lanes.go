@@ -7,8 +7,8 @@ import (
 
 	"github.com/fanfold/fanfold/collective"
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devhook"
-	"github.com/fanfold/fanfold/internal/vec"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/fold/vec"
 )
 
 // A room is where workers in one process meet. The last to arrive runs the collective for all, on
@@ -146,7 +146,7 @@ func reduceAs[T collective.Number](ctx context.Context, g *collective.Group, c *
 func typed[T any](parts []part) (dst, src []device.Buffer[T]) {
 	dst, src = make([]device.Buffer[T], len(parts)), make([]device.Buffer[T], len(parts))
 	for i, p := range parts {
-		dst[i], src[i] = devhook.Typed[T](p.dst), devhook.Typed[T](p.src)
+		dst[i], src[i] = bridge.Typed[T](p.dst), bridge.Typed[T](p.src)
 	}
 	return dst, src
 }

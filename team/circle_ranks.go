@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/fanfold/fanfold/cluster"
-	"github.com/fanfold/fanfold/internal/ranklink"
+	"github.com/fanfold/fanfold/internal/ranks/ranklink"
 )
 
 // A rankCircle is a circle of ranks. MPI cannot recall a collective, so a failure does not cancel

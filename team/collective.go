@@ -6,8 +6,8 @@ import (
 
 	"github.com/fanfold/fanfold/collective"
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devcore"
-	"github.com/fanfold/fanfold/internal/vec"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/fold/vec"
 )
 
 // A Scope says who does a collective together: a [*Team] for all its workers, or [Team.InGroups]
@@ -94,7 +94,7 @@ func queueCollective[T any](s Scope, c *command, dst, src Ref[device.Buffer[T]])
 	var t *Team
 	var err error
 	t, c.Span = s.scope()
-	c.Target, c.Width = allWorkers, devcore.Stride[T]()
+	c.Target, c.Width = allWorkers, dev.Stride[T]()
 	if c.Dst, err = dst.name.in(t); err == nil {
 		c.Src, err = src.name.in(t)
 	}

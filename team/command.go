@@ -1,7 +1,7 @@
 package team
 
 import (
-	"github.com/fanfold/fanfold/internal/vec"
+	"github.com/fanfold/fanfold/internal/fold/vec"
 )
 
 // A registerID names a register, the same one on every worker. They start at 1.

@@ -8,10 +8,10 @@ import (
 
 	"github.com/fanfold/fanfold/collective"
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devhook"
-	"github.com/fanfold/fanfold/internal/gputest"
-	"github.com/fanfold/fanfold/internal/gputest/standin"
-	"github.com/fanfold/fanfold/internal/nccl/nccltest"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/testenv/gputest"
+	"github.com/fanfold/fanfold/internal/testenv/nccltest"
+	"github.com/fanfold/fanfold/internal/testenv/standin"
 	"github.com/fanfold/fanfold/team"
 )
 
@@ -47,7 +47,7 @@ func TestGPUsAreTheDefault(t *testing.T) {
 
 var lose = team.Register1("lose", func(_ context.Context, w *team.Worker, worker int) (nothing, error) {
 	if w.ID() == worker {
-		devhook.Lose(w.Device(), errors.New("it fell off the bus"))
+		bridge.Lose(w.Device(), errors.New("it fell off the bus"))
 	}
 	return nothing{}, nil
 })

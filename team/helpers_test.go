@@ -10,7 +10,7 @@ import (
 
 	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devhook"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/team"
 )
 
@@ -109,7 +109,7 @@ var (
 		return device.Alloc[int32](w.Device(), lengths[w.ID()])
 	})
 	usage = team.Register0("usage", func(_ context.Context, w *team.Worker) (int64, error) {
-		now, _ := devhook.Usage(w.Device())
+		now, _ := bridge.Usage(w.Device())
 		return now, nil
 	})
 )

@@ -5,13 +5,13 @@ import (
 	"errors"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devcore"
+	"github.com/fanfold/fanfold/internal/dev"
 )
 
 // Alloc returns a new register in which every worker has n zeroed elements on its device.
 func Alloc[T any](t *Team, n int) Ref[device.Buffer[T]] {
 	r := newRef[device.Buffer[T]](t)
-	bytes, err := devcore.SizeOf[T](n)
+	bytes, err := dev.SizeOf[T](n)
 	t.queue(&command{Kind: kindAlloc, Target: allWorkers, Dst: r.name.id, Bytes: bytes}, err)
 	return r
 }
@@ -22,19 +22,19 @@ func Alloc[T any](t *Team, n int) Ref[device.Buffer[T]] {
 func Upload[T any](dst Ref[device.Buffer[T]], worker int, src []T) {
 	t := dst.team("Upload")
 	id, err := dst.name.in(t)
-	t.queue(&command{Kind: kindUpload, Target: worker, Dst: id, Data: devcore.Bytes(src), Width: devcore.Stride[T]()},
-		errors.Join(err, t.checkWorker(worker), devcore.CheckElement[T]()))
+	t.queue(&command{Kind: kindUpload, Target: worker, Dst: id, Data: dev.Bytes(src), Width: dev.Stride[T]()},
+		errors.Join(err, t.checkWorker(worker), dev.CheckElement[T]()))
 }
 
 // Download waits for a worker to finish the commands queued so far, and returns the elements of its
 // buffer in a new slice. A worker in this process downloads straight into that slice.
 func Download[T any](ctx context.Context, src Ref[device.Buffer[T]], worker int) ([]T, error) {
-	replies, err := src.name.ask(ctx, kindDownload, &worker, devcore.CheckElement[T]())
+	replies, err := src.name.ask(ctx, kindDownload, &worker, dev.CheckElement[T]())
 	if err != nil {
 		return nil, err
 	}
-	return devcore.Elements[T](replies[0].data), nil
+	return dev.Elements[T](replies[0].data), nil
 }
 
 // alignedBytes returns memory that can be viewed as elements of any type.
-func alignedBytes(n int) []byte { return devcore.Bytes(make([]uint64, (n+7)/8))[:n] }
+func alignedBytes(n int) []byte { return dev.Bytes(make([]uint64, (n+7)/8))[:n] }

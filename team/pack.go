@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 
-	"github.com/fanfold/fanfold/internal/vec"
+	"github.com/fanfold/fanfold/internal/fold/vec"
 )
 
 // pack lays commands out for another rank. gob would cost tens of microseconds a message, which is

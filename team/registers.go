@@ -7,24 +7,24 @@ import (
 	"unsafe"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devcore"
+	"github.com/fanfold/fanfold/internal/dev"
 )
 
 // A value is what a register holds. Commands name no types, so a value that arrives encoded stays
 // so until a function, which knows its type, is given it.
 type value struct {
 	encoded []byte
-	// held is a devcore.Region for a device.Buffer of any element type, and otherwise a *T.
+	// held is a dev.Region for a device.Buffer of any element type, and otherwise a *T.
 	held    any
 	encode  func(held any) ([]byte, error)
-	buffers []devcore.Region // the allocations that were in it when it was last searched
+	buffers []dev.Region // the allocations that were in it when it was last searched
 	// travels says that its type can, so that on worker 0 the controller may be using it.
 	travels bool
 }
 
 func hold[T any](v T) *value {
 	if isBuffer(reflect.TypeFor[T]()) {
-		return &value{held: *(*devcore.Region)(unsafe.Pointer(&v))}
+		return &value{held: *(*dev.Region)(unsafe.Pointer(&v))}
 	}
 	return &value{
 		held: &v, travels: passageOf[T]().refusal == nil,
@@ -37,7 +37,7 @@ func as[T any](v *value) (result T, err error) {
 	switch held := v.held.(type) {
 	case *T:
 		return *held, nil
-	case devcore.Region:
+	case dev.Region:
 		return *(*T)(unsafe.Pointer(&held)), nil
 	}
 	if v.encoded == nil {
@@ -55,14 +55,14 @@ func as[T any](v *value) (result T, err error) {
 // A registerFile is one worker's values, and the device memory that they own.
 type registerFile struct {
 	values  map[registerID]*value
-	holders map[devcore.Region]int // by allocation
+	holders map[dev.Region]int // by allocation
 	// outdated says that a function has changed the buffers in an argument, and so perhaps in other
 	// values that share memory with it.
 	outdated bool
 }
 
 func newRegisterFile() registerFile {
-	return registerFile{values: map[registerID]*value{}, holders: map[devcore.Region]int{}}
+	return registerFile{values: map[registerID]*value{}, holders: map[dev.Region]int{}}
 }
 
 func (f *registerFile) get(id registerID) *value {
@@ -72,15 +72,15 @@ func (f *registerFile) get(id registerID) *value {
 	return &value{}
 }
 
-func (f *registerFile) region(id registerID) devcore.Region {
-	r, _ := f.get(id).held.(devcore.Region)
+func (f *registerFile) region(id registerID) dev.Region {
+	r, _ := f.get(id).held.(dev.Region)
 	return r
 }
 
 // set puts a new value in a register. The values in changed are searched again, because a function
 // may have put buffers into them or taken some out. v is nil if there is only that to do.
 func (f *registerFile) set(id registerID, v *value, changed ...*value) error {
-	var dropped []devcore.Region
+	var dropped []dev.Region
 	var err error
 	if v != nil {
 		dropped = f.take(id).buffers
@@ -88,13 +88,13 @@ func (f *registerFile) set(id registerID, v *value, changed ...*value) error {
 		changed = append(changed, v)
 	}
 	for _, c := range changed {
-		if _, isBuffer := c.held.(devcore.Region); isBuffer && c != v {
+		if _, isBuffer := c.held.(dev.Region); isBuffer && c != v {
 			continue
 		}
 		before := f.search(c)
 		dropped = append(dropped, before...)
 		f.outdated = f.outdated || c != v && !slices.Equal(before, c.buffers)
-		if slices.ContainsFunc(c.buffers, devcore.Region.Scratch) {
+		if slices.ContainsFunc(c.buffers, dev.Region.Scratch) {
 			err = errors.New("a register cannot hold scratch memory, which lasts only for the call; use device.Alloc")
 		}
 	}
@@ -102,7 +102,7 @@ func (f *registerFile) set(id registerID, v *value, changed ...*value) error {
 }
 
 // search counts the buffers that are in v now, and returns those of the last search, still counted.
-func (f *registerFile) search(v *value) (before []devcore.Region) {
+func (f *registerFile) search(v *value) (before []dev.Region) {
 	before, v.buffers = v.buffers, buffersIn(v.held)
 	for _, r := range v.buffers {
 		f.holders[r]++
@@ -111,10 +111,10 @@ func (f *registerFile) search(v *value) (before []devcore.Region) {
 }
 
 // searchAll is like search, for every value that may share buffers with another.
-func (f *registerFile) searchAll() (before []devcore.Region) {
+func (f *registerFile) searchAll() (before []dev.Region) {
 	f.outdated = false
 	for _, v := range f.values {
-		if _, isBuffer := v.held.(devcore.Region); !isBuffer && (!v.travels || len(v.buffers) > 0) {
+		if _, isBuffer := v.held.(dev.Region); !isBuffer && (!v.travels || len(v.buffers) > 0) {
 			before = append(before, f.search(v)...)
 		}
 	}
@@ -139,7 +139,7 @@ func (f *registerFile) replace(dst, src registerID) error {
 	return err
 }
 
-func (f *registerFile) release(buffers []devcore.Region) (err error) {
+func (f *registerFile) release(buffers []dev.Region) (err error) {
 	for _, r := range buffers {
 		if f.outdated && f.holders[r] == 1 && r.Device() != nil { // is this really its last holder?
 			err = errors.Join(err, f.release(f.searchAll()))

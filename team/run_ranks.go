@@ -9,9 +9,9 @@ import (
 
 	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devhook"
-	"github.com/fanfold/fanfold/internal/nodeshare"
-	"github.com/fanfold/fanfold/internal/ranklink"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/ranks/nodeshare"
+	"github.com/fanfold/fanfold/internal/ranks/ranklink"
 )
 
 // A rank is this process's part in a team of ranks.
@@ -35,7 +35,7 @@ func runOnRanks(ctx context.Context, world *cluster.Comm, c config, controller f
 	defer r.giveUp(nil)
 	defer context.AfterFunc(ctx, func() {
 		select {
-		case <-time.After(2 * devhook.Grace()): // a busy GPU alone may take the grace
+		case <-time.After(2 * bridge.Grace()): // a busy GPU alone may take the grace
 			r.giveUp(fmt.Errorf("the other ranks did not end in time: %w", context.Cause(ctx)))
 		case <-r.patient.Done():
 		}

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devhook"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/internal/guard"
 )
 
@@ -91,11 +91,11 @@ func (w *Worker) execute(c *command, answer *reply) (err error) {
 		if dst.Live() == nil && dst.Len() != len(c.Data) {
 			return fmt.Errorf("%w: %d elements for a buffer of %d", device.ErrLength, len(c.Data)/c.Width, dst.Len()/c.Width)
 		}
-		return device.Upload(w.Stream(), devhook.Typed[byte](dst), c.Data)
+		return device.Upload(w.Stream(), bridge.Typed[byte](dst), c.Data)
 	case kindDownload:
 		src := w.registers.region(c.Src)
 		answer.data = alignedBytes(src.Len())
-		return device.Download(w.Stream(), answer.data, devhook.Typed[byte](src))
+		return device.Download(w.Stream(), answer.data, bridge.Typed[byte](src))
 	}
 	p, err := w.partIn(c)
 	if err != nil {

@@ -9,9 +9,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/fanfold/fanfold/cluster"
-	"github.com/fanfold/fanfold/internal/gputest"
-	"github.com/fanfold/fanfold/internal/mpitest"
-	"github.com/fanfold/fanfold/internal/nccl/nccltest"
+	"github.com/fanfold/fanfold/internal/testenv/gputest"
+	"github.com/fanfold/fanfold/internal/testenv/mpitest"
+	"github.com/fanfold/fanfold/internal/testenv/nccltest"
 )
 
 // suite is what a team must do alike in every form.

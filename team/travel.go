@@ -6,9 +6,9 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/fanfold/fanfold/internal/devcore"
+	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/guard"
-	"github.com/fanfold/fanfold/internal/wire"
+	"github.com/fanfold/fanfold/internal/ranks/wire"
 )
 
 // encode returns a copy of v that can go to another rank.
@@ -18,7 +18,7 @@ func encode[T any](v T) (data []byte, err error) {
 	case how.refusal != nil:
 		return nil, how.refusal
 	case how.flat:
-		return wire.Encode(devcore.Bytes(unsafe.Slice(&v, 1)), false)
+		return wire.Encode(dev.Bytes(unsafe.Slice(&v, 1)), false)
 	}
 	// A value that encodes itself may panic.
 	if err := guard.Here(func() error { data, err = wire.Encode(v, false); return err }); err != nil {
@@ -30,7 +30,7 @@ func encode[T any](v T) (data []byte, err error) {
 func decode[T any](data []byte) (v T, err error) {
 	if passageOf[T]().flat {
 		data, err = wire.Decode[[]byte](data)
-		copy(devcore.Bytes(unsafe.Slice(&v, 1)), data)
+		copy(dev.Bytes(unsafe.Slice(&v, 1)), data)
 	} else {
 		v, err = wire.Decode[T](data)
 	}
@@ -55,7 +55,7 @@ func passageOf[T any]() passage {
 	if known, ok := passages.Load(t); ok {
 		return known.(passage)
 	}
-	p := passage{flat: devcore.CheckElement[T]() == nil}
+	p := passage{flat: dev.CheckElement[T]() == nil}
 	if why := obstacle(t, map[reflect.Type]bool{}); why != "" {
 		p.refusal = fmt.Errorf("type %v %w: %s", t, ErrCannotTravel, why)
 	}

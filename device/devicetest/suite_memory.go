@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devhook"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
 )
 
 func testIdentity(r *rig) {
@@ -119,16 +119,16 @@ func testFree(r *rig) {
 }
 
 func testScratch(r *rig) {
-	arena := devhook.NewArena(r.stream)
+	arena := bridge.NewArena(r.stream)
 	batch := func(sizes ...int) (taken []device.Buffer[int32]) {
 		defer arena.Release()
 		for i, n := range sizes {
-			b, err := devhook.Scratch[int32](arena, n)
+			b, err := bridge.Scratch[int32](arena, n)
 			r.ok(err)
 			r.ok(device.Upload(r.stream, b, ramp(int32(i)<<20, n)))
 			taken = append(taken, b)
 		}
-		r.fails(errorOf(devhook.Scratch[int32](arena, 1<<44)), device.ErrOutOfMemory)
+		r.fails(errorOf(bridge.Scratch[int32](arena, 1<<44)), device.ErrOutOfMemory)
 		r.fails(taken[0].Free(), device.ErrInvalid)
 		for i, b := range taken {
 			holds(r, b, ramp(int32(i)<<20, sizes[i]))
@@ -141,7 +141,7 @@ func testScratch(r *rig) {
 	}
 	batch(90_000, 5)
 	r.ok(arena.Close())
-	if now, peak := devhook.Usage(r.device); now != 0 || peak < 4*90_000 {
+	if now, peak := bridge.Usage(r.device); now != 0 || peak < 4*90_000 {
 		r.Errorf("%d bytes are in use after a peak of %d", now, peak)
 	}
 }

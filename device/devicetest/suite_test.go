@@ -8,7 +8,7 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/device/devicetest"
-	"github.com/fanfold/fanfold/internal/gputest"
+	"github.com/fanfold/fanfold/internal/testenv/gputest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }

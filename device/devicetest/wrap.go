@@ -19,8 +19,8 @@ import (
 	"time"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devcore"
-	"github.com/fanfold/fanfold/internal/devhook"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
 )
 
 // Op is a set of operations, combined with |.
@@ -28,18 +28,18 @@ type Op uint
 
 // The operations that a wrapper can act on.
 const (
-	Alloc     = Op(devcore.OpAlloc) // of a buffer, or when a lane's scratch grows
-	Upload    = Op(devcore.OpUpload)
-	Download  = Op(devcore.OpDownload)
-	Copy      = Op(devcore.OpCopy)
-	Fill      = Op(devcore.OpFill)
-	Launch    = Op(devcore.OpLaunch)
-	Sync      = Op(devcore.OpSync)  // even with nothing queued; one that is failed still drains
-	Event     = Op(devcore.OpEvent) // Record and Wait
-	Load      = Op(devcore.OpLoad)
-	NewStream = Op(devcore.OpNewStream)
-	Pin       = Op(devcore.OpPin)
-	Compute   = Op(devcore.OpCompute) // a call of Work
+	Alloc     = Op(dev.OpAlloc) // of a buffer, or when a lane's scratch grows
+	Upload    = Op(dev.OpUpload)
+	Download  = Op(dev.OpDownload)
+	Copy      = Op(dev.OpCopy)
+	Fill      = Op(dev.OpFill)
+	Launch    = Op(dev.OpLaunch)
+	Sync      = Op(dev.OpSync)  // even with nothing queued; one that is failed still drains
+	Event     = Op(dev.OpEvent) // Record and Wait
+	Load      = Op(dev.OpLoad)
+	NewStream = Op(dev.OpNewStream)
+	Pin       = Op(dev.OpPin)
+	Compute   = Op(dev.OpCompute) // a call of Work
 
 	// Running is everything but setting up: what a stream does, and Compute.
 	Running = Upload | Download | Copy | Fill | Launch | Sync | Event | Compute
@@ -48,7 +48,7 @@ const (
 // Work stands for Go code that handles a number of items on d. Call it from a work function, so
 // that the device's wrappers can delay or fail it. On a plain device it only returns d.Err().
 func Work(ctx context.Context, d device.Device, items int) error {
-	return devhook.Core(d).Compute(ctx, items)
+	return bridge.Core(d).Compute(ctx, items)
 }
 
 // A Delay says how slow a device is.
@@ -120,7 +120,7 @@ func Failing(d device.Device, fault Fault) device.Device {
 // Limited returns a wrapper of d that has only so many bytes for buffers and scratch. Its Memory
 // says so, and an allocation past them fails with [device.ErrOutOfMemory].
 func Limited(d device.Device, bytes int64) device.Device {
-	return devhook.Public(devhook.Core(d).Wrap(devcore.Wrapper{Limit: bytes, Limited: true}))
+	return bridge.Public(bridge.Core(d).Wrap(dev.Wrapper{Limit: bytes, Limited: true}))
 }
 
 // Intercept returns a wrapper of d that calls f, from any goroutine, ahead of every operation.
@@ -132,8 +132,8 @@ func Intercept(d device.Device, f func(ctx context.Context, op Op, size int) err
 
 func before(d device.Device, ops Op, f func(context.Context, Op, int) error) device.Device {
 	ops = cmp.Or(ops, Running)
-	return devhook.Public(devhook.Core(d).Wrap(devcore.Wrapper{
-		Before: func(ctx context.Context, op devcore.Op, size int) error {
+	return bridge.Public(bridge.Core(d).Wrap(dev.Wrapper{
+		Before: func(ctx context.Context, op dev.Op, size int) error {
 			if ops&Op(op) == 0 {
 				return nil
 			}

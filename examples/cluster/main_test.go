@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fanfold/fanfold/internal/mpitest"
+	"github.com/fanfold/fanfold/internal/testenv/mpitest"
 )
 
 func Example() {

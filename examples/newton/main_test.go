@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/gputest"
+	"github.com/fanfold/fanfold/internal/testenv/gputest"
 )
 
 func solve(t *testing.T, devices []device.Device, fibres int) (summary string) {

@@ -12,8 +12,8 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/examples/internal/exampletest"
-	"github.com/fanfold/fanfold/internal/gputest"
 	"github.com/fanfold/fanfold/internal/npy"
+	"github.com/fanfold/fanfold/internal/testenv/gputest"
 	"github.com/fanfold/fanfold/scheduler"
 )
 

@@ -10,9 +10,9 @@ import (
 
 	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/examples/internal/exampletest"
-	"github.com/fanfold/fanfold/internal/gputest"
-	"github.com/fanfold/fanfold/internal/gputest/need"
-	"github.com/fanfold/fanfold/internal/mpitest"
+	"github.com/fanfold/fanfold/internal/testenv/gputest"
+	"github.com/fanfold/fanfold/internal/testenv/mpitest"
+	"github.com/fanfold/fanfold/internal/testenv/need"
 )
 
 func TestPTXIsCurrent(t *testing.T) { exampletest.CheckPTX(t, spec, "swarm.ptx") }

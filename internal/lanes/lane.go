@@ -8,7 +8,7 @@ import (
 	"fmt"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/devhook"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
 )
 
 // A Lane is one worker of a device. pool.Lane has the same fields, so none may be exported.
@@ -22,7 +22,7 @@ type Lane struct {
 	core   int // the core to pin to, or -1
 
 	stream  *device.Stream
-	arena   *devhook.Arena
+	arena   *bridge.Arena
 	values  []hookValue
 	release func() // undoes Enter
 
@@ -44,7 +44,7 @@ func (l *Lane) Device() device.Device { return l.device }
 func (l *Lane) Stream() *device.Stream { return l.stream }
 
 // Arena returns the lane's scratch memory.
-func (l *Lane) Arena() *devhook.Arena { return l.arena }
+func (l *Lane) Arena() *bridge.Arena { return l.arena }
 
 // Index returns the lane's position on its device.
 func (l *Lane) Index() int { return l.index }

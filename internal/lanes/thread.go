@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"runtime"
 
-	"github.com/fanfold/fanfold/internal/devhook"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
 )
 
 // Enter makes the calling goroutine the lane: its device's context becomes current, and the
@@ -13,7 +13,7 @@ func (l *Lane) Enter() error {
 	if !l.locked {
 		return nil
 	}
-	unbind, err := devhook.Bind(l.stream)
+	unbind, err := bridge.Bind(l.stream)
 	if err != nil {
 		return err
 	}

@@ -18,7 +18,7 @@ import (
 	peer "codeberg.org/sbinet/npyio/npy"
 	"golang.org/x/exp/constraints"
 
-	"github.com/fanfold/fanfold/internal/vec"
+	"github.com/fanfold/fanfold/internal/fold/vec"
 )
 
 func must[T any](v T, err error) T {

@@ -8,7 +8,7 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/fanfold/fanfold/internal/vec"
+	"github.com/fanfold/fanfold/internal/fold/vec"
 )
 
 // Reader reads rows of a file. It is safe for concurrent use. Its Header must

@@ -6,7 +6,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/fanfold/fanfold/internal/vec"
+	"github.com/fanfold/fanfold/internal/fold/vec"
 )
 
 // Writer fills in a file of known shape, in any order. It is safe for concurrent

@@ -1,5 +1,5 @@
 /* A float sum is exact: a term is cut into digits at fixed places, and each place has a plane of
-   integer bins. Package internal/exact defines the planes, and sum.go mirrors this struct. */
+   integer bins. Package internal/fold/exact defines the planes, and sum.go mirrors this struct. */
 typedef struct ff__sum {
   int64_t *digits[FF__PLANES];
   /* Where whatever has no digits is added, with rounding: narrow, if it is set, or else rest. */

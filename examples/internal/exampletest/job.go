@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/gputest/need"
 	"github.com/fanfold/fanfold/internal/npy"
+	"github.com/fanfold/fanfold/internal/testenv/need"
 	"github.com/fanfold/fanfold/job"
 	"github.com/fanfold/fanfold/kernel"
 )

@@ -7,7 +7,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/fanfold/fanfold/internal/gputest/need"
+	"github.com/fanfold/fanfold/internal/testenv/need"
 	"github.com/fanfold/fanfold/kernel"
 )
 

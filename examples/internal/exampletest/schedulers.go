@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/gputest"
+	"github.com/fanfold/fanfold/internal/testenv/gputest"
 	"github.com/fanfold/fanfold/scheduler"
 )
 

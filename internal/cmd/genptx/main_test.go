@@ -8,7 +8,7 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"github.com/fanfold/fanfold/internal/gputest/need"
+	"github.com/fanfold/fanfold/internal/testenv/need"
 )
 
 // NVRTC numbers call sites through the life of a process, so each generation gets its own.

@@ -17,7 +17,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/fanfold/fanfold/job/internal/ranges"
+	"github.com/fanfold/fanfold/internal/ranges"
 )
 
 // Version is the format that [State.Encode] writes. [Load] reads the earlier one too.

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fanfold/fanfold/internal/exact"
-	"github.com/fanfold/fanfold/job/internal/ranges"
+	"github.com/fanfold/fanfold/internal/fold/exact"
+	"github.com/fanfold/fanfold/internal/ranges"
 )
 
 var sample = &State{

@@ -1,8 +1,8 @@
 package checkpoint
 
 import (
-	"github.com/fanfold/fanfold/internal/exact"
-	"github.com/fanfold/fanfold/internal/vec"
+	"github.com/fanfold/fanfold/internal/fold/exact"
+	"github.com/fanfold/fanfold/internal/fold/vec"
 )
 
 // A Tally is one tally's total so far: Sum for a kernel's float sum, and Bins for any other. Version 1

@@ -17,7 +17,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fanfold/fanfold/internal/mpi"
+	"github.com/fanfold/fanfold/internal/native/mpi"
 )
 
 // A Compiler is gcc, clang, or a program that takes their options.

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/cpu"
 
-	"github.com/fanfold/fanfold/internal/gputest/need"
+	"github.com/fanfold/fanfold/internal/testenv/need"
 )
 
 const crossGCC = "aarch64-linux-gnu-gcc"

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fanfold/fanfold/internal/gputest/standin"
+	"github.com/fanfold/fanfold/internal/testenv/standin"
 )
 
 func TestOnStandin(t *testing.T) {

@@ -1,0 +1,184 @@
+package dev
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/fanfold/fanfold/internal/dev/backend"
+)
+
+// minBlock lets many small requests share one allocation.
+const minBlock = 64 << 10
+
+// An Arena hands out memory that is all released at once. It is for one goroutine at a time.
+type Arena struct {
+	inUse  bool
+	closed bool
+	stream *Stream
+	blocks []arenaBlock
+
+	// mu is held for as long as inUse is set. Between batches, anyone who is short of memory may
+	// take it and free the blocks; during one, they set wanted.
+	mu     sync.Mutex
+	wanted atomic.Bool
+}
+
+type arenaBlock struct {
+	*allocation
+	used int
+	lent bool // an empty region uses no bytes, yet must expire too
+}
+
+// NewArena returns an empty arena for work on s.
+func NewArena(s *Stream) *Arena {
+	a := &Arena{stream: s}
+	s.arena.Store(a)
+	return a
+}
+
+func (a *Arena) enter() {
+	if !a.inUse {
+		a.mu.Lock()
+		a.inUse = true
+	}
+}
+
+func (a *Arena) leave() {
+	a.inUse = false
+	a.mu.Unlock()
+}
+
+// Take returns memory, with any contents, that lasts until Release.
+func (a *Arena) Take(bytes int) (Region, error) {
+	d := a.stream.device
+	if a.closed {
+		return Region{}, d.fail("take scratch", fmt.Errorf("arena %w", ErrClosed))
+	}
+	if err := d.unusable(); err != nil {
+		return Region{}, d.fail("take scratch", err)
+	}
+	a.enter()
+	i := slices.IndexFunc(a.blocks, func(b arenaBlock) bool { return bytes <= b.bytes-b.used })
+	if i < 0 {
+		if err := a.grow(bytes); err != nil {
+			return Region{}, err
+		}
+		i = len(a.blocks) - 1
+	}
+	b := &a.blocks[i]
+	r := Region{block: b.allocation, offset: b.used, bytes: bytes, epoch: b.epoch.Load()}
+	b.used = min(b.used+backend.RoundUp(bytes, d.info.Alignment), b.bytes)
+	b.lent = true
+	return r, nil
+}
+
+// grow adds a block of at least the given size. It replaces the idle blocks, which have just proved
+// too small, and is no smaller than they were together, so that any mix of batches settles.
+func (a *Arena) grow(bytes int) error {
+	var replaced int
+	var err error
+	a.blocks = slices.DeleteFunc(a.blocks, func(b arenaBlock) bool {
+		if !b.lent {
+			replaced += b.bytes
+			_, freeErr := b.abandon()
+			err = errors.Join(err, freeErr)
+		}
+		return !b.lent
+	})
+	d, ctx := a.stream.device, a.stream.Watched()
+	if err != nil {
+		return d.fail("free scratch", err)
+	}
+	// Growing by at least a quarter keeps slowly growing batches from reallocating each time.
+	roomy := max(bytes, replaced+replaced/4, minBlock)
+	if d.limited() {
+		roomy = bytes // slack would make a small limit run out at sizes that a test cannot predict
+	}
+	block, err := d.allocate(ctx, request{bytes: roomy, optional: roomy > bytes})
+	if roomy > bytes && errors.Is(err, backend.ErrOutOfMemory) {
+		block, err = d.allocate(ctx, request{bytes: bytes})
+	}
+	if err != nil {
+		return err
+	}
+	block.scratch = true
+	a.blocks = append(a.blocks, arenaBlock{allocation: block})
+	return nil
+}
+
+// Release ends the life of everything taken, and keeps the memory for the next batch.
+func (a *Arena) Release() {
+	if a.inUse {
+		a.release()
+	}
+}
+
+func (a *Arena) release() {
+	defer a.leave()
+	for i := range a.blocks {
+		b := &a.blocks[i]
+		b.epoch.Add(1)
+		b.stale.set(0, b.bytes, false)
+		b.used, b.lent = 0, false
+	}
+	if a.wanted.Load() {
+		_ = a.empty() // a failure that matters loses the device, which its next use reports
+	}
+	a.blocks = slices.DeleteFunc(a.blocks, func(b arenaBlock) bool {
+		// The arena's own stream runs in order, so only another could see the memory reused.
+		if b.holders.Load() == 1 || !a.stream.sharesHold(&b.resource) {
+			return false
+		}
+		_, _ = b.abandon() // that stream frees it, and reports a failure to
+		return true
+	})
+}
+
+// sharesHold reports whether a stream other than s holds r.
+func (s *Stream) sharesHold(r *resource) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	others := r.holders.Load() - 1
+	if _, held := s.held[r]; held {
+		others--
+	}
+	return others > 0
+}
+
+// Close frees the arena's memory.
+func (a *Arena) Close() error {
+	a.enter()
+	defer a.leave()
+	a.closed = true
+	return a.stream.device.fail("free scratch", a.empty())
+}
+
+func (a *Arena) empty() (err error) {
+	a.wanted.Store(false)
+	for _, b := range a.blocks {
+		_, freeErr := b.abandon()
+		err = errors.Join(err, freeErr)
+	}
+	a.blocks = nil
+	return err
+}
+
+// reclaimScratch frees the memory that the device's idle arenas keep, and reports whether there
+// was any. The busy ones free theirs when their batch ends.
+func (d *Device) reclaimScratch() (freed bool) {
+	for _, s := range d.Streams() {
+		switch a := s.arena.Load(); {
+		case a == nil:
+		case a.mu.TryLock():
+			freed = freed || len(a.blocks) > 0
+			_ = a.empty() // the allocation that follows fails in its place
+			a.mu.Unlock()
+		default:
+			a.wanted.Store(true)
+		}
+	}
+	return freed
+}

@@ -1,0 +1,214 @@
+package gpu
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/fanfold/fanfold/internal/dev/backend"
+	"github.com/fanfold/fanfold/internal/native/cuda"
+)
+
+// hardware is a GPU with its primary context.
+type hardware struct {
+	device     cuda.Device
+	context    cuda.Context
+	info       backend.Info
+	health     backend.Health
+	references atomic.Int64
+	zeroing    cuda.Stream  // clears new memory
+	overdue    atomic.Int64 // clean-ups that outlasted the grace and are still in the driver
+
+	mu      sync.Mutex
+	streams map[cuda.Stream]*queue // nil for zeroing
+	peers   map[*hardware]bool
+
+	sharedMu     sync.Mutex
+	sharedLimits map[cuda.Function]int
+}
+
+func (h *hardware) Info() backend.Info      { return h.info }
+func (h *hardware) Health() *backend.Health { return &h.health }
+
+// check translates a driver error, and loses the GPU if it is sticky.
+func (h *hardware) check(err error) error {
+	if err == nil {
+		return nil
+	}
+	code, _ := errors.AsType[cuda.Code](err)
+	switch {
+	case code.Sticky():
+		return h.health.Lose(err)
+	case code == cuda.OutOfMemory && !errors.Is(err, backend.ErrOutOfMemory):
+		return outOfMemory{err}
+	}
+	return err
+}
+
+// outOfMemory adds no words, because the driver's message already has them.
+type outOfMemory struct{ error }
+
+func (e outOfMemory) Unwrap() []error { return []error{e.error, backend.ErrOutOfMemory} }
+
+func (h *hardware) Memory() (free, total int64, err error) {
+	free, total, err = h.context.MemoryInfo()
+	return free, total, h.check(err)
+}
+
+func (h *hardware) Alloc(ctx context.Context, bytes int, zeroed bool) (backend.Memory, error) {
+	p := patience{ctx: ctx}
+	address, err := detached(h, &p, func() (uintptr, error) { return h.context.Alloc(bytes) })
+	memory := backend.Memory{Address: address}
+	if err != nil || !zeroed {
+		return memory, err
+	}
+	if err = h.check(h.context.Memset(h.zeroing, address, []byte{0}, bytes)); err == nil {
+		err = h.poll(&p, func() (bool, error) { return h.context.StreamDone(h.zeroing) })
+	}
+	if err != nil {
+		_ = h.Free(memory) // err is the cause of any failure here
+	}
+	return memory, err
+}
+
+func (h *hardware) Free(m backend.Memory) error {
+	return h.cleanUp(func() error { return h.context.Free(m.Address) })
+}
+
+func (h *hardware) Pin(host []byte) (bool, error) {
+	_, err := detached(h, &patience{ctx: context.Background()}, func() (struct{}, error) {
+		return struct{}{}, h.context.HostRegister(backend.Address(host), len(host))
+	})
+	if errors.Is(err, cuda.HostMemoryAlreadyRegistered) {
+		return false, nil // a neighbour on its page, or another library, has it; staging still works
+	}
+	return err == nil, err
+}
+
+func (h *hardware) Unpin(host []byte, released func()) error {
+	return h.cleanUp(func() error {
+		err := h.context.HostUnregister(backend.Address(host))
+		if err == nil {
+			released()
+		}
+		return err
+	})
+}
+
+func (h *hardware) Enter() (leave func() error, err error) {
+	pushed, err := h.context.Enter()
+	if err != nil {
+		return nil, h.check(err)
+	}
+	return func() error {
+		if err := h.context.Leave(pushed); err != nil {
+			return h.health.Lose(fmt.Errorf("cannot restore the thread's context: %w", err))
+		}
+		return nil
+	}, nil
+}
+
+func (h *hardware) Reach(other backend.Hardware) (bool, error) {
+	peer, isGPU := other.(*hardware)
+	if !isGPU || peer == h {
+		return isGPU, nil
+	}
+	h.mu.Lock()
+	reaches, known := h.peers[peer]
+	h.mu.Unlock()
+	if known {
+		return reaches, nil
+	}
+	reaches, err := detached(h, &patience{ctx: context.Background()}, func() (bool, error) { return h.enablePeer(peer) })
+	if err == nil {
+		h.mu.Lock()
+		h.peers[peer] = reaches
+		h.mu.Unlock()
+	}
+	return reaches, err
+}
+
+func (h *hardware) enablePeer(peer *hardware) (bool, error) {
+	if can, err := h.device.CanAccessPeer(peer.device); !can {
+		return false, err
+	}
+	switch err := h.context.EnablePeerAccess(peer.context); {
+	case err == nil, errors.Is(err, cuda.PeerAccessAlreadyEnabled):
+		return true, nil
+	case errors.Is(err, cuda.TooManyPeers):
+		return false, nil
+	default:
+		return false, err
+	}
+}
+
+func (h *hardware) newStream(q *queue) (cuda.Stream, error) {
+	s, err := h.context.NewStream()
+	if err == nil {
+		h.mu.Lock()
+		h.streams[s] = q
+		h.mu.Unlock()
+	}
+	return s, h.check(err)
+}
+
+func (h *hardware) destroyStream(s cuda.Stream) error {
+	h.mu.Lock()
+	delete(h.streams, s)
+	h.mu.Unlock()
+	return h.context.DestroyStream(s)
+}
+
+// hasUnwantedWork reports whether a stream is busy although the context that it watches has ended.
+func (h *hardware) hasUnwantedWork() bool {
+	return h.anyBusy(func(q *queue) bool { return q != nil && q.unwanted() })
+}
+
+func (h *hardware) anyBusy(counts func(*queue) bool) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for s, q := range h.streams {
+		if !counts(q) {
+			continue
+		}
+		if done, err := h.context.StreamDone(s); !done && err == nil {
+			return true
+		}
+	}
+	return false
+}
+
+type event struct {
+	gpu    *hardware
+	handle cuda.Event
+}
+
+func (h *hardware) NewEvent() (backend.Event, error) {
+	handle, err := h.context.NewEvent()
+	return &event{h, handle}, h.check(err)
+}
+
+func (e *event) Sync(ctx context.Context) error {
+	return e.gpu.poll(&patience{ctx: ctx}, func() (bool, error) { return e.gpu.context.EventDone(e.handle) })
+}
+
+func (e *event) Await(ctx context.Context) (err error) {
+	lost := e.gpu.poll(&patience{ctx: context.Background()}, func() (bool, error) {
+		done, failure := e.gpu.context.EventDone(e.handle)
+		if !done {
+			err = ctx.Err()
+		}
+		return done || err != nil, failure
+	})
+	return cmp.Or(lost, err)
+}
+
+func (e *event) Close() error {
+	if err := e.gpu.health.Err(); err != nil {
+		return err
+	}
+	return e.gpu.check(e.gpu.context.DestroyEvent(e.handle))
+}

@@ -1,0 +1,138 @@
+// Package gpu is the CUDA back end.
+//
+// It never makes a driver call that could block for ever on the caller's goroutine. Streams and
+// events are polled, every host copy goes through pinned memory, and the calls that may wait for
+// the whole GPU run on a goroutine that can be left behind.
+package gpu
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/fanfold/fanfold/internal/dev/backend"
+	"github.com/fanfold/fanfold/internal/native/cuda"
+)
+
+// Count returns the number of GPUs, or why there are none.
+func Count() (int, error) {
+	_, n, err := start()
+	return n, err
+}
+
+func start() (driver *cuda.Driver, gpus int, err error) {
+	if driver, err = cuda.Load(); err != nil {
+		return nil, 0, fmt.Errorf("%w: no NVIDIA driver: %w", backend.ErrUnavailable, err)
+	}
+	if err = driver.Init(); err == nil {
+		gpus, err = driver.Count()
+	}
+	if err == nil && gpus == 0 {
+		err = errors.New("the driver sees no GPU")
+	}
+	if err != nil {
+		return nil, 0, fmt.Errorf("%w: %w", backend.ErrUnavailable, err)
+	}
+	return driver, gpus, nil
+}
+
+// DriverVersion returns the newest CUDA version that the driver supports, or "" without one.
+func DriverVersion() string {
+	driver, err := cuda.Load()
+	if err != nil {
+		return ""
+	}
+	version, err := driver.Version()
+	if err != nil {
+		return ""
+	}
+	return fmt.Sprintf("%d.%d", version/1000, version%1000/10)
+}
+
+// opened holds the one hardware value of each GPU in use, so that all its devices are lost together.
+var opened = struct {
+	sync.Mutex
+	gpus map[cuda.Device]*hardware
+}{gpus: map[cuda.Device]*hardware{}}
+
+// Open returns a reference to a GPU. One that was lost opens afresh only if it has recovered,
+// as it does when a kernel that overran its grace ends.
+func Open(ordinal int) (backend.Hardware, error) {
+	driver, _, err := start()
+	if err != nil {
+		return nil, err
+	}
+	device, err := driver.Device(ordinal)
+	if err != nil {
+		return nil, err
+	}
+	opened.Lock()
+	defer opened.Unlock()
+	if h := opened.gpus[device]; h != nil {
+		if err := h.health.Err(); err != nil && h.stillBusy() {
+			return nil, err
+		} else if err == nil && h.tryRetain() {
+			return h, nil
+		}
+	}
+	h := &hardware{device: device, streams: map[cuda.Stream]*queue{}, peers: map[*hardware]bool{}}
+	if err := h.open(); err != nil {
+		return nil, err
+	}
+	opened.gpus[device] = h
+	return h, nil
+}
+
+func (h *hardware) open() (err error) {
+	if h.info.Name, err = h.device.Name(); err != nil {
+		return err
+	}
+	for attribute, field := range map[cuda.Attribute]*int{
+		cuda.MultiprocessorCount:         &h.info.Multiprocessors,
+		cuda.MaxThreadsPerMultiprocessor: &h.info.ThreadsPerMultiprocessor,
+		cuda.ComputeCapabilityMajor:      &h.info.Major,
+		cuda.ComputeCapabilityMinor:      &h.info.Minor,
+	} {
+		if *field, err = h.device.Attribute(attribute); err != nil {
+			return err
+		}
+	}
+	if h.context, err = h.device.Retain(); err != nil {
+		return h.check(err)
+	}
+	h.info.Context, h.info.Alignment = h.context.Handle, 256
+	if h.zeroing, err = h.newStream(nil); err == nil {
+		_, err = h.context.StreamDone(h.zeroing) // shows a fault of earlier users
+	}
+	if err != nil {
+		return errors.Join(h.check(err), h.device.Release())
+	}
+	h.references.Store(1)
+	return nil
+}
+
+// stillBusy reports whether work is running on the streams that a lost GPU has left behind.
+func (h *hardware) stillBusy() bool {
+	return h.anyBusy(func(*queue) bool { return true })
+}
+
+func (h *hardware) tryRetain() bool {
+	for n := h.references.Load(); n > 0; n = h.references.Load() {
+		if h.references.CompareAndSwap(n, n+1) {
+			return true
+		}
+	}
+	return false
+}
+
+func (h *hardware) Retain() { h.references.Add(1) }
+
+// Release keeps the context of a lost GPU for good, with all that is in it.
+func (h *hardware) Release() error {
+	if h.references.Add(-1) > 0 || h.health.Err() != nil {
+		return nil
+	}
+	return h.withinGrace(func() error {
+		return errors.Join(h.destroyStream(h.zeroing), h.device.Release())
+	})
+}

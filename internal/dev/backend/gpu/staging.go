@@ -1,0 +1,178 @@
+package gpu
+
+import (
+	"context"
+	"errors"
+	"unsafe"
+
+	"github.com/fanfold/fanfold/internal/dev/backend"
+	"github.com/fanfold/fanfold/internal/hostpool"
+	"github.com/fanfold/fanfold/internal/native"
+	"github.com/fanfold/fanfold/internal/native/cuda"
+)
+
+const (
+	// chunkBytes is large enough to reach the bus's rate, and small enough that the host fills one
+	// chunk while the GPU reads the last.
+	chunkBytes = 4 << 20
+	chunkCount = 4
+	// pieceAlignment keeps the small transfers that share a chunk on separate cache lines.
+	pieceAlignment = 256
+)
+
+// staging is a ring of pinned chunks, each allocated when it is first needed. It starts over after
+// every Sync, so a stream whose batches are small only ever has one.
+type staging struct {
+	chunks  [chunkCount]chunk
+	current int
+}
+
+type chunk struct {
+	memory []byte
+	used   int
+	// Once the ring has moved on, the chunk is sealed and done follows its last transfer.
+	sealed   bool
+	done     cuda.Event
+	landings []landing
+}
+
+// A landing is the host's half of a download.
+type landing struct{ dst, staged []byte }
+
+func (q *queue) stageUpload(ctx context.Context, dst uintptr, src []byte) error {
+	p := q.patience(ctx)
+	for len(src) > 0 {
+		room, err := q.reserve(&p, min(len(src), chunkBytes))
+		if err != nil {
+			return err
+		}
+		hostpool.Copy(room, src[:len(room)])
+		if err := q.toDevice(dst, room); err != nil {
+			return err
+		}
+		dst, src = dst+uintptr(len(room)), src[len(room):]
+	}
+	return nil
+}
+
+func (q *queue) stageDownload(ctx context.Context, dst []byte, src uintptr) error {
+	p := q.patience(ctx)
+	for len(dst) > 0 {
+		room, err := q.reserve(&p, min(len(dst), chunkBytes))
+		if err != nil {
+			return err
+		}
+		if err := q.toHost(room, src); err != nil {
+			return err
+		}
+		c := &q.chunks[q.current]
+		c.landings = append(c.landings, landing{dst[:len(room)], room})
+		dst, src = dst[len(room):], src+uintptr(len(room))
+	}
+	return nil
+}
+
+// reserve returns n bytes of the current chunk, waiting for the oldest if the ring is full.
+func (q *queue) reserve(p *patience, n int) ([]byte, error) {
+	c := &q.chunks[q.current]
+	if c.used+n > chunkBytes {
+		if err := q.seal(c); err != nil {
+			return nil, err
+		}
+		q.current = (q.current + 1) % chunkCount
+		c = &q.chunks[q.current]
+	}
+	if err := q.reclaim(p, c); err != nil {
+		return nil, err
+	}
+	if c.memory == nil {
+		h := q.gpu
+		address, err := detached(h, p, func() (uintptr, error) { return h.context.HostAlloc(chunkBytes) })
+		if err != nil {
+			return nil, err
+		}
+		c.memory = unsafe.Slice((*byte)(native.Pointer(address)), chunkBytes)
+	}
+	room := c.memory[c.used : c.used+n]
+	c.used += backend.RoundUp(n, pieceAlignment)
+	return room, nil
+}
+
+func (q *queue) seal(c *chunk) (err error) {
+	h := q.gpu
+	if c.done == 0 {
+		if c.done, err = h.context.NewEvent(); err != nil {
+			return h.check(err)
+		}
+	}
+	err = h.context.Record(q.stream, c.done)
+	c.sealed = err == nil
+	return h.check(err)
+}
+
+// reclaim waits for a sealed chunk and empties it.
+func (q *queue) reclaim(p *patience, c *chunk) error {
+	if !c.sealed {
+		return nil
+	}
+	if err := q.gpu.poll(p, func() (bool, error) { return q.gpu.context.EventDone(c.done) }); err != nil {
+		return err
+	}
+	c.land()
+	return nil
+}
+
+func (c *chunk) land() {
+	for _, l := range c.landings {
+		hostpool.Copy(l.dst, l.staged)
+	}
+	clear(c.landings)
+	c.landings, c.used, c.sealed = c.landings[:0], 0, false
+}
+
+// oldest returns the chunks in the order that they were filled, for i from 0 up to chunkCount.
+func (s *staging) oldest(i int) *chunk { return &s.chunks[(s.current+1+i)%chunkCount] }
+
+// landEarlierChunks lands each download as it arrives, while the GPU is busy with the next.
+func (q *queue) landEarlierChunks(p *patience) error {
+	for i := range chunkCount - 1 {
+		if c := q.oldest(i); len(c.landings) > 0 {
+			if err := q.reclaim(p, c); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// landAll empties the ring of a drained stream.
+func (s *staging) landAll() {
+	for i := range chunkCount {
+		s.oldest(i).land()
+	}
+	s.current = 0
+}
+
+// willLandIn reports whether a queued download has yet to write part of host.
+func (s *staging) willLandIn(host []byte) bool {
+	for i := range s.chunks {
+		for _, l := range s.chunks[i].landings {
+			if backend.Overlap(l.dst, host) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (q *queue) freeChunks() (err error) {
+	for _, c := range q.chunks {
+		if c.done != 0 {
+			err = errors.Join(err, q.gpu.context.DestroyEvent(c.done))
+		}
+		if c.memory != nil {
+			err = errors.Join(err, q.gpu.context.HostFree(backend.Address(c.memory)))
+		}
+	}
+	return err
+}

@@ -1,0 +1,157 @@
+package fused
+
+import (
+	"context"
+	"errors"
+
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
+)
+
+// These constants and plan mirror fold.cu.
+const (
+	blockThreads   = 256
+	inlinePointers = 32
+	vectorBytes    = 16
+)
+
+// The words of a row, which describes one job.
+const (
+	rowFirstBlock = iota
+	rowCount
+	rowHead
+	rowVectors
+	rowPointers
+)
+
+type plan struct {
+	table                       uint64
+	rows, sources, destinations uint32
+	unrounded                   uint32
+	row                         [rowPointers + inlinePointers]uint64
+}
+
+// A Launcher queues passes on one GPU stream, for one goroutine at a time. A repeated launch does
+// not allocate. Its waits end with the context that the stream watches.
+type Launcher struct {
+	stream  *device.Stream
+	kernels map[Pass]*device.Kernel
+	plan    plan
+	rows    []uint64
+	table   device.Buffer[uint64] // for the rows, when they do not fit in the plan
+}
+
+// NewLauncher returns a launcher for s, which stays the caller's to close.
+func NewLauncher(s *device.Stream) *Launcher {
+	return &Launcher{stream: s, kernels: map[Pass]*device.Kernel{}}
+}
+
+// Load readies the kernel of a pass, which Launch otherwise does when it first needs it.
+func (l *Launcher) Load(p Pass) error {
+	if l.kernels[p] != nil {
+		return nil
+	}
+	d := l.stream.Device()
+	k, err := bridge.Within(l.watched(), d, func() (*device.Kernel, error) { return p.kernel(d) })
+	l.kernels[p] = k
+	return err
+}
+
+func (l *Launcher) watched() context.Context { return (*dev.Stream)(l.stream).Watched() }
+
+// Launch queues the jobs as one kernel. They must all have the same numbers of sources and of
+// destinations, in memory that the stream's GPU can reach.
+func (l *Launcher) Launch(p Pass, jobs ...Job) error {
+	if err := l.Load(p); err != nil {
+		return err
+	}
+	l.rows = l.rows[:0]
+	blocks := 0
+	for _, j := range jobs {
+		threads, err := l.appendRow(j, p.Type.Size(), blocks)
+		if err != nil {
+			return err
+		}
+		blocks += (threads + blockThreads - 1) / blockThreads
+	}
+	l.plan = plan{rows: uint32(len(jobs)), sources: uint32(len(jobs[0].Srcs)), destinations: uint32(len(jobs[0].Dsts))}
+	if p.Unrounded {
+		l.plan.unrounded = 1
+	}
+	if len(jobs) == 1 && len(l.rows) <= len(l.plan.row) {
+		copy(l.plan.row[:], l.rows)
+	} else if err := l.uploadRows(); err != nil {
+		return err
+	}
+	grid := device.Grid{Blocks: device.Dim{X: blocks}, Threads: device.Dim{X: blockThreads}}
+	return l.stream.Launch(l.kernels[p], grid, device.ValueAt(&l.plan))
+}
+
+// appendRow describes a job, keeps its memory alive for the stream, and returns the threads that
+// it needs.
+func (l *Launcher) appendRow(j Job, size, firstBlock int) (threads int, err error) {
+	start := len(l.rows)
+	l.rows = append(l.rows, make([]uint64, rowPointers)...)
+	for r := range j.Regions {
+		if err := (*dev.Stream)(l.stream).Keep(r); err != nil {
+			return 0, err
+		}
+		address, err := r.Address()
+		if err != nil {
+			return 0, err
+		}
+		l.rows = append(l.rows, uint64(address))
+	}
+	row := l.rows[start:]
+	count, width := j.Bytes()/size, vectorBytes/size
+	head, vectors := 0, 0
+	if j.Vectorised() {
+		head = min(int(-row[rowPointers]%vectorBytes)/size, count)
+		vectors = (count - head) / width
+	}
+	row[rowFirstBlock], row[rowCount] = uint64(firstBlock), uint64(count)
+	row[rowHead], row[rowVectors] = uint64(head), uint64(vectors)
+	return count - vectors*(width-1), nil
+}
+
+func (l *Launcher) uploadRows() error {
+	if l.table.Len() < len(l.rows) {
+		if err := l.Free(); err != nil {
+			return err
+		}
+		table, err := bridge.Alloc(l.watched(), l.stream.Device(), 2*8*len(l.rows))
+		if err != nil {
+			return err
+		}
+		l.table = bridge.Typed[uint64](table)
+	}
+	table, err := l.table.Slice(0, len(l.rows))
+	if err != nil {
+		return err
+	}
+	address, err := table.Ptr()
+	l.plan.table = uint64(address)
+	return errors.Join(err, device.Upload(l.stream, table, l.rows), device.Keep(l.stream, table))
+}
+
+// Free releases the launcher's device memory. It can still be used afterwards.
+func (l *Launcher) Free() error {
+	table := l.table
+	if l.table = (device.Buffer[uint64]{}); table.Len() == 0 {
+		return nil
+	}
+	return table.Free()
+}
+
+// Vectorised reports whether a kernel can do the job in 16-byte loads and stores, which takes every
+// region to be the same distance from a 16-byte boundary.
+func (j Job) Vectorised() bool {
+	first, _ := j.Srcs[0].Address() // a launch reports the errors
+	for r := range j.Regions {
+		if address, _ := r.Address(); (address^first)%vectorBytes != 0 {
+			return false
+		}
+	}
+	return true
+}

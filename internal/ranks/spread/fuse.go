@@ -1,0 +1,138 @@
+package spread
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/fanfold/fanfold/cluster"
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/fold/tally"
+	"github.com/fanfold/fanfold/internal/fold/vec"
+	"github.com/fanfold/fanfold/internal/ranks/ranklink"
+)
+
+// A fuser is the link over which a group combines partials, and the device at this rank's end.
+type fuser struct {
+	link   *ranklink.Link
+	stream *device.Stream
+	host   []device.Device // opened for a link through MPI
+}
+
+// Fuse is a collective that combines the partials of t on every rank into every rank's dst, and
+// resets t. If invalid is not nil on some rank, it fails on all.
+func (g *Group) Fuse(ctx context.Context, t *tally.Tally, dst []byte, invalid error) error {
+	patient, leave, err := g.enter(ctx)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	if invalid == nil {
+		if size := t.Type().Size(); len(dst) != t.Len()*size {
+			invalid = fmt.Errorf("%w: the reducer has %d elements and the destination %d", device.ErrLength, t.Len(), len(dst)/size)
+		}
+	}
+	lowered, err := g.beginFuse(ctx, patient, t, invalid)
+	if err != nil {
+		return err
+	}
+	if lowered {
+		sum, err := g.fuseDigits(ctx, patient, t)
+		if err == nil {
+			t.Round(sum, dst)
+		}
+		return err
+	}
+
+	own, err := device.Alloc[byte](g.stream.Device(), len(dst))
+	if err == nil {
+		defer own.Free() //nolint:errcheck // the result does not depend on it
+		err = t.FinishOn(ctx, own)
+	}
+	if _, _, err := g.begin(patient, err); err != nil {
+		return err
+	}
+	return g.allReduce(patient, t.Op(), t.Type(), dst, own)
+}
+
+// beginFuse is a collective that checks that the ranks' tallies match, and links the ranks. It
+// reports whether the tally is lowered on any of them: one that had no items cannot tell by itself.
+func (g *Group) beginFuse(ctx, patient context.Context, t *tally.Tally, invalid error) (lowered bool, err error) {
+	shape := []int{0, 0, 0}
+	if invalid == nil {
+		shape, lowered = []int{int(t.Op()), int(t.Type()), t.Len()}, t.Lowered()
+		if ctx.Err() != nil {
+			invalid = cancellation(ctx)
+		}
+	}
+	unlinked := g.link == nil || g.stream.Device().Err() != nil
+	least, most, err := g.begin(patient, invalid, append([]int{int(fuse), flag(unlinked), flag(lowered)}, shape...)...)
+	switch {
+	case err != nil:
+		return false, err
+	case least[0] != most[0]:
+		return false, errCallsDiffer
+	case !slices.Equal(least[3:], most[3:]):
+		return false, fmt.Errorf("%w: their reducers differ in operator, type or length", cluster.ErrMismatch)
+	case most[1] != 0:
+		err = g.connect(patient)
+	}
+	return most[2] != 0, err
+}
+
+// allReduce is a collective that combines the ranks' buffers, which it overwrites, into dst.
+func (g *Group) allReduce(ctx context.Context, op vec.Op, dtype vec.DType, dst []byte, own device.Buffer[byte]) error {
+	err := g.link.AllReduce(ctx, op, dtype, bridge.Region(own), bridge.Region(own))
+	if err == nil {
+		g.stream.Watch(ctx)
+		err = errors.Join(device.Download(g.stream, dst, own), g.stream.Sync(ctx))
+	}
+	if _, _, err = g.begin(ctx, err); err != nil {
+		_ = g.close() // err is the cause; the next call makes a new link
+	}
+	return err
+}
+
+// Transport returns "nccl" or "mpi" once Fuse has succeeded.
+func (g *Group) Transport() string { return g.link.Transport() }
+
+// connect links the ranks' first GPUs if NCCL can join them, and otherwise their hosts.
+func (g *Group) connect(ctx context.Context) (err error) {
+	_ = g.close() // its device may be lost
+	if g.host, err = device.Open("cpu"); err != nil {
+		return err
+	}
+	end := g.host[0]
+	if i := slices.IndexFunc(g.devices, func(d device.Device) bool { return d.Kind() == device.CUDA && d.Err() == nil }); i >= 0 {
+		end = g.devices[i]
+	}
+	link, err := ranklink.Open(ctx, g.comm, end, ranklink.Options{})
+	if err == nil && link.Transport() != "nccl" {
+		_ = link.Close() // it was never used
+		end = g.host[0]
+		link, err = ranklink.Open(ctx, g.comm, end, ranklink.Options{})
+	}
+	if err == nil {
+		g.link = link
+		g.stream, err = end.NewStream()
+		_, _, err = g.begin(ctx, err)
+	}
+	if err != nil {
+		_ = g.close() // err is the cause
+	}
+	return err
+}
+
+func (f *fuser) close() (err error) {
+	if f.link != nil {
+		err = f.link.Close()
+	}
+	if f.stream != nil && f.stream.Device().Err() == nil {
+		err = errors.Join(err, f.stream.Close())
+	}
+	err = errors.Join(err, device.CloseAll(f.host))
+	*f = fuser{}
+	return err
+}

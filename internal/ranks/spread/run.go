@@ -1,0 +1,286 @@
+package spread
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"runtime"
+	"sort"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/fanfold/fanfold/cluster"
+	"github.com/fanfold/fanfold/dispatcher"
+	"github.com/fanfold/fanfold/internal/native/mpi"
+)
+
+const (
+	// Lanes look for messages between batches, at most once in lanePoll. That serves claims promptly
+	// even on one core, where another goroutine would wait for the lane to be preempted.
+	lanePoll = 250 * time.Microsecond
+	// backgroundPoll covers the time that all lanes spend inside batches.
+	backgroundPoll = 2 * time.Millisecond
+	// eagerWait is how long a rank with nothing else to do polls in quick succession.
+	eagerWait = 4 * time.Millisecond
+)
+
+// errStopped is the cause with which a run is cancelled on behalf of another rank, or of its reader.
+var errStopped = errors.New("stopped by another rank")
+
+// A Plan describes a run.
+type Plan struct {
+	Call Call
+	// Total is the number of items, or negative if only the generators' end will tell.
+	Total int
+	// Enough, if set, is asked often. Once it is true on any rank, no more items are handed out, and
+	// the run ends as usual when those that were are done.
+	Enough func() bool
+	// OnProgress, if set, is told on rank 0 of the items that other ranks have finished since its
+	// last call. Like Enough, it must return at once.
+	OnProgress func(items int)
+}
+
+// A Run is one rank's part in a run. It is safe for concurrent use, and must be ended.
+type Run struct {
+	plan    Plan
+	group   *Group
+	parent  context.Context
+	ctx     context.Context // of the work
+	cancel  context.CancelCauseFunc
+	patient context.Context // of the messages
+	leave   func()
+	started time.Time
+	done    atomic.Int64
+
+	quit    chan struct{}
+	polling sync.WaitGroup
+
+	mu       sync.Mutex
+	claimant claimant
+	claims   []claim // all of this rank's, by which offsets are translated
+	taken    int
+	shipped  int
+	length   int // where this rank's generator ended, or -1
+	polled   time.Duration
+	fault    error // of MPI
+	control
+}
+
+// A claim is a range, and the number of items that its rank claimed before it.
+type claim struct {
+	Range
+	before int
+}
+
+// Start is a collective that begins a run. If invalid is not nil on some rank, it fails on all.
+func (g *Group) Start(ctx context.Context, p Plan, invalid error) (*Run, error) {
+	patient, leave, err := g.enter(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p.Total = max(p.Total, -1)
+	least, most, err := g.begin(patient, invalid, int(p.Call), p.Total)
+	switch {
+	case err != nil:
+	case least[0] != most[0]:
+		err = errCallsDiffer
+	case least[1] != most[1] && least[1] < 0:
+		err = fmt.Errorf("%w: only some of their generators know their total", cluster.ErrMismatch)
+	case least[1] != most[1]:
+		err = differentLengths(least[1], most[1])
+	}
+	if err != nil {
+		leave()
+		return nil, err
+	}
+	r := &Run{plan: p, group: g, parent: ctx, patient: patient, leave: leave, started: time.Now(), length: -1, quit: make(chan struct{})}
+	r.ctx, r.cancel = context.WithCancelCause(ctx)
+	r.claimant = claimant{ranks: g.comm.Size(), width: runtime.GOMAXPROCS(0), trip: g.trip}
+	if p.Call != Each {
+		r.claimant.most = 1 // one batch at a time, until the size of a result is known
+	}
+	if g.Rank() == 0 {
+		r.ledger = newLedger(g.comm.Size(), p.Total, p.Call == Stream)
+		r.reported = make([]int, g.comm.Size())
+	}
+	r.polling.Go(r.pollInBackground)
+	return r, nil
+}
+
+func differentLengths(a, b int) error {
+	return fmt.Errorf("%w: one generator has %d items and another %d; each rank needs one of the whole job", cluster.ErrMismatch, a, b)
+}
+
+// Context is for the rank's dispatcher. It ends when the run fails on any rank.
+func (r *Run) Context() context.Context { return r.ctx }
+
+// Did counts n items as finished. The size of claims follows from that.
+func (r *Run) Did(n int) { r.done.Add(int64(n)) }
+
+func (r *Run) pollInBackground() {
+	ticks := time.NewTicker(backgroundPoll)
+	defer ticks.Stop()
+	for {
+		select {
+		case <-ticks.C:
+			r.locked(r.poll)
+		case <-r.quit:
+			return
+		}
+	}
+}
+
+func (r *Run) locked(f func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	f()
+}
+
+// await polls until ready, which is called under the lock, or until ctx ends or MPI fails. An eager
+// wait keeps its core at first, which only a rank with nothing to compute can afford.
+func (r *Run) await(ctx context.Context, eager bool, ready func() bool) error {
+	for start := time.Now(); ; {
+		r.mu.Lock()
+		r.poll()
+		done := ready()
+		fault := r.fault
+		r.mu.Unlock()
+		switch waited := time.Since(start); {
+		case done || fault != nil:
+			return fault
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case eager && waited < eagerWait:
+			runtime.Gosched()
+			mpi.Nap(waited / 8)
+		default:
+			time.Sleep(time.Millisecond)
+		}
+	}
+}
+
+// take returns the rank's next 1 to n items, or io.EOF. It blocks if a claim is on its way.
+func (r *Run) take(ctx context.Context, n int) (got Range, err error) {
+	ready := func() bool {
+		now := time.Since(r.started)
+		if now-r.polled >= lanePoll {
+			r.poll()
+		}
+		c := &r.claimant
+		c.observe(now, int(r.done.Load()))
+		if got = c.take(n); got.Len() == 0 {
+			r.ask(now)
+			got = c.take(n) // rank 0 has answered itself
+		}
+		r.ask(now)
+		return got.Len() > 0 || c.exhausted && c.held == 0
+	}
+	r.mu.Lock()
+	found := ready()
+	r.mu.Unlock()
+	if !found {
+		err = r.await(ctx, true, ready)
+	}
+	if err == nil && got.Len() == 0 {
+		err = io.EOF
+	}
+	return got, err
+}
+
+// accept takes in a grant.
+func (r *Run) accept(g grant) {
+	r.claimant.receive(time.Since(r.started), g)
+	if g.Len() == 0 {
+		return
+	}
+	// Without parcels nothing needs to know where one claim ends and the next begins.
+	if last := len(r.claims) - 1; r.plan.Call == Each && last >= 0 && r.claims[last].Hi == g.Lo {
+		r.claims[last].Hi = g.Hi
+	} else {
+		r.claims = append(r.claims, claim{g.Range, r.taken})
+	}
+	r.taken += g.Len()
+}
+
+// Locate renumbers the failures in the error of the rank's dispatcher, which counts only its own
+// items, as items of the whole run.
+func (r *Run) Locate(err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, f := range dispatcher.Failures(err) {
+		if i := sort.Search(len(r.claims), func(i int) bool { return r.claims[i].before > f.Offset }); i > 0 {
+			c := r.claims[i-1]
+			f.Offset += c.Lo - c.before
+			f.Len = max(0, min(f.Len, c.Hi-f.Offset))
+		}
+	}
+}
+
+// Stop cancels the run on every rank. That is no failure by itself.
+func (r *Run) Stop() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stop()
+}
+
+// End is a collective that waits for every rank's work to end. err is how this rank's did, with its
+// items located. End returns the number of items that were handed out, which are the first ones and
+// all done unless there is an error; and an error on every rank if there is one on any.
+func (r *Run) End(err error) (granted int, _ error) {
+	defer r.leave()
+	defer r.cancel(nil)
+	if echoes(err) {
+		err = nil
+	}
+	r.locked(func() {
+		if err != nil && !isPartial(err) {
+			r.stop()
+		}
+		r.depart()
+	})
+	lost := r.await(r.patient, true, r.adjourned)
+	close(r.quit)
+	r.polling.Wait()
+
+	if r.interrupted && (err == nil || isPartial(err)) {
+		err = cancellation(r.parent)
+	} else if err == nil {
+		err = r.disagreement
+	}
+	failed := false
+	if lost == nil {
+		granted, failed, lost = r.settle(err != nil)
+	}
+	if lost != nil {
+		r.group.broken = lost
+		return 0, errors.Join(err, lost)
+	}
+	r.group.trip = min(r.claimant.trip, claimTime/claimTrips)
+	if failed {
+		return granted, r.group.share(r.patient, err)
+	}
+	return granted, nil
+}
+
+func cancellation(ctx context.Context) error {
+	err, cause := ctx.Err(), context.Cause(ctx)
+	if errors.Is(cause, err) {
+		return cause
+	}
+	return fmt.Errorf("%w: %w", err, cause)
+}
+
+// settle agrees on the outcome, and leaves no message of this run for the next to find.
+func (r *Run) settle(failedHere bool) (granted int, failed bool, err error) {
+	sums := []int{r.sent, r.granted(), flag(failedHere)}
+	if err := cluster.AllReduce(r.patient, r.group.comm, cluster.Sum, sums, sums); err != nil {
+		return 0, false, err
+	}
+	var late message
+	for ; r.ledger != nil && r.received < sums[0] && err == nil; r.received++ {
+		_, err = cluster.Recv(r.patient, r.group.comm, late[:], cluster.AnySource, tagControl)
+	}
+	return sums[1], sums[2] > 0, err
+}
