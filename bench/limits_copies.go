@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/fold/vec"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/hostpool"
 )
 
@@ -36,7 +36,7 @@ func hostProbes(sizes []int) []probe {
 			r.keep(func() error { hostpool.Release(); return nil }, nil)
 			src, dst := patterned(0, n), make([]word, n)
 			return operation{
-				repeat: times(func() error { copyBytes(vec.Bytes(dst), vec.Bytes(src)); return nil }),
+				repeat: times(func() error { copyBytes(elem.Bytes(dst), elem.Bytes(src)); return nil }),
 				verify: func() error { return verifyWords(dst, ofSource(0)) },
 			}, nil
 		}

@@ -57,7 +57,7 @@ func (r *recorder) watch(ctx context.Context, observed runner, o Options) error 
 		return err
 	}
 	for _, l := range r.lanes {
-		l.staged = -bridge.Staged(l.lane.Stream())
+		l.staged = -bridge.Stream(l.lane.Stream()).Staged()
 	}
 	err := forAtLeast(o.MinTime, func() error {
 		run := observed.prepare(nil)
@@ -72,8 +72,8 @@ func (r *recorder) watch(ctx context.Context, observed runner, o Options) error 
 	})
 	r.peakMemory = map[device.Device]int64{}
 	for _, l := range r.lanes {
-		l.staged += bridge.Staged(l.lane.Stream())
-		_, r.peakMemory[l.device] = bridge.Usage(l.device)
+		l.staged += bridge.Stream(l.lane.Stream()).Staged()
+		_, r.peakMemory[l.device] = bridge.Device(l.device).Usage()
 	}
 	return err
 }
@@ -85,7 +85,7 @@ func (r *recorder) Observe(e dispatcher.Event) {
 		for _, l := range e.Lanes {
 			record := &laneRecord{lane: l, activity: activity{device: l.Device()}, stride: 1}
 			r.lanes, r.byLane[l] = append(r.lanes, record), record
-			bridge.ResetPeak(l.Device())
+			bridge.Device(l.Device()).ResetPeak()
 		}
 	case r.start.IsZero():
 	case e.Kind == dispatcher.BatchEnded:

@@ -13,13 +13,14 @@ import (
 	"testing/synctest"
 	"time"
 
+	"go.uber.org/goleak"
+
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/device/devicetest"
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/generator"
 	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/pool"
-	"go.uber.org/goleak"
 )
 
 func near(t *testing.T, what string, got, want, relative float64) {
@@ -85,7 +86,7 @@ func TestFailuresLoseNothingElse(t *testing.T) {
 		case 25:
 			panic("a bug")
 		case 20:
-			bridge.Lose(b.Lane().Device(), errors.New("it fell off the bus"))
+			bridge.Device(b.Lane().Device()).Lose(errors.New("it fell off the bus"))
 		}
 		_, err := pool.Scratch[byte](b.Lane(), s.Len()<<14)
 		return make([]int, s.Len()), err

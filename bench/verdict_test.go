@@ -93,7 +93,7 @@ func TestGPUStagedBytesLeaveOutPinnedMemory(t *testing.T) {
 	s := r.stream(d)
 	buffer, pinned := r.zeros(s, 10), r.host(d, make([]word, 10), true)
 	must(t, errors.Join(r.err, device.Upload(s, buffer, pinned), device.Download(s, make([]word, 10), buffer), s.Sync(t.Context())))
-	if staged := bridge.Staged(s); staged != 40 {
+	if staged := bridge.Stream(s).Staged(); staged != 40 {
 		t.Errorf("%d bytes were staged", staged)
 	}
 	must(t, r.close())

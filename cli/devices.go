@@ -7,12 +7,14 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/spf13/cobra"
+
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev/backend/cuda"
 	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/internal/native/mpi"
 	"github.com/fanfold/fanfold/internal/native/nccl"
 	"github.com/fanfold/fanfold/kernel"
-	"github.com/spf13/cobra"
 )
 
 func (a *app) devicesCommand() *cobra.Command {
@@ -41,7 +43,8 @@ func oneLine(err error) string { return strings.ReplaceAll(err.Error(), "\n", ";
 // listDevices opens each device alone, so that a broken GPU hides no other.
 func listDevices(w io.Writer) {
 	specs := []string{"cpu"}
-	driver, gpus, noGPU := bridge.CUDA()
+	driver := cuda.DriverVersion()
+	gpus, noGPU := cuda.Count()
 	for i := range gpus {
 		specs = append(specs, fmt.Sprintf("cuda:%d", i))
 	}
@@ -64,7 +67,7 @@ func listDevices(w io.Writer) {
 func describe(d device.Device) string {
 	text := d.Name() + ", " + plural(d.Cores(), "core")
 	if d.Kind() != device.CPU {
-		info := bridge.Info(d)
+		info := bridge.Device(d).Info()
 		text = fmt.Sprintf("%s, compute capability %d.%d, %s", d.Name(), info.Major, info.Minor, plural(info.Multiprocessors, "multiprocessor"))
 	}
 	if free, total, err := d.Memory(); err == nil {
@@ -80,8 +83,9 @@ var libraries = []struct {
 }{
 	{"C compiler", "kernels on the CPU", func(ctx context.Context) (string, error) { return kernel.Compiler(ctx, device.CPU) }},
 	{"CUDA driver", "GPUs", func(context.Context) (string, error) {
-		version, _, err := bridge.CUDA()
+		version := cuda.DriverVersion()
 		if version == "" {
+			_, err := cuda.Count()
 			return "", err
 		}
 		return "CUDA " + version, nil

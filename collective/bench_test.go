@@ -12,8 +12,8 @@ import (
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/fused"
-	"github.com/fanfold/fanfold/internal/fold/vec"
 	"github.com/fanfold/fanfold/internal/hostpool"
 	"github.com/fanfold/fanfold/internal/testenv/gputest"
 	"github.com/fanfold/fanfold/pool"
@@ -43,7 +43,7 @@ func medians(b *testing.B, fs ...func() error) (seconds []float64) {
 }
 
 func filled[T Number](r *rig, rank, bytes int) device.Buffer[T] {
-	b, err := device.Alloc[T](r.streams[rank].Device(), bytes/typeOf[T]().Size())
+	b, err := device.Alloc[T](r.streams[rank].Device(), bytes/elem.TypeOf[T]().Size())
 	must(r, err)
 	must(r, errors.Join(device.Fill(r.streams[rank], b, fromFloat[T](1)), r.streams[rank].Sync(r.Context())))
 	return b
@@ -154,7 +154,7 @@ func BenchmarkGPUAgainstCopy(b *testing.B) {
 func BenchmarkGPUAgainstPairwise(b *testing.B) {
 	r := newRig(b, gputest.RealDevices(b, "cuda:0@8"))
 	src, dst := filledEach[float32](r, 256*mib), filled[float32](r, 0, 256*mib)
-	adder, pass := fused.NewLauncher(r.streams[0]), fused.Pass{Op: vec.Sum, Type: vec.Float32}
+	adder, pass := fused.NewLauncher(bridge.Stream(r.streams[0])), fused.Pass{Op: elem.Sum, Type: elem.Float32}
 	seconds := medians(b, func() error { return Reduce(b.Context(), r.Group, Sum, dst, src) }, func() (err error) {
 		sum := src[0]
 		for _, next := range src[1:] {
@@ -179,7 +179,7 @@ func BenchmarkGPUReducerFusion(b *testing.B) {
 			partial, err := reducer.Partial(l)
 			return errors.Join(err, device.Fill(l.Stream(), partial, 1))
 		})
-	}, func() error { return reducer.core().FinishOn(b.Context(), bridge.Bytes(dst)) }, copier(r, (lanes+1)*bytes))
+	}, func() error { return reducer.core().FinishOn(b.Context(), bridge.Region(dst)) }, copier(r, (lanes+1)*bytes))
 	b.ReportMetric((lanes+1)*bytes/seconds[1]/1e9, "GB/s")
 	b.ReportMetric(seconds[2]/seconds[1], "x-copy")
 	sameBits(b, "sum", get(r, slice(b, dst, 0, 1)), []float32{lanes})

@@ -211,5 +211,5 @@ func syncAll(ctx context.Context, members []*member) (err error) {
 }
 
 func (m *member) copy(dst, src dev.Region) error {
-	return (*dev.Stream)(m.stream).Copy(dst, src)
+	return m.stream.Copy(dst, src)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/fused"
 )
 
@@ -76,7 +77,7 @@ func (c *checker[T]) one(r role, b device.Buffer[T]) (dev.Region, *member) {
 // length requires each region to have so many bytes.
 func (c *checker[T]) length(r role, bytes int, regions ...dev.Region) {
 	for _, region := range regions {
-		if size := dev.Stride[T](); c.err == nil && region.Len() != bytes {
+		if size := elem.Stride[T](); c.err == nil && region.Len() != bytes {
 			c.fault(r, c.group.holder(region),
 				fmt.Errorf("%w: it has %d elements, not %d", device.ErrLength, region.Len()/size, bytes/size))
 		}
@@ -86,7 +87,7 @@ func (c *checker[T]) length(r role, bytes int, regions ...dev.Region) {
 // block requires sources of one length that divides among the members, and returns the bytes of a share.
 func (c *checker[T]) block(srcs []dev.Region) int {
 	c.length(source, srcs[0].Len(), srcs...)
-	if n := srcs[0].Len() / dev.Stride[T](); n%len(srcs) != 0 {
+	if n := srcs[0].Len() / elem.Stride[T](); n%len(srcs) != 0 {
 		c.fault(source, c.group.members[0],
 			fmt.Errorf("%w: its %d elements do not divide among %d members", device.ErrLength, n, len(srcs)))
 	}

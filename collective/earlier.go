@@ -41,7 +41,7 @@ func awaitEarlierWork(ctx context.Context, members []*member) (err error) {
 func (m *member) appendMarks(marks []mark) ([]mark, error) {
 	if m.onGPU() { // a CPU's streams finish each operation before returning
 		for _, s := range m.core.Streams() {
-			if s == (*dev.Stream)(m.stream) {
+			if s == m.stream {
 				continue // drained by the last call
 			}
 			// A stream of a lost wrapper does not stop a member that is itself healthy.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/device/devicetest"
+	"github.com/fanfold/fanfold/internal/dev/backend"
 	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/internal/testenv/gputest"
 	"github.com/fanfold/fanfold/internal/testenv/nccltest"
@@ -41,7 +42,7 @@ func TestLostMemberLeavesTheOthersUsable(t *testing.T) {
 	ds := open(t, "cpu@3")
 	r := newRig(t, ds)
 	bs := putAll[int32](r, 1)
-	bridge.Lose(ds[1], errors.New("unplugged"))
+	bridge.Device(ds[1]).Lose(errors.New("unplugged"))
 	wantError(t, AllReduce(t.Context(), r.Group, Sum, bs, bs), device.ErrLost, "member 1")
 	wantError(t, r.Barrier(t.Context()), device.ErrLost, "member 1")
 	must(t, Send(t.Context(), r.Group, bs[0], bs[2]))
@@ -108,7 +109,7 @@ func TestGPUFailingMember(t *testing.T) {
 }
 
 func TestGPUStuckOrFaulted(t *testing.T) {
-	defer bridge.SetGrace(400 * time.Millisecond)()
+	defer backend.SetGrace(400 * time.Millisecond)()
 	for _, via := range []Transport{Fused, Staged, NCCL} {
 		for name, harm := range map[string]func(*standin.Controls){
 			"stuck":   func(c *standin.Controls) { c.Hang(1) },
@@ -186,7 +187,7 @@ func TestGPUSendGoesOnWithoutALostMember(t *testing.T) {
 					must(t, AllReduce(t.Context(), r.Group, Max, putAll[int32](r, 3), bs))
 				}
 				must(t, r.Barrier(t.Context()))
-				bridge.Lose(r.Devices()[lost], errors.New("unplugged"))
+				bridge.Device(r.Devices()[lost]).Lose(errors.New("unplugged"))
 				to, from := (lost+1)%3, (lost+2)%3
 				must(t, Send(t.Context(), r.Group, bs[to], bs[from]))
 				sameBits(t, "sent", get(r, bs[to]), slices.Repeat([]int32{int32(from + 1)}, 3))
@@ -202,7 +203,7 @@ func TestGPUSlabOfALostMemberIsNotReused(t *testing.T) {
 	bs := putAll[int32](r, 3)
 	must(t, AllReduce(t.Context(), r.Group, Max, bs, bs))
 	before := r.stagers[0].slab
-	bridge.Lose(r.Devices()[1], errors.New("stuck"))
+	bridge.Device(r.Devices()[1]).Lose(errors.New("stuck"))
 	must(t, Send(t.Context(), r.Group, bs[0], bs[2]))
 	if r.stagers[0].slab == before {
 		t.Error("the slab was used again")
@@ -237,7 +238,7 @@ func TestGPUGivingUpBehindEarlierWorkHarmsNothing(t *testing.T) {
 			bs := putAll[int32](r, 2)
 			must(t, device.Fill(r.streams[1], bs[1], 7))
 			controls.Hang(r.Devices()[1].Ordinal())
-			restore := bridge.SetGrace(time.Millisecond)
+			restore := backend.SetGrace(time.Millisecond)
 			defer restore()
 			for _, call := range []func(context.Context) error{
 				func(ctx context.Context) error { return AllReduce(ctx, r.Group, Sum, bs, bs) },

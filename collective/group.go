@@ -44,7 +44,7 @@ type member struct {
 	rank     int
 	device   device.Device
 	core     *dev.Device
-	stream   *device.Stream
+	stream   *dev.Stream
 	launcher *fused.Launcher
 }
 
@@ -92,14 +92,14 @@ func (g *Group) open(devices []device.Device) error {
 		if d == nil {
 			return fmt.Errorf("%w: member %d is nil", device.ErrInvalid, i)
 		}
-		m := &member{rank: i, device: d, core: bridge.Core(d)}
+		m := &member{rank: i, device: d, core: bridge.Device(d)}
 		if same, found := g.rankOf(m.core); found {
 			return fmt.Errorf("%w: %v is the same device as member %d", device.ErrInvalid, m, same)
 		} else if same < i {
 			return fmt.Errorf("%w: %v must come before %v; sort them with device.Compare", device.ErrInvalid, m, g.members[same])
 		}
 		var err error
-		if m.stream, err = d.NewStream(); err != nil {
+		if m.stream, err = m.core.NewStream(); err != nil {
 			return m.blame(err)
 		}
 		m.launcher = fused.NewLauncher(m.stream)

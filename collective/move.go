@@ -80,11 +80,11 @@ func AllToAll[T any](ctx context.Context, g *Group, dst, src []device.Buffer[T])
 
 // allocAside first waits for earlier work, behind which an allocation could be taken for stuck.
 func (m *member) allocAside(bytes int) (dev.Region, error) {
-	ctx := (*dev.Stream)(m.stream).Watched()
+	ctx := m.stream.Watched()
 	if err := awaitEarlierWork(ctx, []*member{m}); err != nil {
 		return dev.Region{}, err
 	}
-	aside, err := bridge.Alloc(ctx, m.device, bytes)
+	aside, err := bridge.Device(m.device).AllocWithin(ctx, bytes)
 	return aside, m.blame(err)
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/fused"
 	"github.com/fanfold/fanfold/internal/fold/vec"
 	"github.com/fanfold/fanfold/internal/native/nccl"
@@ -87,13 +88,13 @@ func ReduceScatter[T Number](ctx context.Context, g *Group, op Op, dst, src []de
 }
 
 func planReduction[T Number](g *Group, op Op) (plan, nccl.Reduction, error) {
-	pass := fused.Pass{Op: vec.Op(op), Type: typeOf[T]()}
+	pass := fused.Pass{Op: elem.Op(op), Type: elem.TypeOf[T]()}
 	var r nccl.Reduction
 	if g.nccl != nil {
 		r, _ = nccl.ReductionOf(pass.Op, pass.Type)
 	}
 	switch {
-	case !pass.Op.Valid():
+	case !vec.HasOp(pass.Op):
 		return plan{}, r, fmt.Errorf("%w: %v is not an operator", device.ErrInvalid, op)
 	case g.transportFor(pass.Op, pass.Type) == 0:
 		return plan{}, r, fmt.Errorf("%w: NCCL would break the rules for the %v of %v", errors.ErrUnsupported, op, pass.Type)

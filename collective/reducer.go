@@ -6,9 +6,9 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/tally"
-	"github.com/fanfold/fanfold/internal/fold/vec"
-	"github.com/fanfold/fanfold/internal/lanes"
+	"github.com/fanfold/fanfold/internal/lanes/poolbridge"
 	"github.com/fanfold/fanfold/pool"
 )
 
@@ -55,7 +55,7 @@ func NewReducer[T Number](op Op, n int, opts ...ReducerOption) (*Reducer[T], err
 		}
 		opt(&config)
 	}
-	t, err := tally.New(vec.Op(op), typeOf[T](), n, tally.Config(config))
+	t, err := tally.New(elem.Op(op), elem.TypeOf[T](), n, tally.Config(config))
 	return (*Reducer[T])(t), err
 }
 
@@ -73,8 +73,8 @@ func (r *Reducer[T]) Len() int { return r.core().Len() }
 // allocates nor locks after a lane's first call in a run, unless the lanes of the device share a
 // partial: then it blocks until the batch that has it ends.
 func (r *Reducer[T]) Partial(l *pool.Lane) (device.Buffer[T], error) {
-	b, err := r.core().Partial((*lanes.Lane)(l))
-	return bridge.Typed[T](bridge.Region(b)), err
+	b, err := r.core().Partial(poolbridge.Lane(l))
+	return bridge.Buffer[T](b), err
 }
 
 // Finish combines the partials into dst, which must have n elements, and then resets. One kernel
@@ -85,7 +85,7 @@ func (r *Reducer[T]) Partial(l *pool.Lane) (device.Buffer[T], error) {
 // that held contributions is lost or closed. After any other error the contributions are kept, and
 // Finish can be called again.
 func (r *Reducer[T]) Finish(ctx context.Context, dst []T) error {
-	return r.core().Finish(ctx, vec.Bytes(dst))
+	return r.core().Finish(ctx, elem.Bytes(dst))
 }
 
 // Inexact reports whether the last Finish, or distribute.Finish, gave a sum of a kernel's floats that

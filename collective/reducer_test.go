@@ -164,7 +164,7 @@ func TestReducerMisuse(t *testing.T) {
 	must(t, run(t.Context(), ds, 1, func(ctx context.Context, l *pool.Lane, _ int) error {
 		return errors.Join(counting(r)(ctx, l, 0), r.Close(), counting(r)(ctx, l, 0))
 	}))
-	if inUse, _ := bridge.Usage(ds[0]); inUse != 0 {
+	if inUse, _ := bridge.Device(ds[0]).Usage(); inUse != 0 {
 		t.Errorf("%d bytes outlive the run that Close waited for", inUse)
 	}
 	wantError(t, r.Finish(t.Context(), make([]int64, 1)), device.ErrClosed, "reducer")
@@ -210,7 +210,7 @@ func TestPartialsLostWithADevice(t *testing.T) {
 		d, err := dispatcher.New(scheduler.RoundRobin(ds, 1), func(ctx context.Context, b *dispatcher.Batch, _ generator.Span) (int, error) {
 			err := counting(r)(ctx, b.Lane(), 0)
 			if b.Lane().Device() == ds[1] && batches.Add(1) > successes {
-				bridge.Lose(ds[1], errors.New("unplugged"))
+				bridge.Device(ds[1]).Lose(errors.New("unplugged"))
 				return 0, ds[1].Err()
 			}
 			return 0, err
@@ -247,7 +247,7 @@ func TestShortMemorySharesOnePartial(t *testing.T) {
 		must(t, run(t.Context(), ds, 50, counting(r)))
 		must(t, run(t.Context(), ds, 50, counting(r), dispatcher.Retry(1, 0)))
 		sameBits(t, name, finished(t, r), slices.Repeat([]int64{100}, n))
-		if inUse, _ := bridge.Usage(ds[0]); inUse != 2*8*n {
+		if inUse, _ := bridge.Device(ds[0]).Usage(); inUse != 2*8*n {
 			t.Errorf("%s: %d bytes in use, want one partial and its scratch", name, inUse)
 		}
 	}
@@ -355,7 +355,7 @@ func TestGPUResultCanStayOnADevice(t *testing.T) {
 		for rank, dst := range putAll[int64](rig, 9) {
 			must(t, rig.Barrier(t.Context()))
 			must(t, run(t.Context(), working, 7, counting(r)))
-			must(t, r.core().FinishOn(t.Context(), bridge.Bytes(dst)))
+			must(t, r.core().FinishOn(t.Context(), bridge.Region(dst)))
 			sameBits(t, fmt.Sprint(working, " to ", rank), get(rig, dst), slices.Repeat([]int64{7}, 9))
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/fanfold/fanfold/internal/fold/vec"
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
 // reference combines sources one element at a time, as the package documentation states it.
@@ -93,13 +93,13 @@ func foldIntegers[T Number](op Op, xs []T) T {
 // subnormals, extremes, infinities and NaNs with payloads. Tame floats are small powers of two, whose
 // sums and products are the same in any order.
 func sample[T Number](random *rand.Rand, n int, tame bool) []T {
-	dtype := typeOf[T]()
+	dtype := elem.TypeOf[T]()
 	size := dtype.Size()
 	sign := uint64(1) << (8*size - 1)
-	special := []uint64{0, sign, 1, sign | 1, sign - 1, math.MaxUint64, vec.Identity(vec.Min, dtype),
-		vec.Identity(vec.Max, dtype), vec.Identity(vec.Min, dtype) - 1, vec.Identity(vec.Min, dtype) + 1}
+	special := []uint64{0, sign, 1, sign | 1, sign - 1, math.MaxUint64, elem.Min.Identity(dtype),
+		elem.Max.Identity(dtype), elem.Min.Identity(dtype) - 1, elem.Min.Identity(dtype) + 1}
 	xs := make([]T, n)
-	bytes := vec.Bytes(xs)
+	bytes := elem.Bytes(xs)
 	for i := range xs {
 		bits := random.Uint64()
 		switch {
@@ -122,10 +122,10 @@ func sample[T Number](random *rand.Rand, n int, tame bool) []T {
 }
 
 func fromFloat[T Number](f float64) T {
-	switch typeOf[T]() {
-	case vec.Float16:
+	switch elem.TypeOf[T]() {
+	case elem.Float16:
 		return T(ToFloat16(float32(f)))
-	case vec.BFloat16:
+	case elem.BFloat16:
 		return T(ToBFloat16(float32(f)))
 	}
 	return T(f)
@@ -136,11 +136,11 @@ func sameBits[T any](t testing.TB, what string, got, want []T) {
 	if len(got) != len(want) {
 		t.Fatalf("%s: %d elements, want %d", what, len(got), len(want))
 	}
-	if string(vec.Bytes(got)) == string(vec.Bytes(want)) {
+	if string(elem.Bytes(got)) == string(elem.Bytes(want)) {
 		return
 	}
 	for i := range got {
-		if g, w := vec.Bytes(got[i:i+1]), vec.Bytes(want[i:i+1]); string(g) != string(w) {
+		if g, w := elem.Bytes(got[i:i+1]), elem.Bytes(want[i:i+1]); string(g) != string(w) {
 			t.Fatalf("%s: element %d of %d is %v (% x), want %v (% x)", what, i, len(got), got[i], g, want[i], w)
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/device/devicetest"
 	"github.com/fanfold/fanfold/dispatcher"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/dev/backend"
 	"github.com/fanfold/fanfold/internal/testenv/gputest"
 	"github.com/fanfold/fanfold/pool"
 )
@@ -59,7 +59,7 @@ func TestGPUStuckSetupEndsWithTheContext(t *testing.T) {
 			a, b := putAll[int32](r, 4), putAll[int32](r, 4)
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
-			defer bridge.SetGrace(20 * time.Millisecond)()
+			defer backend.SetGrace(20 * time.Millisecond)()
 			tr = trap{c.op, cancel}
 			wantError(t, c.call(ctx, r.Group, a, b), device.ErrLost, "member")
 		})
@@ -80,7 +80,7 @@ func TestGPUStuckReducerSetupEndsWithTheContext(t *testing.T) {
 			if c.inFinish {
 				must(t, run(t.Context(), ds, 1, counting(r)))
 			}
-			defer bridge.SetGrace(20 * time.Millisecond)()
+			defer backend.SetGrace(20 * time.Millisecond)()
 			if c.inFinish {
 				_ = r.Finish(ctx, make([]int64, 1))
 			} else {

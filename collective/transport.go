@@ -5,6 +5,7 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/vec"
 	"github.com/fanfold/fanfold/internal/native/nccl"
 )
@@ -59,16 +60,12 @@ func (g *Group) Transport() Transport {
 // ReductionTransport returns the transport with which g reduces T by op, and whether it does at
 // all. Only a group made with Via(NCCL) turns down some pairs of a [Number] and an operator.
 func ReductionTransport[T any](g *Group, op Op) (Transport, bool) {
-	dtype, ok := vec.TypeOf[T]()
-	if !ok {
-		return 0, false
-	}
-	t := g.transportFor(vec.Op(op), dtype)
+	t := g.transportFor(elem.Op(op), elem.TypeOf[T]())
 	return t, t != 0
 }
 
-func (g *Group) transportFor(op vec.Op, dtype vec.DType) Transport {
-	if !op.Valid() {
+func (g *Group) transportFor(op elem.Op, dtype elem.Type) Transport {
+	if !vec.HasOp(op) || !vec.HasType(dtype) {
 		return 0
 	}
 	if g.nccl != nil {
@@ -134,7 +131,7 @@ func ownTransport(devices []device.Device, gpus int) (Transport, error) {
 	}
 	for _, a := range devices {
 		for _, b := range devices {
-			if reaches, err := bridge.EnablePeer(a, b); !reaches || err != nil {
+			if reaches, err := bridge.Device(a).Reach(bridge.Device(b)); !reaches || err != nil {
 				return Staged, err
 			}
 		}

@@ -137,7 +137,7 @@ func (s *stager) pin(ctx context.Context, chunk fused.Job) error {
 		if s.slab == nil && onGPU(r) {
 			m := s.group.holder(r)
 			return m.blame(s.on(ctx, r, func(*dev.Stream) (err error) { // the stream marks m as served
-				s.slab, err = bridge.Within(ctx, m.device, func() (*device.Pinned[byte], error) {
+				s.slab, err = dev.Within(ctx, bridge.Device(m.device), func() (*device.Pinned[byte], error) {
 					return device.AllocPinned[byte](m.device, slabBytes)
 				})
 				return err
@@ -187,7 +187,7 @@ func (s *stager) on(ctx context.Context, r dev.Region, f func(*dev.Stream) error
 		}
 	}
 	s.streams[m.rank].Watch(ctx)
-	return f((*dev.Stream)(s.streams[m.rank]))
+	return f(bridge.Stream(s.streams[m.rank]))
 }
 
 // sync waits for the streams of the members that hold the regions.

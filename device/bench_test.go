@@ -14,6 +14,7 @@ import (
 	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/dev/backend"
 	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/native/cuda"
 	"github.com/fanfold/fanfold/internal/testenv/gputest"
 	"github.com/fanfold/fanfold/pool"
@@ -28,7 +29,7 @@ func BenchmarkIdleLane(b *testing.B) {
 		}
 	})
 	b.Run("Release", func(b *testing.B) {
-		arena := bridge.NewArena(s)
+		arena := dev.NewArena(bridge.Stream(s))
 		for b.Loop() {
 			arena.Release()
 		}
@@ -38,7 +39,7 @@ func BenchmarkIdleLane(b *testing.B) {
 func BenchmarkGPULaunchAndSync(b *testing.B) {
 	d := gputest.RealDevices(b, "cuda:0")[0]
 	s, k, x := must(d.NewStream()), scaleKernel(d), must(device.Alloc[float32](d, 1))
-	defer must(bridge.Bind(s))()
+	defer must(bridge.Stream(s).Bind())()
 	b.ReportAllocs()
 	for b.Loop() {
 		ok(b, scale(s, k, x), s.Sync(b.Context()))
@@ -79,13 +80,13 @@ func (j streaming) dispatched(schedule scheduler.WorkScheduler, opts ...dispatch
 func (j streaming) plain(chunk int) func() error {
 	driver, k := primaryContext(j), scaleKernel(j.device)
 	s, b := must(j.device.NewStream()), must(device.Alloc[float32](j.device, chunk))
-	raw, address := cuda.Stream(bridge.RawStream(s)), must(b.Ptr())
+	raw, address := cuda.Stream(bridge.Stream(s).Handle()), must(b.Ptr())
 	return func() (err error) {
 		defer runtime.KeepAlive(j)
 		for lo := 0; lo < len(j.in) && err == nil; lo += chunk {
 			err = errors.Join(
-				driver.CopyToDevice(raw, address, backend.Address(dev.Bytes(j.in[lo:])), 4*chunk), scale(s, k, b),
-				driver.CopyToHost(raw, backend.Address(dev.Bytes(j.out[lo:])), address, 4*chunk), s.Sync(context.Background()))
+				driver.CopyToDevice(raw, address, backend.Address(elem.Bytes(j.in[lo:])), 4*chunk), scale(s, k, b),
+				driver.CopyToHost(raw, backend.Address(elem.Bytes(j.out[lo:])), address, 4*chunk), s.Sync(context.Background()))
 		}
 		return err
 	}

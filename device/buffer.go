@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
 // A Buffer is contiguous elements on a device. Like a slice it is a small value, and its copies
@@ -23,17 +24,17 @@ func Alloc[T any](d Device, n int) (Buffer[T], error) {
 	if err != nil {
 		return Buffer[T]{}, fmt.Errorf("%s: allocate: %w", d, err)
 	}
-	region, err := d.core().Alloc(bytes)
+	region, err := dev.Of(d).Alloc(bytes)
 	return Buffer[T]{region: region}, err
 }
 
 // Len returns the number of elements.
-func (b Buffer[T]) Len() int { return b.region.Len() / dev.Stride[T]() }
+func (b Buffer[T]) Len() int { return b.region.Len() / elem.Stride[T]() }
 
 // Device returns the buffer's device, or nil for the zero Buffer.
 func (b Buffer[T]) Device() Device {
 	if d := b.region.Device(); d != nil {
-		return handle{d}
+		return handleOf(d)
 	}
 	return nil
 }
@@ -46,7 +47,7 @@ func (b Buffer[T]) Slice(lo, hi int) (Buffer[T], error) {
 	if lo < 0 || lo > hi || hi > b.Len() {
 		return Buffer[T]{}, fmt.Errorf("%w: slice [%d:%d] of a buffer of %d elements", ErrLength, lo, hi, b.Len())
 	}
-	size := dev.Stride[T]()
+	size := elem.Stride[T]()
 	return Buffer[T]{region: b.region.Slice(lo*size, hi*size)}, nil
 }
 
@@ -57,7 +58,7 @@ func (b Buffer[T]) Free() error { return b.region.Free() }
 // Host returns the elements of a buffer on a CPU device, without copying.
 func (b Buffer[T]) Host() ([]T, error) {
 	bytes, err := b.region.Host()
-	return dev.Elements[T](bytes), err
+	return elem.View[T](bytes), err
 }
 
 // Ptr returns the address of the first element, a CUdeviceptr on a GPU, for native code and for
@@ -65,4 +66,4 @@ func (b Buffer[T]) Host() ([]T, error) {
 func (b Buffer[T]) Ptr() (uintptr, error) { return b.region.Address() }
 
 // Arg passes the buffer to a kernel as a pointer.
-func (b Buffer[T]) Arg() Arg { return Arg(dev.RegionArg(b.region)) }
+func (b Buffer[T]) Arg() Arg { return Arg{dev.RegionArg(b.region)} }

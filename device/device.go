@@ -2,6 +2,7 @@ package device
 
 import (
 	"fmt"
+	"unsafe"
 
 	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/dev/backend"
@@ -72,44 +73,46 @@ type Device interface {
 	// Further calls do nothing.
 	Close() error
 
-	core() *dev.Device
+	sealed
 }
+
+type sealed = dev.Sealed
 
 // Compare orders devices: the CPU first, then GPUs by number, and the logical devices of each in
 // the order that they were opened. It returns 0 only for one device, or wrappers of it.
-func Compare(a, b Device) int { return dev.Compare(a.core(), b.core()) }
+func Compare(a, b Device) int { return dev.Compare(dev.Of(a), dev.Of(b)) }
 
-type handle struct{ d *dev.Device }
+type handle struct{ dev.Ref }
 
-func init() {
-	dev.FromPublic = func(d any) *dev.Device { return d.(Device).core() }
-	dev.ToPublic = func(d *dev.Device) any { return handle{d} }
-}
+func handleOf(d *dev.Device) handle { return handle{dev.RefTo(d)} }
 
-func (h handle) core() *dev.Device                      { return h.d }
-func (h handle) String() string                         { return h.d.String() }
-func (h handle) Name() string                           { return h.d.Info().Name }
-func (h handle) Ordinal() int                           { return h.d.Ordinal }
-func (h handle) Cores() int                             { return h.d.Cores() }
-func (h handle) Memory() (free, total int64, err error) { return h.d.Memory() }
-func (h handle) Err() error                             { return h.d.Err() }
-func (h handle) Close() error                           { return h.d.Close() }
+func (h handle) core() *dev.Device                      { return dev.Of(h.Ref) }
+func (h handle) String() string                         { return h.core().String() }
+func (h handle) Name() string                           { return h.core().Info().Name }
+func (h handle) Ordinal() int                           { return h.core().Ordinal }
+func (h handle) Cores() int                             { return h.core().Cores() }
+func (h handle) Memory() (free, total int64, err error) { return h.core().Memory() }
+func (h handle) Err() error                             { return h.core().Err() }
+func (h handle) Close() error                           { return h.core().Close() }
 
 func (h handle) Kind() Kind {
-	if h.d.GPU {
+	if h.core().GPU {
 		return CUDA
 	}
 	return CPU
 }
 
 func (h handle) NewStream() (*Stream, error) {
-	s, err := h.d.NewStream()
-	return (*Stream)(s), err
+	s, err := h.core().NewStream()
+	return (*Stream)(unsafe.Pointer(s)), err
 }
 
 func (h handle) Load(ptx []byte) (*Module, error) {
-	m, err := h.d.Load(ptx)
-	return (*Module)(m), err
+	m, err := h.core().Load(ptx)
+	if err != nil {
+		return nil, err
+	}
+	return &Module{m}, nil
 }
 
 var (

@@ -11,6 +11,7 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/dev/backend"
 	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/internal/testenv/gputest"
 	"github.com/fanfold/fanfold/internal/testenv/standin"
@@ -24,14 +25,14 @@ func endedContext() context.Context {
 
 // hang stops GPU 0, and shortens the grace until the test ends.
 func hang(t *testing.T, driver *standin.Controls) {
-	t.Cleanup(bridge.SetGrace(20 * time.Millisecond))
+	t.Cleanup(backend.SetGrace(20 * time.Millisecond))
 	driver.Hang(0)
 }
 
 func TestGPUCancelledWorkThatDrainsCostsNothing(t *testing.T) {
 	driver := gputest.Standin(t)
 	d := gputest.Devices(t, "cuda:0")[0]
-	defer bridge.SetGrace(time.Hour)()
+	defer backend.SetGrace(time.Hour)()
 	s, b := must(d.NewStream()), must(device.Alloc[int32](d, 1))
 	driver.Hang(0)
 	ok(t, device.Fill(s, b, 7))
@@ -95,7 +96,7 @@ func TestGPUStuckWaitsEnd(t *testing.T) {
 			}
 
 			driver.Resume()
-			bridge.SetGrace(time.Minute)
+			backend.SetGrace(time.Minute)
 			must(device.Alloc[byte](gputest.Devices(t, "cuda:0")[0], 1))
 		})
 	}
@@ -108,8 +109,8 @@ func TestGPUWaitingForOthersIsNotUnwantedWork(t *testing.T) {
 	lane.Watch(endedContext()) // left over from its last batch
 	hang(t, driver)
 	ok(t, device.Fill(busy, b, 1))
-	ok(t, (*dev.Stream)(lane).Wait(t.Context(), must((*dev.Stream)(busy).Mark())))
-	time.AfterFunc(10*bridge.Grace(), driver.Resume)
+	ok(t, bridge.Stream(lane).Wait(t.Context(), must(bridge.Stream(busy).Mark())))
+	time.AfterFunc(10*backend.Grace(), driver.Resume)
 	ok(t, errorOf(device.Alloc[byte](d, 1)))
 }
 
@@ -139,7 +140,7 @@ func TestGPUFreeDoesNotWaitForOthersWork(t *testing.T) {
 	ok(t, device.Fill(s, b, 1), ds[0].Close(), ds[1].Err())
 	driver.Resume()
 	holds(t, s, b, 1)
-	bridge.SetGrace(time.Minute)
+	backend.SetGrace(time.Minute)
 	ok(t, ds[1].Close())
 	for driver.Live() != (standin.Live{}) { // the frees that were left behind finish on their own
 		time.Sleep(time.Millisecond)
@@ -166,7 +167,7 @@ func TestGPUStickyErrorLosesEveryLogicalDevice(t *testing.T) {
 func TestLosingACPUDeviceSparesItsSiblings(t *testing.T) {
 	ds := open(t, "cpu@2")
 	lost, spared := must(ds[0].NewStream()), must(ds[1].NewStream())
-	bridge.Lose(ds[0], errors.New("gave up"))
+	bridge.Device(ds[0]).Lose(errors.New("gave up"))
 	fails(t, lost.Sync(t.Context()), device.ErrLost)
 	ok(t, spared.Sync(t.Context()))
 }
@@ -176,10 +177,10 @@ func TestGPUOutOfMemoryLeavesItUsable(t *testing.T) {
 	d := gputest.Devices(t, "cuda:0")[0]
 	s := must(d.NewStream())
 	fails(t, errorOf(device.Alloc[byte](d, 2<<20)), device.ErrOutOfMemory)
-	arena := bridge.NewArena(s)
+	arena := dev.NewArena(bridge.Stream(s))
 	for _, n := range []int{900 << 10, 1000 << 10} { // the second fits only without the first, and without slack
-		b := must(bridge.Scratch[byte](arena, n))
-		fails(t, errorOf(bridge.Scratch[byte](arena, n)), device.ErrOutOfMemory)
+		b := must(scratch[byte](arena, n))
+		fails(t, errorOf(scratch[byte](arena, n)), device.ErrOutOfMemory)
 		ok(t, device.Fill(s, b, 1), s.Sync(t.Context()))
 		arena.Release()
 	}

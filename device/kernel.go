@@ -9,22 +9,25 @@ import (
 )
 
 // A Module is PTX loaded on one device. It is safe for concurrent use.
-type Module dev.Module
+type Module struct{ module *dev.Module }
 
 // Kernel finds an entry point. Declare it extern "C", or the compiler mangles its name.
 func (m *Module) Kernel(name string) (*Kernel, error) {
-	k, err := (*dev.Module)(m).Kernel(name)
-	return (*Kernel)(k), err
+	k, err := m.module.Kernel(name)
+	if err != nil {
+		return nil, err
+	}
+	return &Kernel{*k}, nil
 }
 
 // Close unloads the module, as soon as no queued launch uses it.
-func (m *Module) Close() error { return (*dev.Module)(m).Close() }
+func (m *Module) Close() error { return m.module.Close() }
 
 // A Kernel is an entry point of a [Module], for any stream of its device.
-type Kernel dev.Kernel
+type Kernel struct{ kernel dev.Kernel }
 
 // Name returns the entry point's name.
-func (k *Kernel) Name() string { return (*dev.Kernel)(k).Name() }
+func (k *Kernel) Name() string { return k.kernel.Name() }
 
 // A Dim is an extent in up to three dimensions. A zero Y or Z counts as 1.
 type Dim struct{ X, Y, Z int }
@@ -48,19 +51,19 @@ func Cover(n, threads int) Grid {
 }
 
 // An Arg is a kernel argument, from [Buffer.Arg], [Value] or [ValueAt].
-type Arg dev.Arg
+type Arg struct{ arg dev.Arg }
 
 // Value passes a number, array or struct by value. It must hold no Go pointers and have the C
 // parameter's layout: a C int is an int32. Up to 16 bytes need no allocation.
-func Value[T any](v T) Arg { return Arg(dev.ValueArg(v)) }
+func Value[T any](v T) Arg { return Arg{dev.ValueArg(v)} }
 
 // ValueAt is like [Value] for what p points to when Launch is called, so that a large struct can
 // be reused without allocating.
-func ValueAt[T any](p *T) Arg { return Arg(dev.PointedArg(p)) }
+func ValueAt[T any](p *T) Arg { return Arg{dev.PointedArg(p)} }
 
 // Launch queues a kernel, after checking the number and sizes of the arguments against its PTX.
 // A fault in the kernel surfaces in a later call, as [ErrLost].
 func (s *Stream) Launch(k *Kernel, g Grid, args ...Arg) error {
 	shape := backend.Shape{Blocks: g.Blocks.array(), Threads: g.Threads.array(), SharedBytes: g.SharedBytes}
-	return s.core().Launch((*dev.Kernel)(k), shape, unsafe.Slice((*dev.Arg)(unsafe.SliceData(args)), len(args)))
+	return s.core().Launch((*dev.Kernel)(unsafe.Pointer(k)), shape, unsafe.Slice((*dev.Arg)(unsafe.Pointer(unsafe.SliceData(args))), len(args)))
 }

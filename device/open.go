@@ -8,7 +8,7 @@ import (
 	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/dev/backend"
 	"github.com/fanfold/fanfold/internal/dev/backend/cpu"
-	"github.com/fanfold/fanfold/internal/dev/backend/gpu"
+	"github.com/fanfold/fanfold/internal/dev/backend/cuda"
 )
 
 // Open opens the devices that spec names, in its order. The caller closes them.
@@ -45,7 +45,7 @@ func CloseAll(ds []Device) error {
 func open(spec string) (ds []Device, err error) {
 	if spec == "auto" {
 		spec = "cpu"
-		if _, err := gpu.Count(); err == nil {
+		if _, err := cuda.Count(); err == nil {
 			spec = "cpu,cuda"
 		}
 	}
@@ -56,7 +56,7 @@ func open(spec string) (ds []Device, err error) {
 	for _, t := range terms {
 		if t.kind == CPU {
 			for i := range t.count {
-				ds = append(ds, handle{dev.NewDevice(cpu.Open(), dev.Place{Index: i, Count: t.count})})
+				ds = append(ds, handleOf(dev.NewDevice(cpu.Open(), dev.Place{Index: i, Count: t.count})))
 			}
 		} else if ds, err = appendGPUs(ds, t); err != nil {
 			return ds, err
@@ -66,7 +66,7 @@ func open(spec string) (ds []Device, err error) {
 }
 
 func appendGPUs(ds []Device, t term) ([]Device, error) {
-	found, err := gpu.Count()
+	found, err := cuda.Count()
 	if err != nil {
 		return ds, err
 	}
@@ -77,13 +77,13 @@ func appendGPUs(ds []Device, t term) ([]Device, error) {
 		if t.ordinal != allGPUs && t.ordinal != ordinal {
 			continue
 		}
-		hardware, err := gpu.Open(ordinal)
+		hardware, err := cuda.Open(ordinal)
 		if err != nil {
 			return ds, fmt.Errorf("cuda:%d: %w", ordinal, err)
 		}
 		for i := range t.count {
 			place := dev.Place{GPU: true, Ordinal: ordinal, Index: i, Count: t.count}
-			ds = append(ds, handle{dev.NewDevice(hardware, place)})
+			ds = append(ds, handleOf(dev.NewDevice(hardware, place)))
 		}
 		if err := hardware.Release(); err != nil {
 			return ds, err

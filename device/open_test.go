@@ -10,7 +10,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/dev/backend/cuda"
 	"github.com/fanfold/fanfold/internal/testenv/gputest"
 )
 
@@ -60,8 +60,8 @@ func TestOpenWithoutADriver(t *testing.T) {
 	}
 	_, err := device.Open("cpu,cuda")
 	fails(t, err, device.ErrUnavailable)
-	if version, gpus, why := bridge.CUDA(); version != "" || gpus != 0 || why == nil || !strings.Contains(why.Error(), "absent.so") {
-		t.Errorf("CUDA() = %q, %d, %v", version, gpus, why)
+	if gpus, why := cuda.Count(); cuda.DriverVersion() != "" || gpus != 0 || why == nil || !strings.Contains(why.Error(), "absent.so") {
+		t.Errorf("the driver and its GPUs: %q, %d, %v", cuda.DriverVersion(), gpus, why)
 	}
 }
 
@@ -80,8 +80,8 @@ func TestGPUOpen(t *testing.T) {
 		}
 		ok(t, device.CloseAll(ds))
 	}
-	if version, gpus, err := bridge.CUDA(); !strings.HasSuffix(version, ".0") || gpus != 4 {
-		t.Errorf("CUDA() = %q, %d, %v", version, gpus, err)
+	if gpus, err := cuda.Count(); !strings.HasSuffix(cuda.DriverVersion(), ".0") || gpus != 4 {
+		t.Errorf("the driver and its GPUs: %q, %d, %v", cuda.DriverVersion(), gpus, err)
 	}
 
 	before := driver.Retains(2)

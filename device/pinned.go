@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
 // Pinned is host memory that every GPU copies to and from directly. [Upload] and [Download]
@@ -23,11 +24,11 @@ func AllocPinned[T any](d Device, n int) (*Pinned[T], error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: allocate pinned memory: %w", d, err)
 	}
-	pin, host, err := d.core().AllocPinned(bytes)
+	pin, host, err := dev.Of(d).AllocPinned(bytes)
 	if err != nil {
 		return nil, err
 	}
-	return &Pinned[T]{pin, dev.Elements[T](host)}, nil
+	return &Pinned[T]{pin, elem.View[T](host)}, nil
 }
 
 // Pin pins xs in place until Free or the Close of d, which pays for an array that is copied many
@@ -39,7 +40,7 @@ func Pin[T any](d Device, xs []T) (*Pinned[T], error) {
 	if err := dev.CheckElement[T](); err != nil {
 		return nil, fmt.Errorf("%s: pin: %w", d, err)
 	}
-	pin, err := d.core().Pin(dev.Bytes(xs))
+	pin, err := dev.Of(d).Pin(elem.Bytes(xs))
 	if err != nil {
 		return nil, err
 	}

@@ -2,26 +2,25 @@ package device
 
 import (
 	"context"
-	"errors"
-	"fmt"
+	"unsafe"
 
 	"github.com/fanfold/fanfold/internal/dev"
 )
 
 // A Stream runs operations on one device, in order. Any goroutine may use it, one at a time.
-type Stream dev.Stream
+type Stream struct{ stream dev.Stream }
 
-func (s *Stream) core() *dev.Stream { return (*dev.Stream)(s) }
+func (s *Stream) core() *dev.Stream { return (*dev.Stream)(unsafe.Pointer(s)) }
 
 // Device returns the stream's device.
-func (s *Stream) Device() Device { return handle{s.core().Device()} }
+func (s *Stream) Device() Device { return handleOf(s.core().Device()) }
 
 // Sync blocks until all queued work has finished and all downloads have landed, or the device is
 // lost. It costs next to nothing when nothing is queued.
 //
 // A GPU cannot abandon work. So once ctx has ended, Sync waits up to five seconds more: it returns
 // nil if the stream drains by then, and otherwise the GPU is lost.
-func (s *Stream) Sync(ctx context.Context) error { return (*dev.Stream)(s).Sync(ctx) }
+func (s *Stream) Sync(ctx context.Context) error { return s.core().Sync(ctx) }
 
 // Watch sets the context that ends, in the way of [Stream.Sync], the waits of calls that take
 // none. Such a call waits for earlier work when staging memory or the queue is full. A lane's
@@ -31,25 +30,8 @@ func (s *Stream) Watch(ctx context.Context) { s.core().Watch(ctx) }
 // Native calls f with the GPU's primary context current on the calling thread, and gives it that
 // CUcontext and the CUstream. Work that f queues there is ordered with the stream's own, and Sync
 // waits for it. The handles stay valid until Close. On the CPU it fails with errors.ErrUnsupported.
-func (s *Stream) Native(f func(cuContext, cuStream uintptr) error) (err error) {
-	d := s.core().Device()
-	if !d.GPU {
-		return fmt.Errorf("%s has no CUDA context: %w", d, errors.ErrUnsupported)
-	}
-	unbind, err := s.core().Bind()
-	if err != nil {
-		return err
-	}
-	defer func() {
-		if unbindErr := unbind(); err == nil {
-			err = unbindErr
-		}
-	}()
-	stream := s.core().Handle()
-	if stream == 0 {
-		return fmt.Errorf("%s: stream %w", d, ErrClosed)
-	}
-	return f(d.Info().Context, stream)
+func (s *Stream) Native(f func(cuContext, cuStream uintptr) error) error {
+	return s.core().Native(f)
 }
 
 // Close is a Sync whose context has already ended, after which the stream is released; so Sync
@@ -57,24 +39,34 @@ func (s *Stream) Native(f func(cuContext, cuStream uintptr) error) (err error) {
 func (s *Stream) Close() error { return s.core().Close() }
 
 // An Event marks a position in one stream for others to wait for. It can be recorded many times.
-type Event dev.Event
+type Event struct{ event *dev.Event }
+
+func (e *Event) core() *dev.Event {
+	if e == nil {
+		return nil
+	}
+	return e.event
+}
 
 // NewEvent returns an event that the streams of d can record.
 func NewEvent(d Device) (*Event, error) {
 	if d == nil {
 		return nil, errNoDevice
 	}
-	e, err := d.core().NewEvent()
-	return (*Event)(e), err
+	e, err := dev.Of(d).NewEvent()
+	if err != nil {
+		return nil, err
+	}
+	return &Event{e}, nil
 }
 
 // Close releases the event. Waits that are already queued still hold.
-func (e *Event) Close() error { return (*dev.Event)(e).Close() }
+func (e *Event) Close() error { return e.core().Close() }
 
 // Record moves e, which must be of the stream's device, to the end of the work queued so far.
-func (s *Stream) Record(e *Event) error { return s.core().Record((*dev.Event)(e)) }
+func (s *Stream) Record(e *Event) error { return s.core().Record(e.core()) }
 
 // Wait holds back the stream's later work until the position where e was last recorded, on any
 // device, has been reached. A CPU stream blocks its caller for that. Events order the buffers of
 // devices; a download lands only with the Sync of its own stream.
-func (s *Stream) Wait(e *Event) error { return s.core().Wait(s.core().Watched(), (*dev.Event)(e)) }
+func (s *Stream) Wait(e *Event) error { return s.core().Wait(s.core().Watched(), e.core()) }

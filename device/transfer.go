@@ -2,9 +2,9 @@ package device
 
 import (
 	"fmt"
-	"unsafe"
 
 	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
 // Upload copies src to dst, which must be as long and on the stream's device.
@@ -15,7 +15,7 @@ func Upload[T any](s *Stream, dst Buffer[T], src []T) error {
 	if err := checkLengths(s, "upload", dst.Len(), len(src), dst.region); err != nil {
 		return err
 	}
-	return s.core().Upload(dst.region, dev.Bytes(src))
+	return s.core().Upload(dst.region, elem.Bytes(src))
 }
 
 // Download copies src, which must be on the stream's device, to dst, which must be as long.
@@ -24,7 +24,7 @@ func Download[T any](s *Stream, dst []T, src Buffer[T]) error {
 	if err := checkLengths(s, "download", len(dst), src.Len(), src.region); err != nil {
 		return err
 	}
-	return s.core().Download(dev.Bytes(dst), src.region)
+	return s.core().Download(elem.Bytes(dst), src.region)
 }
 
 // Copy copies between buffers of one length on any two devices, one of which is the stream's.
@@ -42,7 +42,7 @@ func Fill[T any](s *Stream, dst Buffer[T], v T) error {
 	if s == nil {
 		return errNoStream
 	}
-	return s.core().Fill(dst.region, unsafe.Slice((*byte)(unsafe.Pointer(&v)), unsafe.Sizeof(v)))
+	return s.core().Fill(dst.region, elem.BytesOf(&v))
 }
 
 // Keep tells the stream that work queued before the next Sync uses b through [Buffer.Ptr], so that

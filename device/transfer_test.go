@@ -48,7 +48,7 @@ func TestGPUStagingIsLazyBoundedAndSkipped(t *testing.T) {
 	chunks(1, device.Upload(s, part, pinned.Slice()[:100]), device.Download(s, pinned.Slice()[100:], part))
 	host := make([]byte, b.Len())
 	chunks(4, device.Upload(s, b, host), device.Download(s, host, b))
-	if up, down := bridge.Moved(s); up != 40<<20+200 || down != up || driver.Traffic().Pageable != 0 {
+	if up, down := bridge.Stream(s).Moved(); up != 40<<20+200 || down != up || driver.Traffic().Pageable != 0 {
 		t.Errorf("counted %d bytes up and %d down; the driver saw %+v", up, down, driver.Traffic())
 	}
 }
@@ -82,16 +82,17 @@ func TestGPUKeepLastsUntilSync(t *testing.T) {
 // batch returns what a lane does for each batch.
 func batch(t testing.TB, d device.Device) func() {
 	s, host, ctx := must(d.NewStream()), make([]float32, 64), t.Context()
-	t.Cleanup(must(bridge.Bind(s)))
-	arena := bridge.NewArena(s)
+	leave := must(bridge.Stream(s).Bind())
+	t.Cleanup(func() { _ = leave() })
+	arena := dev.NewArena(bridge.Stream(s))
 	var k *device.Kernel
 	if d.Kind() == device.CUDA {
 		k = scaleKernel(d)
 	}
 	return func() {
 		s.Watch(ctx)
-		b := must(bridge.Scratch[float32](arena, len(host)))
-		must(bridge.Scratch[byte](arena, 1<<20))
+		b := must(scratch[float32](arena, len(host)))
+		must(scratch[byte](arena, 1<<20))
 		must(0, errors.Join(device.Fill(s, b, 1.5), device.Upload(s, b, host)))
 		if k != nil {
 			must(0, scale(s, k, b))
@@ -138,11 +139,11 @@ func TestGPUSteadyStateMakesNoSlowDriverCall(t *testing.T) {
 func TestGPUScratchIsNotReusedUnderAnotherStream(t *testing.T) {
 	d := gputest.Devices(t, "cuda:0")[0]
 	own, other, kept := must(d.NewStream()), must(d.NewStream()), must(device.Alloc[int32](d, 1))
-	arena := bridge.NewArena(own)
-	b := must(bridge.Scratch[int32](arena, 1))
+	arena := dev.NewArena(bridge.Stream(own))
+	b := must(scratch[int32](arena, 1))
 	ok(t, device.Fill(own, b, 1), own.Sync(t.Context()), device.Copy(other, kept, b))
 	arena.Release()
-	ok(t, device.Fill(own, must(bridge.Scratch[int32](arena, 1)), 2), own.Sync(t.Context()))
+	ok(t, device.Fill(own, must(scratch[int32](arena, 1)), 2), own.Sync(t.Context()))
 	holds(t, other, kept, 1)
 }
 
@@ -154,13 +155,13 @@ func TestGPUMarkRacesWithUseAndClose(t *testing.T) {
 		ok(t, device.Fill(lane, b, i))
 		closed := make(chan error)
 		go func() { closed <- lane.Close() }()
-		if mark := must((*dev.Stream)(lane).Mark()); mark != nil {
+		if mark := must(bridge.Stream(lane).Mark()); mark != nil {
 			ok(t, mark.Await(t.Context()), mark.Close())
 		}
 		holds(t, watcher, b, i)
 		ok(t, <-closed)
 	}
-	if streams := bridge.Streams(d); !slices.Equal(streams, []*device.Stream{watcher}) {
+	if streams := bridge.Device(d).Streams(); !slices.Equal(streams, []*dev.Stream{bridge.Stream(watcher)}) {
 		t.Errorf("the device has %d streams, want 1", len(streams))
 	}
 }
@@ -176,4 +177,9 @@ func TestStaleMarksFollowTheBytes(t *testing.T) {
 			t.Errorf("element %d: stale is %v", i, got)
 		}
 	}
+}
+
+func scratch[T any](a *dev.Arena, n int) (device.Buffer[T], error) {
+	r, err := dev.Scratch[T](a, n)
+	return bridge.Buffer[T](r), err
 }

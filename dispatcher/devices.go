@@ -8,7 +8,7 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/lanes"
-	"github.com/fanfold/fanfold/pool"
+	"github.com/fanfold/fanfold/internal/lanes/poolbridge"
 	"github.com/fanfold/fanfold/scheduler"
 )
 
@@ -28,13 +28,13 @@ func (d *WorkDispatcher[I, O]) hire(devices []device.Device, all []*lanes.Lane) 
 	d.syncView = make([]scheduler.DeviceState, len(devices))
 	d.devices = make([]deviceLanes[I, O], len(devices))
 	for _, l := range all {
-		w := &worker[I, O]{d: d, lane: l, device: slices.Index(devices, l.Device()), signal: make(chan struct{}, 1)}
-		w.batch.lane = (*pool.Lane)(l)
+		w := &worker[I, O]{d: d, lane: l, device: slices.Index(devices, poolbridge.PublicLane(l).Device()), signal: make(chan struct{}, 1)}
+		w.batch.lane = poolbridge.PublicLane(l)
 		if d.labels || len(d.observers) > 0 {
 			w.batch.watch = &stopwatch{lane: w.batch.lane}
 		}
 		d.workers, d.lanes = append(d.workers, w), append(d.lanes, w.batch.lane)
-		d.devices[w.device].device, d.devices[w.device].locked = l.Device(), l.Locked()
+		d.devices[w.device].device, d.devices[w.device].locked = poolbridge.PublicLane(l).Device(), l.Locked()
 		d.states[w.device].Lanes++
 		d.states[w.device].MaxBatch = d.maxBatch
 	}

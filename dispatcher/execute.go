@@ -7,6 +7,7 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/guard"
+	"github.com/fanfold/fanfold/internal/lanes/poolbridge"
 	"github.com/fanfold/fanfold/scheduler"
 )
 
@@ -82,7 +83,7 @@ func (w *worker[I, O]) conclude(ctx context.Context, err error) {
 }
 
 func (w *worker[I, O]) batchError(s Stage, err error) *BatchError {
-	e := newBatchError(s, w.lane.Device(), w.task.offset, w.task.len, err)
+	e := newBatchError(s, poolbridge.PublicLane(w.lane).Device(), w.task.offset, w.task.len, err)
 	e.Attempts = len(w.task.history.failedOn) + 1
 	return e
 }

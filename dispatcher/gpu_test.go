@@ -12,7 +12,7 @@ import (
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/generator"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/dev/backend"
 	"github.com/fanfold/fanfold/internal/testenv/gputest"
 	"github.com/fanfold/fanfold/internal/testenv/standin"
 	"github.com/fanfold/fanfold/pool"
@@ -143,7 +143,7 @@ func TestGPUSteadyStateAllocatesNothingInTheDriver(t *testing.T) {
 }
 
 func TestGPUThatIsStuckOrFaultyIsAnErrorOrIsLeftOut(t *testing.T) {
-	defer bridge.SetGrace(20 * time.Millisecond)()
+	defer backend.SetGrace(20 * time.Millisecond)()
 	for name, spoil := range map[string]func(*standin.Controls){
 		"stuck":  func(c *standin.Controls) { c.Hang(0) },
 		"faulty": func(c *standin.Controls) { c.Poison(0, standin.ECCUncorrectable) },

@@ -40,8 +40,8 @@ func cycle(t *testing.T, ds []device.Device) {
 		must(t, d.Close())
 	}
 	for _, d := range ds {
-		if bytes, _ := bridge.Usage(d); bytes != 0 || len(bridge.Streams(d)) != 0 {
-			t.Errorf("%v still has %d bytes and %d streams", d, bytes, len(bridge.Streams(d)))
+		if bytes, _ := bridge.Device(d).Usage(); bytes != 0 || len(bridge.Device(d).Streams()) != 0 {
+			t.Errorf("%v still has %d bytes and %d streams", d, bytes, len(bridge.Device(d).Streams()))
 		}
 	}
 	// The runtime keeps a few threads for reuse; a leak would leave one for each cycle.

@@ -10,6 +10,7 @@ import (
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/generator"
 	"github.com/fanfold/fanfold/internal/lanes"
+	"github.com/fanfold/fanfold/internal/lanes/poolbridge"
 )
 
 type eventSink func(dispatcher.Event)
@@ -55,7 +56,7 @@ func TestAFailedCommitIsObservedAsTheBatchsFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var got error
 		d := observed(t, func(_ context.Context, b *dispatcher.Batch, s generator.Span) (generator.Span, error) {
-			(*lanes.Lane)(b.Lane()).Enlist(refusedCommit{})
+			poolbridge.Lane(b.Lane()).Enlist(refusedCommit{})
 			return s, nil
 		}, dispatcher.Observe(eventSink(func(e dispatcher.Event) {
 			if e.Kind == dispatcher.BatchEnded {

@@ -32,7 +32,7 @@ func newStageLabels(ctx context.Context, device string) stageLabels {
 }
 
 func (w *stopwatch) start(b *Batch, run uint64, generate time.Duration, labels *stageLabels) {
-	up, down := bridge.Moved(w.lane.Stream())
+	up, down := bridge.Stream(w.lane.Stream()).Moved()
 	w.event = Event{
 		Kind: BatchEnded, Run: run, Start: time.Now(), Lane: w.lane, Device: w.lane.Device(),
 		Offset: b.Offset, Len: b.Len, Attempt: b.Attempt, Stages: StageTimes{Generate: generate},
@@ -72,7 +72,7 @@ func (w *stopwatch) stop() Event {
 		pprof.SetGoroutineLabels(w.labels.none)
 		w.labels = nil
 	}
-	up, down := bridge.Moved(w.lane.Stream())
+	up, down := bridge.Stream(w.lane.Stream()).Moved()
 	w.event.BytesUploaded += up
 	w.event.BytesDownloaded += down
 	return w.event

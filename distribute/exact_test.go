@@ -14,8 +14,8 @@ import (
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/distribute"
 	"github.com/fanfold/fanfold/generator"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/tally"
-	"github.com/fanfold/fanfold/internal/fold/vec"
 	"github.com/fanfold/fanfold/internal/testenv/mpitest"
 	"github.com/fanfold/fanfold/internal/testenv/tallytest"
 	"github.com/fanfold/fanfold/pool"
@@ -33,7 +33,7 @@ func TestExactSumsOnRanks(t *testing.T) {
 		if !r.last() {
 			config.DigitBytes = 1 << 20
 		}
-		core, err := tally.New(vec.Sum, vec.Float64, 1, config)
+		core, err := tally.New(elem.Sum, elem.Float64, 1, config)
 		r.must(err)
 		defer core.Close()
 		sum, got := (*collective.Reducer[float64])(core), []float64{0}
@@ -66,7 +66,7 @@ func sumExactly[T float32 | float64, I, O any](ctx context.Context, world *clust
 		if err := distribute.Finish(ctx, d, sum, got); err != nil {
 			return err
 		}
-		if want := tallytest.Sums(rows); !bytes.Equal(vec.Bytes(got), vec.Bytes(want)) || sum.Inexact() {
+		if want := tallytest.Sums(rows); !bytes.Equal(elem.Bytes(got), elem.Bytes(want)) || sum.Inexact() {
 			return fmt.Errorf("%d ranks had terms: got %x, want %x; inexact %v", working, got, want, sum.Inexact())
 		}
 	}

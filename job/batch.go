@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/fold/vec"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/kernel"
 	"github.com/fanfold/fanfold/pool"
 )
@@ -56,7 +56,7 @@ func (b *Batch) reset(p *plan, s span) error {
 	}
 	carve := func(rows [][]byte, arrays []array) [][]byte {
 		for _, a := range arrays {
-			rows = append(rows, vec.Bytes(free)[:a.bytes()*b.Len])
+			rows = append(rows, elem.Bytes(free)[:a.bytes()*b.Len])
 			free = free[paddedWords(a, b.Len):]
 		}
 		return rows

@@ -8,6 +8,7 @@ import (
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/internal/lanes"
+	"github.com/fanfold/fanfold/internal/lanes/poolbridge"
 	"github.com/fanfold/fanfold/job/internal/checkpoint"
 	"github.com/fanfold/fanfold/pool"
 )
@@ -87,7 +88,7 @@ func (e *engine) layOutLanes(ds []device.Device) (opts []pool.Option, total int,
 	}
 	counts := map[device.Device]int{}
 	for _, l := range wanted.Lanes {
-		counts[(*pool.Lane)(l).Device()]++
+		counts[poolbridge.PublicLane(l).Device()]++
 	}
 	affordable := min(len(wanted.Lanes), bufferBytes/max(1, e.itemBytes()))
 	for _, d := range ds {

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/fanfold/fanfold/cluster"
-	"github.com/fanfold/fanfold/internal/fold/vec"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/npy"
 	"github.com/fanfold/fanfold/internal/testenv/gputest"
 	"github.com/fanfold/fanfold/internal/testenv/mpitest"
@@ -57,7 +57,7 @@ func wantBits[T float32 | float64](t *testing.T, what, path string, want []T) {
 	t.Helper()
 	got, _, err := npy.Load[T](path)
 	must(t, err)
-	if !bytes.Equal(vec.Bytes(got), vec.Bytes(want)) {
+	if !bytes.Equal(elem.Bytes(got), elem.Bytes(want)) {
 		t.Fatalf("%q: %s holds\n%x, want\n%x", what, path, got, want)
 	}
 }

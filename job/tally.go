@@ -7,10 +7,11 @@ import (
 	"unsafe"
 
 	"github.com/fanfold/fanfold/collective"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/exact"
 	partials "github.com/fanfold/fanfold/internal/fold/tally"
 	"github.com/fanfold/fanfold/internal/fold/vec"
-	"github.com/fanfold/fanfold/internal/lanes"
+	"github.com/fanfold/fanfold/internal/lanes/poolbridge"
 	"github.com/fanfold/fanfold/job/internal/checkpoint"
 	"github.com/fanfold/fanfold/kernel"
 	"github.com/fanfold/fanfold/pool"
@@ -21,24 +22,24 @@ var reducerOps = map[string]collective.Op{"sum": collective.Sum, "min": collecti
 
 // binTypes has a line for each of tallyDtypes.
 var binTypes = map[kernel.Type]struct {
-	dtype vec.DType
+	dtype elem.Type
 	arg   func(name string, t *partials.Tally) kernel.Arg
 }{
-	kernel.Int32:   {vec.Int32, reducerArg[int32]},
-	kernel.Uint32:  {vec.Uint32, reducerArg[uint32]},
-	kernel.Int64:   {vec.Int64, reducerArg[int64]},
-	kernel.Uint64:  {vec.Uint64, reducerArg[uint64]},
-	kernel.Float32: {vec.Float32, reducerArg[float32]},
-	kernel.Float64: {vec.Float64, reducerArg[float64]},
+	kernel.Int32:   {elem.Int32, reducerArg[int32]},
+	kernel.Uint32:  {elem.Uint32, reducerArg[uint32]},
+	kernel.Int64:   {elem.Int64, reducerArg[int64]},
+	kernel.Uint64:  {elem.Uint64, reducerArg[uint64]},
+	kernel.Float32: {elem.Float32, reducerArg[float32]},
+	kernel.Float64: {elem.Float64, reducerArg[float64]},
 }
 
 func reducerArg[T kernel.Count](name string, t *partials.Tally) kernel.Arg {
 	return kernel.Reducer(name, (*collective.Reducer[T])(t))
 }
 
-func (a array) binOp() vec.Op { return vec.Op(reducerOps[a.op]) }
+func (a array) binOp() elem.Op { return elem.Op(reducerOps[a.op]) }
 
-func (a array) binType() vec.DType { return binTypes[a.dtype].dtype }
+func (a array) binType() elem.Type { return binTypes[a.dtype].dtype }
 
 // byName sorts arrays, so that their order in the job file changes no checkpoint or compiled kernel.
 func byName(arrays []array) []array {
@@ -71,7 +72,7 @@ func (t *tally) arg() kernel.Arg { return binTypes[t.dtype].arg(t.name, t.reduce
 
 // partial returns the accumulator of a CPU lane.
 func (t *tally) partial(l *pool.Lane) ([]byte, error) {
-	buffer, err := t.reducer.Partial((*lanes.Lane)(l))
+	buffer, err := t.reducer.Partial(poolbridge.Lane(l))
 	if err != nil {
 		return nil, err
 	}

@@ -6,8 +6,8 @@ import (
 	"github.com/fanfold/fanfold/collective"
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/elem"
 	partials "github.com/fanfold/fanfold/internal/fold/tally"
-	"github.com/fanfold/fanfold/internal/fold/vec"
 )
 
 // An Arg gives one name of a kernel its data for a call of [Kernel.Run]. It may be kept and reused.
@@ -35,7 +35,7 @@ const (
 // Slice passes the batch's rows of an input or an output in host memory. For a GPU, Run copies them
 // through the lane's scratch.
 func Slice[T Element](name string, rows []T) Arg {
-	return Arg{kind: hostArg, typ: TypeOf[T](), name: name, host: vec.Bytes(rows)}
+	return Arg{kind: hostArg, typ: TypeOf[T](), name: name, host: elem.Bytes(rows)}
 }
 
 // Bytes is [Slice] for elements whose type is known only at run time. They must be in native byte
@@ -48,13 +48,13 @@ func Bytes(name string, rows []byte) Arg {
 // Nothing is copied. On the CPU, no other lane may use a tally's buffer meanwhile. A float sum in a
 // buffer rounds as it goes: use [Reducer] for an exact one.
 func Buffer[T Element](name string, b device.Buffer[T]) Arg {
-	return Arg{kind: bufferArg, typ: TypeOf[T](), name: name, buffer: bridge.Bytes(b)}
+	return Arg{kind: bufferArg, typ: TypeOf[T](), name: name, buffer: bridge.Buffer[byte](bridge.Region(b))}
 }
 
 // Value sets a param. T must be the param's type.
 func Value[T Element](name string, v T) Arg {
 	a := Arg{kind: valueArg, typ: TypeOf[T](), name: name}
-	switch raw := vec.Bytes([]T{v}); len(raw) {
+	switch raw := elem.Bytes([]T{v}); len(raw) {
 	case 1:
 		a.bits = uint64(raw[0])
 	case 2:

@@ -9,8 +9,9 @@ import (
 
 	"github.com/fanfold/fanfold/collective"
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
 	partials "github.com/fanfold/fanfold/internal/fold/tally"
-	"github.com/fanfold/fanfold/internal/lanes"
+	"github.com/fanfold/fanfold/internal/lanes/poolbridge"
 	"github.com/fanfold/fanfold/pool"
 )
 
@@ -204,11 +205,11 @@ func (c *call) bindReducer(l *pool.Lane, number int, r *partials.Tally) error {
 	if s := c.sum(number); s != nil {
 		return s.bindReducer(l, r, c.fast)
 	}
-	b, err := r.Partial((*lanes.Lane)(l))
+	b, err := r.Partial(poolbridge.Lane(l))
 	if err != nil {
 		return err
 	}
-	return c.arrays[number].setBuffer(l, b)
+	return c.arrays[number].setBuffer(l, bridge.Buffer[byte](b))
 }
 
 // sum returns the planes of a field, or nil if it has none.

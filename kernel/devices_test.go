@@ -14,7 +14,7 @@ import (
 
 	"github.com/fanfold/fanfold/collective"
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/fold/vec"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/kernel/philox"
 	"github.com/fanfold/fanfold/pool"
 )
@@ -77,7 +77,7 @@ func addType[T Element](t *testing.T, c *typeCase, a, b T) {
 	c.spec.Params = append(c.spec.Params, Param{p, typ})
 	c.source += fmt.Sprintf("it.%[1]s[0] = it.%[2]s[0]; it.%[1]s[1] = it.%[3]s[it.%[3]s_len - 1]; it.%[1]s[2] = it.%[4]s;\n", y, x, w, p)
 	got := make([]T, 6)
-	c.args = append(c.args, Value(p, a), Bytes(x, vec.Bytes([]T{a, b})), Slice(y, got))
+	c.args = append(c.args, Value(p, a), Bytes(x, elem.Bytes([]T{a, b})), Slice(y, got))
 	c.checks = append(c.checks, func() {
 		if want := []T{a, b, a, b, b, a}; !slices.Equal(got, want) {
 			t.Errorf("%v: got %v, want %v", typ, got, want)
@@ -250,8 +250,8 @@ func testTalliesOf[T Count](t *testing.T, ds []device.Device, shape int, lengths
 		check(t, inBatches(t, ds, n, 300, func(ctx context.Context, l *pool.Lane, lo, hi int) error {
 			return k.Run(ctx, l, lo, hi-lo, args...)
 		}))
-		for o, op := range []vec.Op{vec.Sum, vec.Min, vec.Max} {
-			want, got := slices.Repeat([]T{vec.IdentityOf[T](op)}, bins), make([]T, bins)
+		for o, op := range []elem.Op{elem.Sum, elem.Min, elem.Max} {
+			want, got := slices.Repeat([]T{elem.IdentityOf[T](op)}, bins), make([]T, bins)
 			for i := range n {
 				for _, bin := range []int{1, i * 7 % bins} {
 					v := T(i*13%101 - 50)

@@ -286,11 +286,11 @@ func TestGPUTablesLoadOnceAndAreFreed(t *testing.T) {
 	table := make([]float64, 1<<17)
 	k := newKernel(t, Spec{Tables: []Table{TableOf("w", table), TableOf[int8]("none", nil)}}, "FF_FN void item(ff_item it) { if (it.none_len) ff_fail(&it, 1); }")
 	check(t, inBatches(t, ds, 6, 1, func(ctx context.Context, l *pool.Lane, lo, _ int) error { return k.Run(ctx, l, lo, 1) }))
-	if now, _ := bridge.Usage(ds[0]); now != 8*int64(len(table)) {
+	if now, _ := bridge.Device(ds[0]).Usage(); now != 8*int64(len(table)) {
 		t.Errorf("%d bytes are allocated, want one table", now)
 	}
 	check(t, k.Close())
-	if now, _ := bridge.Usage(ds[0]); now != 0 {
+	if now, _ := bridge.Device(ds[0]).Usage(); now != 0 {
 		t.Errorf("%d bytes remain after Close", now)
 	}
 }

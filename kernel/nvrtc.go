@@ -108,7 +108,7 @@ func (k *Kernel) module(d device.Device) (m *device.Module, err error) {
 }
 
 func capability(d device.Device) int {
-	info := bridge.Info(d)
+	info := bridge.Device(d).Info()
 	return 10*info.Major + info.Minor
 }
 

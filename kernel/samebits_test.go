@@ -16,7 +16,7 @@ import (
 
 	"github.com/fanfold/fanfold/collective"
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/fold/vec"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/testenv/need"
 	"github.com/fanfold/fanfold/kernel/internal/libm"
 	"github.com/fanfold/fanfold/pool"
@@ -79,7 +79,7 @@ func wantSameBits(t *testing.T, ds []device.Device, batch int) {
 			return k.Run(ctx, l, lo, hi-lo, Slice("y", y[lo*row:hi*row]), Value("p", 1.7), Seed(5), Reducer("wide", wideSum), Reducer("narrow", narrowSum))
 		}))
 		check(t, errors.Join(wideSum.Finish(t.Context(), wide), narrowSum.Finish(t.Context(), narrow)))
-		digest := sha256.Sum256(slices.Concat(vec.Bytes(y), vec.Bytes(wide), vec.Bytes(narrow)))
+		digest := sha256.Sum256(slices.Concat(elem.Bytes(y), elem.Bytes(wide), elem.Bytes(narrow)))
 		if got := fmt.Sprintf("%x", digest[:8]); got != c.digest {
 			t.Errorf("%s: the digest is %s, want %s", c.name, got, c.digest)
 		}

@@ -2,7 +2,7 @@ package kernel
 
 import (
 	"github.com/fanfold/fanfold/collective"
-	"github.com/fanfold/fanfold/internal/fold/vec"
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
 // maxNames limits the inputs, outputs, tables, params and tallies of a kernel, taken together.
@@ -54,7 +54,7 @@ type Table struct {
 
 // TableOf returns a Table that shares the memory of elements.
 func TableOf[T Element](name string, elements []T) Table {
-	return Table{Name: name, Type: TypeOf[T](), Data: vec.Bytes(elements)}
+	return Table{Name: name, Type: TypeOf[T](), Data: elem.Bytes(elements)}
 }
 
 // A Param is a scalar that each call of [Kernel.Run] sets, with no new compilation.

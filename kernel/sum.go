@@ -6,9 +6,11 @@ import (
 	"unsafe"
 
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/internal/fold/exact"
 	partials "github.com/fanfold/fanfold/internal/fold/tally"
-	"github.com/fanfold/fanfold/internal/lanes"
+	"github.com/fanfold/fanfold/internal/lanes/poolbridge"
 	"github.com/fanfold/fanfold/internal/native"
 	"github.com/fanfold/fanfold/pool"
 )
@@ -55,7 +57,7 @@ func (s *sum) bindBuffer(address uintptr, t Type) {
 
 func (s *sum) bindReducer(l *pool.Lane, r *partials.Tally, fast bool) error {
 	s.lane, s.tally = l, r
-	if err := r.Serve((*lanes.Lane)(l)); err != nil || !fast {
+	if err := r.Serve(poolbridge.Lane(l)); err != nil || !fast {
 		return err
 	}
 	s.taken, s.plain = digitPlanes, 1
@@ -64,19 +66,19 @@ func (s *sum) bindReducer(l *pool.Lane, r *partials.Tally, fast bool) error {
 
 func (s *sum) takePlane(plane int) (err error) {
 	s.taken |= 1 << plane
-	var bins device.Buffer[byte]
+	var bins dev.Region
 	granted := true
 	if plane == restPlane {
-		bins, err = s.tally.Rest((*lanes.Lane)(s.lane))
+		bins, err = s.tally.Rest(poolbridge.Lane(s.lane))
 	} else {
-		bins, granted, err = s.tally.Digits((*lanes.Lane)(s.lane), plane)
+		bins, granted, err = s.tally.Digits(poolbridge.Lane(s.lane), plane)
 	}
 	if err != nil || !granted {
 		return err
 	}
 	var a array
-	if err = a.setBuffer(s.lane, bins); err == nil && a.onGPU {
-		err = device.Keep(s.lane.Stream(), bins)
+	if err = a.setBuffer(s.lane, bridge.Buffer[byte](bins)); err == nil && a.onGPU {
+		err = device.Keep(s.lane.Stream(), a.buffer)
 	}
 	s.bins[plane] = a.address
 	return err

@@ -23,7 +23,7 @@ type call struct {
 }
 
 func (c *call) attempt(l *lanes.Lane) error {
-	if err := c.f(c.ctx, (*Lane)(l)); err != nil {
+	if err := c.f(c.ctx, public(l)); err != nil {
 		return err
 	}
 	return l.Stream().Sync(c.ctx)

@@ -7,13 +7,13 @@ import (
 	"time"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/dev/backend"
 	"github.com/fanfold/fanfold/internal/testenv/gputest"
 	"github.com/fanfold/fanfold/pool"
 )
 
 func TestGPULostAfterACancellationIsReported(t *testing.T) {
-	defer bridge.SetGrace(20 * time.Millisecond)()
+	defer backend.SetGrace(20 * time.Millisecond)()
 	driver := gputest.Standin(t)
 	p, err := pool.New(gputest.Devices(t, "cuda:0"), pool.Lanes(1))
 	if err != nil {

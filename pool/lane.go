@@ -15,22 +15,27 @@
 package pool
 
 import (
+	"unsafe"
+
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/internal/lanes"
 )
 
 // A Lane is a worker bound to one device. It runs one function at a time, and only that function
 // may use its stream and scratch.
-type Lane lanes.Lane
+type Lane struct{ lane lanes.Lane }
 
-func (l *Lane) inner() *lanes.Lane { return (*lanes.Lane)(l) }
+func (l *Lane) inner() *lanes.Lane { return (*lanes.Lane)(unsafe.Pointer(l)) }
+
+func public(l *lanes.Lane) *Lane { return (*Lane)(unsafe.Pointer(l)) }
 
 // Device returns the device that the lane is bound to.
-func (l *Lane) Device() device.Device { return l.inner().Device() }
+func (l *Lane) Device() device.Device { return l.inner().Handle().(device.Device) }
 
 // Stream returns the lane's own stream. The lane closes it.
-func (l *Lane) Stream() *device.Stream { return l.inner().Stream() }
+func (l *Lane) Stream() *device.Stream { return bridge.PublicStream(l.inner().Stream()) }
 
 // Index returns the lane's position among the lanes of its device, from 0.
 func (l *Lane) Index() int { return l.inner().Index() }
@@ -42,5 +47,6 @@ func (l *Lane) String() string { return l.inner().String() }
 // current batch or hook ends, however it ends. The lane keeps the memory, so batches no larger
 // than an earlier one cost no allocation.
 func Scratch[T any](l *Lane, n int) (device.Buffer[T], error) {
-	return bridge.Scratch[T](l.inner().Arena(), n)
+	r, err := dev.Scratch[T](l.inner().Arena(), n)
+	return bridge.Buffer[T](r), err
 }

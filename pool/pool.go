@@ -66,7 +66,7 @@ func New(devices []device.Device, opts ...Option) (*Pool, error) {
 func (p *Pool) Lanes() []*Lane {
 	all := make([]*Lane, len(p.set.Lanes))
 	for i, l := range p.set.Lanes {
-		all[i] = (*Lane)(l)
+		all[i] = public(l)
 	}
 	return all
 }

@@ -144,7 +144,7 @@ func TestAFailedHookNamesItsLaneAndTheRestIsTornDown(t *testing.T) {
 						t.Errorf("%s by %s: got %v", at, how, err)
 					}
 					g.check(t)
-					if n := len(bridge.Streams(ds[0])) + len(bridge.Streams(ds[1])); n != 0 {
+					if n := len(bridge.Device(ds[0]).Streams()) + len(bridge.Device(ds[1]).Streams()); n != 0 {
 						t.Errorf("%s by %s: %d streams are left", at, how, n)
 					}
 				})

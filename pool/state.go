@@ -33,14 +33,14 @@ func newState[T any](perDevice bool, setup func(*Lane) (T, error), teardown func
 	s := &State[T]{hook: lanes.Hook{
 		PerDevice: perDevice,
 		Setup: func(l *lanes.Lane) (any, error) {
-			value, err := setup((*Lane)(l))
+			value, err := setup(public(l))
 			return &value, err
 		},
 		Teardown: func(l *lanes.Lane, value any) error {
 			if teardown == nil {
 				return nil
 			}
-			return teardown((*Lane)(l), *value.(*T))
+			return teardown(public(l), *value.(*T))
 		},
 	}}
 	s.option = func(c *lanes.Config) {

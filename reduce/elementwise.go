@@ -3,32 +3,33 @@ package reduce
 import (
 	"fmt"
 
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/vec"
 )
 
 // SumEach sums rows of equal length, element by element. No rows give nil.
-func SumEach[S ~[]T, T Number](rows []S) (S, error) { return reduceRows(vec.Sum, rows) }
+func SumEach[S ~[]T, T Number](rows []S) (S, error) { return reduceRows(elem.Sum, rows) }
 
 // ProductEach multiplies rows of equal length, element by element. No rows give nil.
-func ProductEach[S ~[]T, T Number](rows []S) (S, error) { return reduceRows(vec.Product, rows) }
+func ProductEach[S ~[]T, T Number](rows []S) (S, error) { return reduceRows(elem.Product, rows) }
 
 // MinEach returns the least value at each index of rows of equal length, or [ErrEmpty].
-func MinEach[S ~[]T, T Number](rows []S) (S, error) { return reduceRows(vec.Min, rows) }
+func MinEach[S ~[]T, T Number](rows []S) (S, error) { return reduceRows(elem.Min, rows) }
 
 // MaxEach returns the greatest value at each index of rows of equal length, or [ErrEmpty].
-func MaxEach[S ~[]T, T Number](rows []S) (S, error) { return reduceRows(vec.Max, rows) }
+func MaxEach[S ~[]T, T Number](rows []S) (S, error) { return reduceRows(elem.Max, rows) }
 
 // AddEach is [SumEach] for a fold. It updates acc in place; a nil acc starts as a copy of row.
-func AddEach[S ~[]T, T Number](acc, row S) (S, error) { return foldRow(vec.Sum, acc, row) }
+func AddEach[S ~[]T, T Number](acc, row S) (S, error) { return foldRow(elem.Sum, acc, row) }
 
 // MultiplyEach is [ProductEach] for a fold. It treats acc as [AddEach] does.
-func MultiplyEach[S ~[]T, T Number](acc, row S) (S, error) { return foldRow(vec.Product, acc, row) }
+func MultiplyEach[S ~[]T, T Number](acc, row S) (S, error) { return foldRow(elem.Product, acc, row) }
 
 // LesserEach is [MinEach] for a fold. It treats acc as [AddEach] does.
-func LesserEach[S ~[]T, T Number](acc, row S) (S, error) { return foldRow(vec.Min, acc, row) }
+func LesserEach[S ~[]T, T Number](acc, row S) (S, error) { return foldRow(elem.Min, acc, row) }
 
 // GreaterEach is [MaxEach] for a fold. It treats acc as [AddEach] does.
-func GreaterEach[S ~[]T, T Number](acc, row S) (S, error) { return foldRow(vec.Max, acc, row) }
+func GreaterEach[S ~[]T, T Number](acc, row S) (S, error) { return foldRow(elem.Max, acc, row) }
 
 func checkRows[S ~[]T, T any](rows []S) error {
 	for i, row := range rows {
@@ -46,8 +47,8 @@ func checkLength(row, acc int) error {
 	return nil
 }
 
-func reduceRows[S ~[]T, T Number](op vec.Op, rows []S) (S, error) {
-	if len(rows) == 0 && (op == vec.Min || op == vec.Max) {
+func reduceRows[S ~[]T, T Number](op elem.Op, rows []S) (S, error) {
+	if len(rows) == 0 && (op == elem.Min || op == elem.Max) {
 		return nil, ErrEmpty
 	}
 	if err := checkRows(rows); err != nil || len(rows) == 0 {
@@ -62,7 +63,7 @@ func reduceRows[S ~[]T, T Number](op vec.Op, rows []S) (S, error) {
 	return acc, nil
 }
 
-func foldRow[S ~[]T, T Number](op vec.Op, acc, row S) (S, error) {
+func foldRow[S ~[]T, T Number](op elem.Op, acc, row S) (S, error) {
 	if acc == nil {
 		return append(S{}, row...), nil
 	}
@@ -80,13 +81,13 @@ const (
 	shortRow = 128
 )
 
-func combineRows[S ~[]T, T Number](op vec.Op, acc S, rows []S) {
+func combineRows[S ~[]T, T Number](op elem.Op, acc S, rows []S) {
 	if len(acc) >= shortRow {
 		// A 16-bit T is an integer here, whatever vec makes of it.
-		if t, ok := vec.TypeOf[T](); ok && t.Size() != 2 {
-			srcs := [1 + rowsPerPass][]byte{vec.Bytes(acc)}
+		if t := elem.TypeOf[T](); vec.HasType(t) && !t.IsHalf() {
+			srcs := [1 + rowsPerPass][]byte{elem.Bytes(acc)}
 			for i, row := range rows {
-				srcs[1+i] = vec.Bytes(row)
+				srcs[1+i] = elem.Bytes(row)
 			}
 			vec.Reduce(op, t, srcs[:1], srcs[:1+len(rows)])
 			return

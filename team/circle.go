@@ -62,7 +62,7 @@ func (w *Worker) ownBuffer(id registerID) (dev.Region, error) {
 	if err := r.Check(); err != nil {
 		return r, err
 	}
-	if dev.Compare(r.Device(), bridge.Core(w.Device())) != 0 {
+	if dev.Compare(r.Device(), bridge.Device(w.Device())) != 0 {
 		return r, fmt.Errorf("%w: the buffer is on %v", device.ErrWrongDevice, r.Device())
 	}
 	return r, nil

@@ -8,7 +8,7 @@ import (
 	"github.com/fanfold/fanfold/collective"
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev/bridge"
-	"github.com/fanfold/fanfold/internal/fold/vec"
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
 // A room is where workers in one process meet. The last to arrive runs the collective for all, on
@@ -125,10 +125,10 @@ func (r *room) run(ctx context.Context, c *command, parts []part) error {
 }
 
 var reducers = [...]func(context.Context, *collective.Group, *command, []part) error{
-	vec.Float16: reduceAs[collective.Float16], vec.BFloat16: reduceAs[collective.BFloat16],
-	vec.Float32: reduceAs[float32], vec.Float64: reduceAs[float64],
-	vec.Int8: reduceAs[int8], vec.Int32: reduceAs[int32], vec.Int64: reduceAs[int64],
-	vec.Uint8: reduceAs[uint8], vec.Uint32: reduceAs[uint32], vec.Uint64: reduceAs[uint64],
+	elem.Float16: reduceAs[collective.Float16], elem.BFloat16: reduceAs[collective.BFloat16],
+	elem.Float32: reduceAs[float32], elem.Float64: reduceAs[float64],
+	elem.Int8: reduceAs[int8], elem.Int32: reduceAs[int32], elem.Int64: reduceAs[int64],
+	elem.Uint8: reduceAs[uint8], elem.Uint32: reduceAs[uint32], elem.Uint64: reduceAs[uint64],
 }
 
 func reduceAs[T collective.Number](ctx context.Context, g *collective.Group, c *command, parts []part) error {
@@ -146,7 +146,7 @@ func reduceAs[T collective.Number](ctx context.Context, g *collective.Group, c *
 func typed[T any](parts []part) (dst, src []device.Buffer[T]) {
 	dst, src = make([]device.Buffer[T], len(parts)), make([]device.Buffer[T], len(parts))
 	for i, p := range parts {
-		dst[i], src[i] = bridge.Typed[T](p.dst), bridge.Typed[T](p.src)
+		dst[i], src[i] = bridge.Buffer[T](p.dst), bridge.Buffer[T](p.src)
 	}
 	return dst, src
 }

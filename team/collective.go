@@ -6,7 +6,7 @@ import (
 
 	"github.com/fanfold/fanfold/collective"
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/vec"
 )
 
@@ -86,22 +86,22 @@ type acrossGroups struct{ t *Team }
 func (g acrossGroups) scope() (*Team, span) { return g.t, counterparts }
 
 func reduction[T collective.Number](k kind, op collective.Op, root int) *command {
-	dtype, _ := vec.TypeOf[T]()
-	return &command{Kind: k, Op: vec.Op(op), Type: dtype, Root: root}
+	dtype := elem.TypeOf[T]()
+	return &command{Kind: k, Op: elem.Op(op), Type: dtype, Root: root}
 }
 
 func queueCollective[T any](s Scope, c *command, dst, src Ref[device.Buffer[T]]) {
 	var t *Team
 	var err error
 	t, c.Span = s.scope()
-	c.Target, c.Width = allWorkers, dev.Stride[T]()
+	c.Target, c.Width = allWorkers, elem.Stride[T]()
 	if c.Dst, err = dst.name.in(t); err == nil {
 		c.Src, err = src.name.in(t)
 	}
 	if size := t.layout.seat(c.Span, 0).size; c.Root < 0 || c.Root >= size {
 		err = errors.Join(err, fmt.Errorf("there is no root %d among %d members", c.Root, size))
 	}
-	if !c.Op.Valid() {
+	if !vec.HasOp(c.Op) {
 		err = errors.Join(err, fmt.Errorf("there is no operator %v", c.Op))
 	}
 	t.queue(c, err)

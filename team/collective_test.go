@@ -10,6 +10,7 @@ import (
 
 	"github.com/fanfold/fanfold/collective"
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/vec"
 	"github.com/fanfold/fanfold/team"
 )
@@ -111,15 +112,15 @@ func checkBits[T collective.Number](ctx context.Context, t *testing.T, tm *team.
 	rows := each(tm.Workers(), func(worker int) []byte {
 		row := each(n, func(int) T { return draw(random) })
 		team.Upload(src, worker, row)
-		return vec.Bytes(row)
+		return elem.Bytes(row)
 	})
-	dtype, _ := vec.TypeOf[T]()
+	dtype := elem.TypeOf[T]()
 	for _, op := range ops {
 		want := make([]byte, len(rows[0]))
-		vec.Reduce(vec.Op(op), dtype, [][]byte{want}, rows)
+		vec.Reduce(elem.Op(op), dtype, [][]byte{want}, rows)
 		team.AllReduce(tm, op, dst, src)
 		for worker := range rows {
-			equal(t, fmt.Sprintf("%v of %v on worker %d", op, dtype, worker), vec.Bytes(must(team.Download(ctx, dst, worker))), want)
+			equal(t, fmt.Sprintf("%v of %v on worker %d", op, dtype, worker), elem.Bytes(must(team.Download(ctx, dst, worker))), want)
 		}
 	}
 }

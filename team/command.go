@@ -1,7 +1,7 @@
 package team
 
 import (
-	"github.com/fanfold/fanfold/internal/fold/vec"
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
 // A registerID names a register, the same one on every worker. They start at 1.
@@ -24,8 +24,8 @@ type command struct {
 	// For collectives.
 	Span  span
 	Root  int
-	Op    vec.Op
-	Type  vec.DType
+	Op    elem.Op
+	Type  elem.Type
 	Width int // of an element, in bytes
 
 	handed *value        // what worker 0 is given in place of Data

@@ -47,7 +47,7 @@ func TestGPUsAreTheDefault(t *testing.T) {
 
 var lose = team.Register1("lose", func(_ context.Context, w *team.Worker, worker int) (nothing, error) {
 	if w.ID() == worker {
-		bridge.Lose(w.Device(), errors.New("it fell off the bus"))
+		bridge.Device(w.Device()).Lose(errors.New("it fell off the bus"))
 	}
 	return nothing{}, nil
 })

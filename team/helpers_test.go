@@ -109,7 +109,7 @@ var (
 		return device.Alloc[int32](w.Device(), lengths[w.ID()])
 	})
 	usage = team.Register0("usage", func(_ context.Context, w *team.Worker) (int64, error) {
-		now, _ := bridge.Usage(w.Device())
+		now, _ := bridge.Device(w.Device()).Usage()
 		return now, nil
 	})
 )

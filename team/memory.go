@@ -6,6 +6,7 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
 // Alloc returns a new register in which every worker has n zeroed elements on its device.
@@ -22,7 +23,7 @@ func Alloc[T any](t *Team, n int) Ref[device.Buffer[T]] {
 func Upload[T any](dst Ref[device.Buffer[T]], worker int, src []T) {
 	t := dst.team("Upload")
 	id, err := dst.name.in(t)
-	t.queue(&command{Kind: kindUpload, Target: worker, Dst: id, Data: dev.Bytes(src), Width: dev.Stride[T]()},
+	t.queue(&command{Kind: kindUpload, Target: worker, Dst: id, Data: elem.Bytes(src), Width: elem.Stride[T]()},
 		errors.Join(err, t.checkWorker(worker), dev.CheckElement[T]()))
 }
 
@@ -33,8 +34,8 @@ func Download[T any](ctx context.Context, src Ref[device.Buffer[T]], worker int)
 	if err != nil {
 		return nil, err
 	}
-	return dev.Elements[T](replies[0].data), nil
+	return elem.View[T](replies[0].data), nil
 }
 
 // alignedBytes returns memory that can be viewed as elements of any type.
-func alignedBytes(n int) []byte { return dev.Bytes(make([]uint64, (n+7)/8))[:n] }
+func alignedBytes(n int) []byte { return elem.Bytes(make([]uint64, (n+7)/8))[:n] }

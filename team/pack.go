@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 
-	"github.com/fanfold/fanfold/internal/fold/vec"
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
 // pack lays commands out for another rank. gob would cost tens of microseconds a message, which is
@@ -57,7 +57,7 @@ func unpack(data []byte) (batch []*command, err error) {
 	for len(data) > 0 {
 		c := &command{
 			Kind: kind(number()), Request: int64(number()), Dst: registerID(number()), Src: registerID(number()), Bytes: number(),
-			Span: span(number()), Root: number(), Op: vec.Op(number()), Type: vec.DType(number()), Width: number(),
+			Span: span(number()), Root: number(), Op: elem.Op(number()), Type: elem.Type(number()), Width: number(),
 			Args: make([]operand, number()), Function: string(bytes()), Data: bytes(),
 		}
 		for i := range c.Args {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/fanfold/fanfold/cluster"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/dev/backend"
 	"github.com/fanfold/fanfold/internal/testenv/mpitest"
 	"github.com/fanfold/fanfold/team"
 )
@@ -67,7 +67,7 @@ var (
 func TestJobEnds(t *testing.T) {
 	t.Parallel()
 	mpitest.Program(func() {
-		defer bridge.SetGrace(50 * time.Millisecond)()
+		defer backend.SetGrace(50 * time.Millisecond)()
 		cluster.Main(context.Background(), func(ctx context.Context, world *cluster.Comm) error {
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()

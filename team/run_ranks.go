@@ -9,7 +9,7 @@ import (
 
 	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/dev/backend"
 	"github.com/fanfold/fanfold/internal/ranks/nodeshare"
 	"github.com/fanfold/fanfold/internal/ranks/ranklink"
 )
@@ -35,7 +35,7 @@ func runOnRanks(ctx context.Context, world *cluster.Comm, c config, controller f
 	defer r.giveUp(nil)
 	defer context.AfterFunc(ctx, func() {
 		select {
-		case <-time.After(2 * bridge.Grace()): // a busy GPU alone may take the grace
+		case <-time.After(2 * backend.Grace()): // a busy GPU alone may take the grace
 			r.giveUp(fmt.Errorf("the other ranks did not end in time: %w", context.Cause(ctx)))
 		case <-r.patient.Done():
 		}
@@ -127,7 +127,7 @@ func (r *rank) connect(w *Worker, s span, o ranklink.Options) (err error) {
 			return err
 		}
 	}
-	link, err := ranklink.Open(r.patient, comm, w.Device(), o)
+	link, err := ranklink.Open(r.patient, comm, w.lane.Device(), o)
 	if err == nil {
 		w.circles[s] = &rankCircle{patient: r.patient, comm: comm, link: link}
 	}

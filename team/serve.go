@@ -91,11 +91,11 @@ func (w *Worker) execute(c *command, answer *reply) (err error) {
 		if dst.Live() == nil && dst.Len() != len(c.Data) {
 			return fmt.Errorf("%w: %d elements for a buffer of %d", device.ErrLength, len(c.Data)/c.Width, dst.Len()/c.Width)
 		}
-		return device.Upload(w.Stream(), bridge.Typed[byte](dst), c.Data)
+		return device.Upload(w.Stream(), bridge.Buffer[byte](dst), c.Data)
 	case kindDownload:
 		src := w.registers.region(c.Src)
 		answer.data = alignedBytes(src.Len())
-		return device.Download(w.Stream(), answer.data, bridge.Typed[byte](src))
+		return device.Download(w.Stream(), answer.data, bridge.Buffer[byte](src))
 	}
 	p, err := w.partIn(c)
 	if err != nil {

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"reflect"
 	"sync"
-	"unsafe"
 
 	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/guard"
 	"github.com/fanfold/fanfold/internal/ranks/wire"
 )
@@ -18,7 +18,7 @@ func encode[T any](v T) (data []byte, err error) {
 	case how.refusal != nil:
 		return nil, how.refusal
 	case how.flat:
-		return wire.Encode(dev.Bytes(unsafe.Slice(&v, 1)), false)
+		return wire.Encode(elem.BytesOf(&v), false)
 	}
 	// A value that encodes itself may panic.
 	if err := guard.Here(func() error { data, err = wire.Encode(v, false); return err }); err != nil {
@@ -30,7 +30,7 @@ func encode[T any](v T) (data []byte, err error) {
 func decode[T any](data []byte) (v T, err error) {
 	if passageOf[T]().flat {
 		data, err = wire.Decode[[]byte](data)
-		copy(dev.Bytes(unsafe.Slice(&v, 1)), data)
+		copy(elem.BytesOf(&v), data)
 	} else {
 		v, err = wire.Decode[T](data)
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/lanes"
+	"github.com/fanfold/fanfold/internal/lanes/poolbridge"
 	"github.com/fanfold/fanfold/pool"
 )
 
@@ -52,13 +53,13 @@ func (w *Worker) Group() int { return w.layout.seat(ownGroup, w.id).circle }
 func (w *Worker) GroupRank() int { return w.layout.seat(ownGroup, w.id).rank }
 
 // Device returns the worker's device, which the team closes.
-func (w *Worker) Device() device.Device { return w.lane.Device() }
+func (w *Worker) Device() device.Device { return w.Lane().Device() }
 
 // Stream returns the stream of the worker's lane.
-func (w *Worker) Stream() *device.Stream { return w.lane.Stream() }
+func (w *Worker) Stream() *device.Stream { return w.Lane().Stream() }
 
 // Lane returns the lane that the worker runs on, for [pool.Scratch] and for kernels.
-func (w *Worker) Lane() *pool.Lane { return (*pool.Lane)(w.lane) }
+func (w *Worker) Lane() *pool.Lane { return poolbridge.PublicLane(w.lane) }
 
 // Transport says how collectives over the whole team move their data. In one process it is the name
 // of a collective.Transport, and across ranks it is "nccl" or "mpi".

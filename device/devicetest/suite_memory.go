@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/dev/bridge"
 )
 
@@ -119,16 +120,16 @@ func testFree(r *rig) {
 }
 
 func testScratch(r *rig) {
-	arena := bridge.NewArena(r.stream)
+	arena := dev.NewArena(bridge.Stream(r.stream))
 	batch := func(sizes ...int) (taken []device.Buffer[int32]) {
 		defer arena.Release()
 		for i, n := range sizes {
-			b, err := bridge.Scratch[int32](arena, n)
+			b, err := scratch[int32](arena, n)
 			r.ok(err)
 			r.ok(device.Upload(r.stream, b, ramp(int32(i)<<20, n)))
 			taken = append(taken, b)
 		}
-		r.fails(errorOf(bridge.Scratch[int32](arena, 1<<44)), device.ErrOutOfMemory)
+		r.fails(errorOf(scratch[int32](arena, 1<<44)), device.ErrOutOfMemory)
 		r.fails(taken[0].Free(), device.ErrInvalid)
 		for i, b := range taken {
 			holds(r, b, ramp(int32(i)<<20, sizes[i]))
@@ -141,7 +142,7 @@ func testScratch(r *rig) {
 	}
 	batch(90_000, 5)
 	r.ok(arena.Close())
-	if now, peak := bridge.Usage(r.device); now != 0 || peak < 4*90_000 {
+	if now, peak := bridge.Device(r.device).Usage(); now != 0 || peak < 4*90_000 {
 		r.Errorf("%d bytes are in use after a peak of %d", now, peak)
 	}
 }
@@ -168,4 +169,9 @@ func testClose(r *rig) {
 	r.fails(errorOf(device.AllocPinned[byte](r.device, 1)), device.ErrClosed)
 	r.ok(b.Free())
 	r.ok(s.Close())
+}
+
+func scratch[T any](a *dev.Arena, n int) (device.Buffer[T], error) {
+	r, err := dev.Scratch[T](a, n)
+	return bridge.Buffer[T](r), err
 }

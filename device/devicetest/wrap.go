@@ -48,7 +48,7 @@ const (
 // Work stands for Go code that handles a number of items on d. Call it from a work function, so
 // that the device's wrappers can delay or fail it. On a plain device it only returns d.Err().
 func Work(ctx context.Context, d device.Device, items int) error {
-	return bridge.Core(d).Compute(ctx, items)
+	return bridge.Device(d).Compute(ctx, items)
 }
 
 // A Delay says how slow a device is.
@@ -120,7 +120,7 @@ func Failing(d device.Device, fault Fault) device.Device {
 // Limited returns a wrapper of d that has only so many bytes for buffers and scratch. Its Memory
 // says so, and an allocation past them fails with [device.ErrOutOfMemory].
 func Limited(d device.Device, bytes int64) device.Device {
-	return bridge.Public(bridge.Core(d).Wrap(dev.Wrapper{Limit: bytes, Limited: true}))
+	return bridge.PublicDevice(bridge.Device(d).Wrap(dev.Wrapper{Limit: bytes, Limited: true}))
 }
 
 // Intercept returns a wrapper of d that calls f, from any goroutine, ahead of every operation.
@@ -132,7 +132,7 @@ func Intercept(d device.Device, f func(ctx context.Context, op Op, size int) err
 
 func before(d device.Device, ops Op, f func(context.Context, Op, int) error) device.Device {
 	ops = cmp.Or(ops, Running)
-	return bridge.Public(bridge.Core(d).Wrap(dev.Wrapper{
+	return bridge.PublicDevice(bridge.Device(d).Wrap(dev.Wrapper{
 		Before: func(ctx context.Context, op dev.Op, size int) error {
 			if ops&Op(op) == 0 {
 				return nil

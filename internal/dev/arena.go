@@ -182,3 +182,12 @@ func (d *Device) reclaimScratch() (freed bool) {
 	}
 	return freed
 }
+
+// Scratch takes room for n elements, with any contents.
+func Scratch[T any](a *Arena, n int) (Region, error) {
+	bytes, err := SizeOf[T](n)
+	if err != nil {
+		return Region{}, fmt.Errorf("take scratch: %w", err)
+	}
+	return a.Take(bytes)
+}

@@ -1,6 +1,5 @@
 // Package dev is the front end of every device: it checks lengths, owners and lifetimes once,
-// in bytes, and hands what is valid to a back end. Package device puts types on it for users, and
-// package bridge gives fanfold's own packages the rest.
+// in bytes, and hands what is valid to a back end. Package device puts types on it for users.
 package dev
 
 import (
@@ -25,12 +24,6 @@ var (
 	ErrWrongDevice = errors.New("wrong device")
 	ErrLength      = errors.New("wrong length")
 	ErrInvalid     = errors.New("invalid argument")
-)
-
-// Package device sets these, to convert between its sealed interface and a Device.
-var (
-	FromPublic func(any) *Device
-	ToPublic   func(*Device) any
 )
 
 // A Device is a logical device, or a view of one that Wrap made.

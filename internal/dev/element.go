@@ -5,7 +5,8 @@ import (
 	"math"
 	"reflect"
 	"sync"
-	"unsafe"
+
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
 // maxBytes leaves room to round any size up without overflow.
@@ -16,7 +17,7 @@ func SizeOf[T any](n int) (int, error) {
 	if err := CheckElement[T](); err != nil {
 		return 0, err
 	}
-	size := Stride[T]()
+	size := elem.Stride[T]()
 	switch {
 	case n < 0:
 		return 0, fmt.Errorf("%w: %d elements", ErrLength, n)
@@ -24,22 +25,6 @@ func SizeOf[T any](n int) (int, error) {
 		return 0, tooLarge(n, size)
 	}
 	return n * size, nil
-}
-
-// Stride returns the size of a T, and at least 1.
-func Stride[T any]() int {
-	var v T
-	return max(int(unsafe.Sizeof(v)), 1)
-}
-
-// Bytes views the memory of xs.
-func Bytes[T any](xs []T) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(xs))), len(xs)*int(unsafe.Sizeof(xs[0])))
-}
-
-// Elements views suitably aligned bytes as elements.
-func Elements[T any](b []byte) []T {
-	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/Stride[T]())
 }
 
 var compositeVerdicts sync.Map // reflect.Type to bool

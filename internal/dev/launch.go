@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/fanfold/fanfold/internal/dev/backend"
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
 // An Arg is a kernel argument: a region, or the bytes of a value.
@@ -42,7 +43,7 @@ func ValueArg[T any](v T) Arg {
 		return PointedArg(&large)
 	}
 	if a.err == nil {
-		copy(a.inline[:], unsafe.Slice((*byte)(unsafe.Pointer(&v)), a.size))
+		copy(a.inline[:], elem.BytesOf(&v))
 	}
 	return a
 }

@@ -30,6 +30,9 @@ type Region struct {
 	sliced        bool
 }
 
+// EmptyOn returns a region that has a device and no memory.
+func EmptyOn(d *Device) Region { return Region{block: &allocation{resource: resource{device: d}}} }
+
 var errNoBuffer = fmt.Errorf("%w: the buffer was never allocated", ErrInvalid)
 
 func tooLarge(n, size int) error {

@@ -278,3 +278,25 @@ func (s *Stream) Close() error {
 	d.mu.Unlock()
 	return d.fail("close a stream", errors.Join(err, d.hardware.Release()))
 }
+
+// Native calls f with the hardware entered, and gives it the CUcontext and the CUstream.
+func (s *Stream) Native(f func(cuContext, cuStream uintptr) error) (err error) {
+	d := s.Device()
+	if !d.GPU {
+		return fmt.Errorf("%s has no CUDA context: %w", d, errors.ErrUnsupported)
+	}
+	unbind, err := s.Bind()
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if unbindErr := unbind(); err == nil {
+			err = unbindErr
+		}
+	}()
+	stream := s.Handle()
+	if stream == 0 {
+		return fmt.Errorf("%s: stream %w", d, ErrClosed)
+	}
+	return f(d.Info().Context, stream)
+}

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 
-	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev/backend"
 )
 
 // Echoes reports whether err only repeats that ctx has ended, and so is no failure of its own.
 func Echoes(ctx context.Context, err error) bool {
-	if ctx.Err() == nil || errors.Is(err, device.ErrLost) {
+	if ctx.Err() == nil || errors.Is(err, backend.ErrLost) {
 		return false
 	}
 	if _, crashed := errors.AsType[*Crash](err); crashed {

@@ -6,7 +6,7 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev"
 )
 
 // MaxPerDevice is the most lanes that one device can have.
@@ -27,7 +27,7 @@ type Config struct {
 	Lock, Pin bool
 	// Count, if set, applies to the devices that CountOn leaves out.
 	Count   int
-	CountOn map[device.Device]int
+	CountOn map[dev.Handle]int
 	Hooks   []*Hook
 	// Err is the first bad argument given to an option.
 	Err error
@@ -43,7 +43,7 @@ type Hook struct {
 
 // Configure applies options to a zero Config.
 func Configure[O Option](opts []O) Config {
-	c := Config{CountOn: map[device.Device]int{}}
+	c := Config{CountOn: map[dev.Handle]int{}}
 	for _, opt := range opts {
 		if Option(opt) == nil {
 			c.Err = errors.New("a pool option is nil")
@@ -54,7 +54,7 @@ func Configure[O Option](opts []O) Config {
 	return c
 }
 
-func (c *Config) validate(devices []device.Device) error {
+func (c *Config) validate(devices []dev.Handle) error {
 	if c.Err != nil {
 		return c.Err
 	}
@@ -88,12 +88,12 @@ func (c *Config) validate(devices []device.Device) error {
 const minGPULanes, maxGPULanes = 3, 8
 
 // counts gives the number of lanes of each device.
-func (c *Config) counts(devices []device.Device) []int {
+func (c *Config) counts(devices []dev.Handle) []int {
 	cores := runtime.GOMAXPROCS(0)
 	gpus, cpuCores := 0, 0
 	for _, d := range devices {
 		cpuCores += d.Cores()
-		if d.Kind() != device.CPU {
+		if dev.Of(d).Info().Asynchronous {
 			gpus++
 		}
 	}
@@ -107,10 +107,10 @@ func (c *Config) counts(devices []device.Device) []int {
 			counts[i] = c.Count
 		case c.Inline:
 			counts[i] = 1
-		case d.Kind() != device.CPU:
+		case dev.Of(d).Info().Asynchronous:
 			counts[i] = min(max(cores/2/gpus, minGPULanes), maxGPULanes)
 		}
-		if d.Kind() != device.CPU {
+		if dev.Of(d).Info().Asynchronous {
 			feeders += counts[i]
 		}
 	}

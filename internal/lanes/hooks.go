@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/guard"
 )
 
@@ -19,7 +19,7 @@ func (l *Lane) open() (err error) {
 	if l.stream, err = l.device.NewStream(); err != nil {
 		return err
 	}
-	l.arena = bridge.NewArena(l.stream)
+	l.arena = dev.NewArena(l.stream)
 	return l.Enter()
 }
 

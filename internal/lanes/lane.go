@@ -7,22 +7,22 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/dev"
 )
 
-// A Lane is one worker of a device. pool.Lane has the same fields, so none may be exported.
+// A Lane is one worker of a device.
 type Lane struct {
 	set    *Set
 	team   *deviceLanes
-	device device.Device
+	device *dev.Device
+	handle dev.Handle
 	index  int // on its device
 	id     int // in its set
 	locked bool
 	core   int // the core to pin to, or -1
 
-	stream  *device.Stream
-	arena   *bridge.Arena
+	stream  *dev.Stream
+	arena   *dev.Arena
 	values  []hookValue
 	release func() // undoes Enter
 
@@ -38,13 +38,16 @@ type hookValue struct {
 }
 
 // Device returns the device that the lane is bound to.
-func (l *Lane) Device() device.Device { return l.device }
+func (l *Lane) Device() *dev.Device { return l.device }
+
+// Handle returns that device as Plan was given it.
+func (l *Lane) Handle() dev.Handle { return l.handle }
 
 // Stream returns the lane's own stream.
-func (l *Lane) Stream() *device.Stream { return l.stream }
+func (l *Lane) Stream() *dev.Stream { return l.stream }
 
 // Arena returns the lane's scratch memory.
-func (l *Lane) Arena() *bridge.Arena { return l.arena }
+func (l *Lane) Arena() *dev.Arena { return l.arena }
 
 // Index returns the lane's position on its device.
 func (l *Lane) Index() int { return l.index }
@@ -58,7 +61,7 @@ func (l *Lane) Peers() int { return l.team.count }
 // Locked reports whether the lane must stay on one thread.
 func (l *Lane) Locked() bool { return l.locked }
 
-func (l *Lane) String() string { return fmt.Sprintf("%v lane %d", l.device, l.index) }
+func (l *Lane) String() string { return fmt.Sprintf("%v lane %d", l.handle, l.index) }
 
 // Value returns what a hook's Setup made for this lane or its device.
 func (l *Lane) Value(h *Hook) (any, bool) {

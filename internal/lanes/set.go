@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/guard"
 )
 
@@ -40,7 +40,11 @@ func (t *deviceLanes) share(values []hookValue, ok bool) {
 }
 
 // Plan lays out the lanes. Nothing needs closing until Start has succeeded.
-func Plan(devices []device.Device, c Config) (*Set, error) {
+func Plan[D dev.Handle](handles []D, c Config) (*Set, error) {
+	devices := make([]dev.Handle, len(handles))
+	for i, h := range handles {
+		devices[i] = h
+	}
 	if err := c.validate(devices); err != nil {
 		return nil, err
 	}
@@ -49,9 +53,9 @@ func Plan(devices []device.Device, c Config) (*Set, error) {
 	for i, count := range c.counts(devices) {
 		team := &deviceLanes{count: count, shared: make(chan struct{})}
 		for index := range count {
-			l := &Lane{set: s, team: team, device: devices[i], index: index, id: len(s.Lanes), core: -1}
-			l.locked = c.Lock || l.device.Kind() != device.CPU
-			if c.Pin && l.device.Kind() == device.CPU {
+			l := &Lane{set: s, team: team, handle: devices[i], device: dev.Of(devices[i]), index: index, id: len(s.Lanes), core: -1}
+			l.locked = c.Lock || l.device.Info().Asynchronous
+			if c.Pin && l.device.Info().HostAddressable {
 				l.core = cpuLanes
 				cpuLanes++
 			}

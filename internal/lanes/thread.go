@@ -3,8 +3,6 @@ package lanes
 import (
 	"fmt"
 	"runtime"
-
-	"github.com/fanfold/fanfold/internal/dev/bridge"
 )
 
 // Enter makes the calling goroutine the lane: its device's context becomes current, and the
@@ -13,7 +11,7 @@ func (l *Lane) Enter() error {
 	if !l.locked {
 		return nil
 	}
-	unbind, err := bridge.Bind(l.stream)
+	unbind, err := l.stream.Bind()
 	if err != nil {
 		return err
 	}
@@ -22,7 +20,7 @@ func (l *Lane) Enter() error {
 	if l.core >= 0 {
 		if unpin, err = pinThread(l.core); err != nil {
 			runtime.UnlockOSThread()
-			unbind()
+			_ = unbind() // a failure has lost the GPU, which its Err reports
 			return fmt.Errorf("pinning to a core: %w", err)
 		}
 	}
@@ -31,7 +29,7 @@ func (l *Lane) Enter() error {
 		if unpin() == nil {
 			runtime.UnlockOSThread()
 		}
-		unbind()
+		_ = unbind() // a failure has lost the GPU, which its Err reports
 	}
 	return nil
 }

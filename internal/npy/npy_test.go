@@ -18,7 +18,7 @@ import (
 	peer "codeberg.org/sbinet/npyio/npy"
 	"golang.org/x/exp/constraints"
 
-	"github.com/fanfold/fanfold/internal/fold/vec"
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
 func must[T any](v T, err error) T {
@@ -123,8 +123,8 @@ func TestHeadersOfOtherWriters(t *testing.T) {
 		"{ 'descr' : 'b1' , 'fortran_order' : False , 'shape' : ( 1 , 3 ) }  \n",
 	} {
 		got, shape, err := Load[bool](tempFile(t, withHeader(text, []byte("\x00\x01\xffmore"))))
-		if err != nil || string(vec.Bytes(got)) != "\x00\x01\x01" || !slices.Equal(shape, []int{1, 3}) {
-			t.Errorf("%s: got %v %v, %v", text, vec.Bytes(got), shape, err)
+		if err != nil || string(elem.Bytes(got)) != "\x00\x01\x01" || !slices.Equal(shape, []int{1, 3}) {
+			t.Errorf("%s: got %v %v, %v", text, elem.Bytes(got), shape, err)
 		}
 	}
 }
@@ -257,7 +257,7 @@ func TestConcurrentWritesAcrossReopen(t *testing.T) {
 		var wg sync.WaitGroup
 		for row := pass; row < h.Rows(); row += 2 {
 			wg.Go(func() {
-				if err := w.WriteRows(vec.Bytes(want[2*row:][:2]), row, row+1); err != nil {
+				if err := w.WriteRows(elem.Bytes(want[2*row:][:2]), row, row+1); err != nil {
 					t.Error(err)
 				}
 			})

@@ -8,7 +8,7 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/fanfold/fanfold/internal/fold/vec"
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
 // Reader reads rows of a file. It is safe for concurrent use. Its Header must
@@ -98,7 +98,7 @@ func Load[T Element](path string) (data []T, shape []int, err error) {
 		return nil, nil, named(path, fmt.Errorf("holds %v, not %v; convert it with astype('%[2]v')", r.DType, want))
 	}
 	data = make([]T, r.Len())
-	if err := r.ReadRows(vec.Bytes(data), 0, r.Rows()); err != nil {
+	if err := r.ReadRows(elem.Bytes(data), 0, r.Rows()); err != nil {
 		return nil, nil, err
 	}
 	return data, r.Shape, nil

@@ -6,7 +6,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/fanfold/fanfold/internal/fold/vec"
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
 // Writer fills in a file of known shape, in any order. It is safe for concurrent
@@ -100,5 +100,5 @@ func Save[T Element](path string, data []T, shape []int) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(w.WriteElements(vec.Bytes(data), 0), w.Close())
+	return errors.Join(w.WriteElements(elem.Bytes(data), 0), w.Close())
 }

@@ -42,11 +42,20 @@ type Hardware interface {
 	Release() error
 }
 
-// Info describes hardware. The fields after Alignment are zero for the CPU.
+// Info describes hardware. Code outside a back end asks what the hardware can do, not what it is.
 type Info struct {
 	Name      string
 	Alignment int
 
+	// HostAddressable is set if Go can read and write the hardware's memory, and so run its work.
+	HostAddressable bool
+	// Asynchronous is set if queued work runs after the call that queued it has returned. The thread
+	// that feeds such hardware must Enter it, and work overlaps only if several queues are fed.
+	Asynchronous bool
+	Code         CodeFormat
+	Collectives  CollectivesLibrary
+
+	// The rest is zero for the CPU.
 	Multiprocessors          int
 	ThreadsPerMultiprocessor int
 	// Major and Minor are the compute capability.
@@ -54,6 +63,24 @@ type Info struct {
 	// Context is the CUcontext.
 	Context uintptr
 }
+
+// A CodeFormat is a form of kernel that hardware runs.
+type CodeFormat int
+
+// The formats.
+const (
+	SharedLibrary CodeFormat = iota // which the process loads itself
+	PTX                             // or machine code for one architecture, through Load
+)
+
+// A CollectivesLibrary reduces buffers across hardware of one kind.
+type CollectivesLibrary int
+
+// The libraries.
+const (
+	NoCollectives CollectivesLibrary = iota
+	NCCL
+)
 
 // Memory is a position in an allocation.
 type Memory struct {

@@ -6,7 +6,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/fanfold/fanfold/internal/fold/vec"
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
 // value is bin i of s, without rounding.
@@ -25,8 +25,8 @@ func value(s *Sum, i int) *big.Float {
 
 func rounded(s *Sum) (singles []uint32, doubles []uint64) {
 	singles, doubles = make([]uint32, s.Len), make([]uint64, s.Len)
-	s.Round(vec.Float32, vec.Bytes(singles))
-	s.Round(vec.Float64, vec.Bytes(doubles))
+	s.Round(elem.Float32, elem.Bytes(singles))
+	s.Round(elem.Float64, elem.Bytes(doubles))
 	return singles, doubles
 }
 
@@ -135,7 +135,7 @@ func BenchmarkRound(b *testing.B) {
 	}
 	dst := make([]byte, 8*s.Len)
 	for b.Loop() {
-		s.Round(vec.Float64, dst)
+		s.Round(elem.Float64, dst)
 	}
 	b.ReportMetric(float64(b.Elapsed())/float64(b.N*s.Len), "ns/bin")
 }

@@ -4,8 +4,7 @@ import (
 	"math"
 	"math/bits"
 
-	"github.com/fanfold/fanfold/internal/dev"
-	"github.com/fanfold/fanfold/internal/fold/vec"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/hostpool"
 )
 
@@ -16,17 +15,17 @@ type format struct {
 }
 
 var (
-	binary32 = format{precision: 24, bias: 127, sign: 1 << 31, infinity: 0x7F800000, nan: vec.Float32.NaN()}
-	binary64 = format{precision: 53, bias: 1023, sign: 1 << 63, infinity: 0x7FF << 52, nan: vec.Float64.NaN()}
+	binary32 = format{precision: 24, bias: 127, sign: 1 << 31, infinity: 0x7F800000, nan: elem.Float32.NaN()}
+	binary64 = format{precision: 53, bias: 1023, sign: 1 << 63, infinity: 0x7FF << 52, nan: elem.Float64.NaN()}
 )
 
 // Round writes the sums to dst as float32s or float64s, each rounded once, with ties to even. An
 // exact zero is +0, and every NaN has the same bits.
-func (s *Sum) Round(dtype vec.DType, dst []byte) {
-	if dtype == vec.Float32 {
-		roundAll(s, &binary32, dev.Elements[uint32](dst))
+func (s *Sum) Round(dtype elem.Type, dst []byte) {
+	if dtype == elem.Float32 {
+		roundAll(s, &binary32, elem.View[uint32](dst))
 	} else {
-		roundAll(s, &binary64, dev.Elements[uint64](dst))
+		roundAll(s, &binary64, elem.View[uint64](dst))
 	}
 }
 

@@ -4,13 +4,13 @@ package fused
 
 import (
 	"github.com/fanfold/fanfold/internal/dev"
-	"github.com/fanfold/fanfold/internal/fold/vec"
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
 // A Pass says what to make of the sources.
 type Pass struct {
-	Op   vec.Op
-	Type vec.DType
+	Op   elem.Op
+	Type elem.Type
 	// Unrounded has a kernel write the float32 accumulators of a half type, to one destination
 	// that is twice as long as a source. It does not apply to Mean.
 	Unrounded bool
@@ -19,7 +19,7 @@ type Pass struct {
 }
 
 // Copy is the pass that hands the bytes of one source to every destination.
-var Copy = Pass{Type: vec.Uint8, copies: true}
+var Copy = Pass{Type: elem.Uint8, copies: true}
 
 // A Job is regions of one length. A destination may be one of the job's own sources, and overlaps
 // nothing else in the jobs that run together.

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/dev/backend"
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
 // These constants and plan mirror fold.cu.
@@ -35,16 +35,16 @@ type plan struct {
 // A Launcher queues passes on one GPU stream, for one goroutine at a time. A repeated launch does
 // not allocate. Its waits end with the context that the stream watches.
 type Launcher struct {
-	stream  *device.Stream
-	kernels map[Pass]*device.Kernel
+	stream  *dev.Stream
+	kernels map[Pass]*dev.Kernel
 	plan    plan
 	rows    []uint64
-	table   device.Buffer[uint64] // for the rows, when they do not fit in the plan
+	table   dev.Region // for the rows, when they do not fit in the plan
 }
 
 // NewLauncher returns a launcher for s, which stays the caller's to close.
-func NewLauncher(s *device.Stream) *Launcher {
-	return &Launcher{stream: s, kernels: map[Pass]*device.Kernel{}}
+func NewLauncher(s *dev.Stream) *Launcher {
+	return &Launcher{stream: s, kernels: map[Pass]*dev.Kernel{}}
 }
 
 // Load readies the kernel of a pass, which Launch otherwise does when it first needs it.
@@ -53,12 +53,12 @@ func (l *Launcher) Load(p Pass) error {
 		return nil
 	}
 	d := l.stream.Device()
-	k, err := bridge.Within(l.watched(), d, func() (*device.Kernel, error) { return p.kernel(d) })
+	k, err := dev.Within(l.watched(), d, func() (*dev.Kernel, error) { return p.kernel(d) })
 	l.kernels[p] = k
 	return err
 }
 
-func (l *Launcher) watched() context.Context { return (*dev.Stream)(l.stream).Watched() }
+func (l *Launcher) watched() context.Context { return l.stream.Watched() }
 
 // Launch queues the jobs as one kernel. They must all have the same numbers of sources and of
 // destinations, in memory that the stream's GPU can reach.
@@ -84,8 +84,8 @@ func (l *Launcher) Launch(p Pass, jobs ...Job) error {
 	} else if err := l.uploadRows(); err != nil {
 		return err
 	}
-	grid := device.Grid{Blocks: device.Dim{X: blocks}, Threads: device.Dim{X: blockThreads}}
-	return l.stream.Launch(l.kernels[p], grid, device.ValueAt(&l.plan))
+	shape := backend.Shape{Blocks: [3]int{blocks, 1, 1}, Threads: [3]int{blockThreads, 1, 1}}
+	return l.stream.Launch(l.kernels[p], shape, []dev.Arg{dev.PointedArg(&l.plan)})
 }
 
 // appendRow describes a job, keeps its memory alive for the stream, and returns the threads that
@@ -94,7 +94,7 @@ func (l *Launcher) appendRow(j Job, size, firstBlock int) (threads int, err erro
 	start := len(l.rows)
 	l.rows = append(l.rows, make([]uint64, rowPointers)...)
 	for r := range j.Regions {
-		if err := (*dev.Stream)(l.stream).Keep(r); err != nil {
+		if err := l.stream.Keep(r); err != nil {
 			return 0, err
 		}
 		address, err := r.Address()
@@ -116,29 +116,27 @@ func (l *Launcher) appendRow(j Job, size, firstBlock int) (threads int, err erro
 }
 
 func (l *Launcher) uploadRows() error {
-	if l.table.Len() < len(l.rows) {
+	rows := elem.Bytes(l.rows)
+	if l.table.Len() < len(rows) {
 		if err := l.Free(); err != nil {
 			return err
 		}
-		table, err := bridge.Alloc(l.watched(), l.stream.Device(), 2*8*len(l.rows))
+		table, err := l.stream.Device().AllocWithin(l.watched(), 2*len(rows))
 		if err != nil {
 			return err
 		}
-		l.table = bridge.Typed[uint64](table)
+		l.table = table
 	}
-	table, err := l.table.Slice(0, len(l.rows))
-	if err != nil {
-		return err
-	}
-	address, err := table.Ptr()
+	table := l.table.Slice(0, len(rows))
+	address, err := table.Address()
 	l.plan.table = uint64(address)
-	return errors.Join(err, device.Upload(l.stream, table, l.rows), device.Keep(l.stream, table))
+	return errors.Join(err, l.stream.Upload(table, rows), l.stream.Keep(table))
 }
 
 // Free releases the launcher's device memory. It can still be used afterwards.
 func (l *Launcher) Free() error {
 	table := l.table
-	if l.table = (device.Buffer[uint64]{}); table.Len() == 0 {
+	if l.table = (dev.Region{}); table.Len() == 0 {
 		return nil
 	}
 	return table.Free()

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"sync"
 
-	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev"
 )
 
 //go:generate go run github.com/fanfold/fanfold/internal/cmd/genptx -o ptx/copy.ptx fold.cu
@@ -27,26 +27,26 @@ var ptxFiles embed.FS
 // unloads its modules, and its entry goes when the next device comes.
 var modules = struct {
 	sync.Mutex
-	of map[device.Device]*loadedModules
-}{of: map[device.Device]*loadedModules{}}
+	of map[*dev.Device]*loadedModules
+}{of: map[*dev.Device]*loadedModules{}}
 
 type loadedModules struct {
 	sync.Mutex
-	byName map[string]*device.Module
+	byName map[string]*dev.Module
 }
 
-func modulesOf(d device.Device) *loadedModules {
+func modulesOf(d *dev.Device) *loadedModules {
 	modules.Lock()
 	defer modules.Unlock()
 	if modules.of[d] == nil {
-		maps.DeleteFunc(modules.of, func(d device.Device, _ *loadedModules) bool { return d.Err() != nil })
-		modules.of[d] = &loadedModules{byName: map[string]*device.Module{}}
+		maps.DeleteFunc(modules.of, func(d *dev.Device, _ *loadedModules) bool { return d.Err() != nil })
+		modules.of[d] = &loadedModules{byName: map[string]*dev.Module{}}
 	}
 	return modules.of[d]
 }
 
 // kernel loads the module of the pass's type, unless d has it already.
-func (p Pass) kernel(d device.Device) (*device.Kernel, error) {
+func (p Pass) kernel(d *dev.Device) (*dev.Kernel, error) {
 	module, entry := p.Type.String(), p.Op.String()
 	if p.copies {
 		module, entry = "copy", "copy"

@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/exact"
-	"github.com/fanfold/fanfold/internal/fold/vec"
 )
 
 // Finish combines the partials into dst, then resets. If it fails, they still add up to the same.
@@ -19,8 +17,8 @@ func (t *Tally) Finish(ctx context.Context, dst []byte) error {
 
 // FinishOn is Finish into a buffer on any device, on which no work may be queued. If the tally is
 // not lowered and every partial is on that buffer's GPU, nothing crosses to the host.
-func (t *Tally) FinishOn(ctx context.Context, dst device.Buffer[byte]) error {
-	to := bridge.Region(dst)
+func (t *Tally) FinishOn(ctx context.Context, dst dev.Region) error {
+	to := dst
 	if err := to.Check(); err != nil {
 		return err
 	}
@@ -68,7 +66,7 @@ func (t *Tally) finish(ctx context.Context, bytes int, combine func() error) err
 	case t.failure != nil:
 		return t.failure
 	case bytes != t.plain.bytes:
-		return fmt.Errorf("%w: the reducer has %d elements and the destination %d", device.ErrLength, t.Len(), bytes/t.Type().Size())
+		return fmt.Errorf("%w: the reducer has %d elements and the destination %d", dev.ErrLength, t.Len(), bytes/t.Type().Size())
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	}
@@ -81,7 +79,7 @@ func (t *Tally) finish(ctx context.Context, bytes int, combine func() error) err
 
 func (t *Tally) toDevice(ctx context.Context, dst dev.Region) error {
 	d := dst.Device()
-	if !d.GPU {
+	if !d.Info().Asynchronous {
 		host, err := dst.Host()
 		if err != nil {
 			return err
@@ -92,7 +90,7 @@ func (t *Tally) toDevice(ctx context.Context, dst dev.Region) error {
 	if err != nil {
 		return err
 	}
-	if !t.Lowered() && len(h.host) == 0 && len(h.gpus) == 1 && h.gpus[0].site.device.Ordinal() == d.Ordinal {
+	if !t.Lowered() && len(h.host) == 0 && len(h.gpus) == 1 && h.gpus[0].site.device.Ordinal == d.Ordinal {
 		gpu := h.gpus[0]
 		return errors.Join(gpu.fuse(ctx, t.plain.pass, dst), gpu.site.drain(ctx))
 	}
@@ -100,11 +98,11 @@ func (t *Tally) toDevice(ctx context.Context, dst dev.Region) error {
 	if err := t.toHost(ctx, result); err != nil {
 		return err
 	}
-	s := t.plain.siteOf(bridge.Public(d))
+	s := t.plain.siteOf(d)
 	if err := s.openStream(ctx); err != nil {
 		return err
 	}
-	return errors.Join(device.Upload(s.stream, bridge.Typed[byte](dst), result), s.drain(ctx))
+	return errors.Join(s.stream.Upload(dst, result), s.drain(ctx))
 }
 
 func (t *Tally) toHost(ctx context.Context, dst []byte) error {
@@ -151,5 +149,5 @@ func combined[T int64 | float32 | float64](ctx context.Context, p *plane) ([]T, 
 		return nil, err
 	}
 	bins := make([]T, p.bytes/p.pass.Type.Size())
-	return bins, p.toHost(ctx, h, vec.Bytes(bins))
+	return bins, p.toHost(ctx, h, elem.Bytes(bins))
 }

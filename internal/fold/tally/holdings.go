@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/internal/fold/fused"
 )
 
@@ -33,7 +31,7 @@ func holdingsOf(sites []*site) (h holdings, err error) {
 			if err := s.device.Err(); err != nil {
 				return h, lost(err)
 			}
-			if s.device.Kind() == device.CPU {
+			if s.device.Info().HostAddressable {
 				host, err := p.total.Host()
 				if err != nil {
 					return h, lost(err)
@@ -41,7 +39,7 @@ func holdingsOf(sites []*site) (h holdings, err error) {
 				h.host = append(h.host, host)
 				continue
 			}
-			if len(h.gpus) == 0 || h.gpus[len(h.gpus)-1].site.device.Ordinal() != s.device.Ordinal() {
+			if len(h.gpus) == 0 || h.gpus[len(h.gpus)-1].site.device.Ordinal != s.device.Ordinal {
 				h.gpus = append(h.gpus, gpuHolding{site: s})
 			}
 			gpu := &h.gpus[len(h.gpus)-1]
@@ -104,7 +102,7 @@ func fetch(ctx context.Context, pass fused.Pass, gpus []gpuHolding, results [][]
 	for i, gpu := range gpus {
 		if !pass.Unrounded {
 			fusedOn[i], err = gpu.partials[0].total, gpu.fuseInPlace(ctx, pass)
-		} else if fusedOn[i], err = bridge.Alloc(ctx, gpu.site.device, len(results[i])); err == nil {
+		} else if fusedOn[i], err = gpu.site.device.AllocWithin(ctx, len(results[i])); err == nil {
 			err = gpu.fuse(ctx, pass, fusedOn[i])
 		}
 		if err != nil {
@@ -112,7 +110,7 @@ func fetch(ctx context.Context, pass fused.Pass, gpus []gpuHolding, results [][]
 		}
 	}
 	for i, gpu := range gpus {
-		if err := device.Download(gpu.site.stream, results[i], bridge.Typed[byte](fusedOn[i])); err != nil {
+		if err := gpu.site.stream.Download(results[i], fusedOn[i]); err != nil {
 			return err
 		}
 	}

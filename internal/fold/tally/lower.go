@@ -5,9 +5,10 @@ import (
 	"fmt"
 	"math/bits"
 
-	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/dev/backend"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/exact"
-	"github.com/fanfold/fanfold/internal/fold/vec"
 	"github.com/fanfold/fanfold/internal/lanes"
 )
 
@@ -15,11 +16,11 @@ import (
 // them gets none.
 const LeastPlanes = 3
 
-var errNotLowerable = fmt.Errorf("%w: only a sum of float32 or float64 has digits and a rest", device.ErrInvalid)
+var errNotLowerable = fmt.Errorf("%w: only a sum of float32 or float64 has digits and a rest", dev.ErrInvalid)
 
 // Lowerable reports whether a tally of this kind has digit planes and a rest plane.
-func Lowerable(op vec.Op, dtype vec.DType) bool {
-	return op == vec.Sum && (dtype == vec.Float32 || dtype == vec.Float64)
+func Lowerable(op elem.Op, dtype elem.Type) bool {
+	return op == elem.Sum && (dtype == elem.Float32 || dtype == elem.Float64)
 }
 
 // Lowered reports whether the tally is a float sum that a kernel has served since the last reset.
@@ -53,12 +54,12 @@ func (t *Tally) serve(l *lanes.Lane, p *plane) (*seat, error) {
 // Digits is Partial for one int64 digit plane, whose digits the batch must keep within the bound of
 // exact.CarryBit. A plane that would pass the limit, or that the device has no memory for, is not
 // granted to the lane until the next reset, and the result counts as inexact.
-func (t *Tally) Digits(l *lanes.Lane, plane int) (b device.Buffer[byte], granted bool, err error) {
+func (t *Tally) Digits(l *lanes.Lane, plane int) (b dev.Region, granted bool, err error) {
 	switch {
 	case t.digits == nil:
 		return b, false, errNotLowerable
 	case plane < 0 || plane >= len(t.digits):
-		return b, false, fmt.Errorf("%w: there is no digit plane %d", device.ErrInvalid, plane)
+		return b, false, fmt.Errorf("%w: there is no digit plane %d", dev.ErrInvalid, plane)
 	}
 	s, err := t.serve(l, &t.digits[plane])
 	if err != nil || s.partial == nil {
@@ -68,13 +69,13 @@ func (t *Tally) Digits(l *lanes.Lane, plane int) (b device.Buffer[byte], granted
 }
 
 // Rest is Partial for the float64 plane that takes the terms which have no digits.
-func (t *Tally) Rest(l *lanes.Lane) (device.Buffer[byte], error) {
+func (t *Tally) Rest(l *lanes.Lane) (dev.Region, error) {
 	if t.rest == nil {
-		return device.Buffer[byte]{}, errNotLowerable
+		return dev.Region{}, errNotLowerable
 	}
 	s, err := t.serve(l, t.rest)
 	if err != nil {
-		return device.Buffer[byte]{}, err
+		return dev.Region{}, err
 	}
 	return s.buffer(), nil
 }
@@ -94,13 +95,13 @@ func (t *Tally) grant(s *seat) error {
 		return err
 	}
 	err := t.findDigits(s)
-	if errors.Is(err, device.ErrOutOfMemory) {
+	if errors.Is(err, backend.ErrOutOfMemory) {
 		if err = t.evict(wanted, 0); err == nil {
 			err = t.findDigits(s)
 		}
 	}
 	switch {
-	case errors.Is(err, device.ErrOutOfMemory):
+	case errors.Is(err, backend.ErrOutOfMemory):
 		t.refused = true
 	case err != nil:
 		return err
@@ -119,7 +120,7 @@ func (t *Tally) findDigits(s *seat) error {
 			return err
 		}
 		if missing += t.rest.siteOf(d).missing(1, s.isolated); int64(s.plane.bytes) > free/int64(missing) {
-			return device.ErrOutOfMemory
+			return backend.ErrOutOfMemory
 		}
 	}
 	return s.findPartial()

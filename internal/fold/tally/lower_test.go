@@ -14,12 +14,12 @@ import (
 	"github.com/fanfold/fanfold/device/devicetest"
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/generator"
-	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/exact"
 	"github.com/fanfold/fanfold/internal/fold/tally"
-	"github.com/fanfold/fanfold/internal/fold/vec"
 	"github.com/fanfold/fanfold/internal/lanes"
+	"github.com/fanfold/fanfold/internal/lanes/poolbridge"
 	"github.com/fanfold/fanfold/internal/testenv/gputest"
 	"github.com/fanfold/fanfold/internal/testenv/tallytest"
 	"github.com/fanfold/fanfold/pool"
@@ -61,8 +61,8 @@ func open(t *testing.T, spec string) []device.Device {
 }
 
 func newSum[T float32 | float64](t *testing.T, n int, config tally.Config) *tally.Tally {
-	dtype, _ := vec.TypeOf[T]()
-	sum, err := tally.New(vec.Sum, dtype, n, config)
+	dtype := elem.TypeOf[T]()
+	sum, err := tally.New(elem.Sum, dtype, n, config)
 	must(t, err)
 	t.Cleanup(func() { must(t, sum.Close()) })
 	return sum
@@ -84,8 +84,8 @@ func adding(sum *tally.Tally, terms ...float64) work {
 func wantResult[T float32 | float64](t *testing.T, sum *tally.Tally, inexact bool, want ...T) {
 	t.Helper()
 	got := make([]T, len(want))
-	must(t, sum.Finish(t.Context(), vec.Bytes(got)))
-	if !bytes.Equal(vec.Bytes(got), vec.Bytes(want)) || sum.Inexact() != inexact {
+	must(t, sum.Finish(t.Context(), elem.Bytes(got)))
+	if !bytes.Equal(elem.Bytes(got), elem.Bytes(want)) || sum.Inexact() != inexact {
 		t.Fatalf("%T:\n got %x, inexact %v\nwant %x, inexact %v", got, got, sum.Inexact(), want, inexact)
 	}
 }
@@ -134,12 +134,12 @@ func exactSums[T float32 | float64](t *testing.T, ds []device.Device, random *ra
 func TestAnAttemptStartsFromTheLanesDigits(t *testing.T) {
 	sum := newSum[float64](t, 1, roomy)
 	must(t, run(t, open(t, "cpu"), 1, 5, func(_ context.Context, l *pool.Lane, i int) error {
-		b, _, err := sum.Digits((*lanes.Lane)(l), units)
+		b, _, err := sum.Digits(poolbridge.Lane(l), units)
 		host, hostErr := b.Host()
 		if err := errors.Join(err, hostErr); err != nil {
 			return err
 		}
-		digits := dev.Elements[int64](host)
+		digits := elem.View[int64](host)
 		if digits[0] != int64(i) {
 			t.Errorf("batch %d found %d", i, digits[0])
 		}
@@ -153,8 +153,8 @@ func TestAnAttemptStartsFromTheLanesDigits(t *testing.T) {
 func TestDigitsRestAndPartialAreRoundedOnce(t *testing.T) {
 	sum := newSum[float32](t, 1, roomy)
 	must(t, run(t, open(t, "cpu"), 1, 1, func(ctx context.Context, l *pool.Lane, _ int) error {
-		rest, restErr := sum.Rest((*lanes.Lane)(l))
-		partial, err := sum.Partial((*lanes.Lane)(l))
+		rest, restErr := sum.Rest(poolbridge.Lane(l))
+		partial, err := sum.Partial(poolbridge.Lane(l))
 		return errors.Join(err, restErr, tallytest.Add(ctx, sum, l, []float32{0x1p-24}),
 			tallytest.AddTo(ctx, l, rest, []float64{0x1p-200}), tallytest.AddTo(ctx, l, partial, []float32{1}))
 	}))
@@ -167,7 +167,7 @@ func TestTheLimitRefusesPlanesUntilTheNextResult(t *testing.T) {
 	wantResult(t, sum, true, 0x1p120)
 	must(t, run(t, ds, 1, 5, adding(sum, 0x1p120, 0x1p200, 0x1p400, -0x1p200, -0x1p400)))
 	wantResult(t, sum, false, 0x1p120)
-	if inUse, _ := bridge.Usage(ds[0]); inUse != 4*8 {
+	if inUse, _ := bridge.Device(ds[0]).Usage(); inUse != 4*8 {
 		t.Errorf("%d bytes are in use, want three digit planes and the rest", inUse)
 	}
 	must(t, sum.Reset())
@@ -192,7 +192,7 @@ func TestPlanesTogetherLeaveHalfOfTheDeviceFree(t *testing.T) {
 	const lanes, limit = 4, 20 * 8
 	ds, sum := []device.Device{devicetest.Limited(open(t, "cpu")[0], limit)}, newSum[float64](t, 1, roomy)
 	must(t, run(t, ds, lanes, 3, adding(sum, 1, 0x1p40, 0x1p80)))
-	if inUse, _ := bridge.Usage(ds[0]); inUse > limit/2 {
+	if inUse, _ := bridge.Device(ds[0]).Usage(); inUse > limit/2 {
 		t.Errorf("%d of %d bytes are in use", inUse, limit)
 	}
 	wantResult(t, sum, false, 0x1p80+0x1p40)
@@ -200,7 +200,7 @@ func TestPlanesTogetherLeaveHalfOfTheDeviceFree(t *testing.T) {
 
 func TestServeClaimsTheTallyAndAllocatesNothing(t *testing.T) {
 	ds, sum := open(t, "cpu"), newSum[float32](t, 1, roomy)
-	serve := func(_ context.Context, l *pool.Lane, _ int) error { return sum.Serve((*lanes.Lane)(l)) }
+	serve := func(_ context.Context, l *pool.Lane, _ int) error { return sum.Serve(poolbridge.Lane(l)) }
 	failure := errors.New("bad item")
 	wantError(t, run(t, ds, 1, 1, func(ctx context.Context, l *pool.Lane, i int) error {
 		err := serve(ctx, l, i)
@@ -213,7 +213,7 @@ func TestServeClaimsTheTallyAndAllocatesNothing(t *testing.T) {
 	wantError(t, run(t, ds, 1, 1, serve), tally.ErrIncomplete)
 	must(t, sum.Reset())
 	must(t, run(t, ds, 2, 4, serve))
-	if _, peak := bridge.Usage(ds[0]); peak != 0 {
+	if _, peak := bridge.Device(ds[0]).Usage(); peak != 0 {
 		t.Errorf("%d bytes were allocated", peak)
 	}
 	wantResult[float32](t, sum, false, 0)
@@ -222,7 +222,7 @@ func TestServeClaimsTheTallyAndAllocatesNothing(t *testing.T) {
 }
 
 func TestOnlyFloatSumsHaveDigits(t *testing.T) {
-	least, err := tally.New(vec.Min, vec.Float64, 1, roomy)
+	least, err := tally.New(elem.Min, elem.Float64, 1, roomy)
 	must(t, err)
 	sum := newSum[float64](t, 1, roomy)
 	for _, ask := range []func(*lanes.Lane) error{
@@ -231,7 +231,7 @@ func TestOnlyFloatSumsHaveDigits(t *testing.T) {
 		func(l *lanes.Lane) error { _, _, err := sum.Digits(l, exact.Planes); return err },
 	} {
 		wantError(t, run(t, open(t, "cpu"), 1, 1, func(_ context.Context, l *pool.Lane, _ int) error {
-			return ask((*lanes.Lane)(l))
+			return ask(poolbridge.Lane(l))
 		}), device.ErrInvalid)
 	}
 }
@@ -242,7 +242,7 @@ func TestTheSteadyPathDoesNotAllocate(t *testing.T) {
 	for _, opts := range [][]dispatcher.Option{nil, retrying} {
 		sum := newSum[float32](t, 1, tally.Config{DigitBytes: 3 * 8})
 		all := func(_ context.Context, lane *pool.Lane, _ int) error {
-			l := (*lanes.Lane)(lane)
+			l := poolbridge.Lane(lane)
 			_, err := sum.Rest(l)
 			for p := range 4 { // the last is refused
 				_, _, digitsErr := sum.Digits(l, p)

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/fused"
-	"github.com/fanfold/fanfold/internal/fold/vec"
 	"github.com/fanfold/fanfold/internal/lanes"
 )
 
@@ -37,30 +37,30 @@ const (
 	binless
 )
 
-func (p *plane) init(op vec.Op, dtype vec.DType, n int) {
+func (p *plane) init(op elem.Op, dtype elem.Type, n int) {
 	p.pass, p.bytes, p.identity = fused.Pass{Op: op, Type: dtype}, n*dtype.Size(), identityBytes(op, dtype)
 }
 
-func identityBytes(op vec.Op, dtype vec.DType) []byte {
-	switch bits := vec.Identity(op, dtype); dtype.Size() {
+func identityBytes(op elem.Op, dtype elem.Type) []byte {
+	switch bits := op.Identity(dtype); dtype.Size() {
 	case 1:
 		return []byte{byte(bits)}
 	case 2:
-		return vec.Bytes([]uint16{uint16(bits)})
+		return elem.Bytes([]uint16{uint16(bits)})
 	case 4:
-		return vec.Bytes([]uint32{uint32(bits)})
+		return elem.Bytes([]uint32{uint32(bits)})
 	default:
-		return vec.Bytes([]uint64{bits})
+		return elem.Bytes([]uint64{bits})
 	}
 }
 
-func (p *plane) siteOf(d device.Device) *site {
+func (p *plane) siteOf(d *dev.Device) *site {
 	if i := slices.IndexFunc(p.sites, func(s *site) bool { return s.device == d }); i >= 0 {
 		return p.sites[i]
 	}
 	s := &site{device: d}
 	p.sites = append(p.sites, s)
-	slices.SortStableFunc(p.sites, func(a, b *site) int { return device.Compare(a.device, b.device) })
+	slices.SortStableFunc(p.sites, func(a, b *site) int { return dev.Compare(a.device, b.device) })
 	return s
 }
 

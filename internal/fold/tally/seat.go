@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/internal/fold/fused"
 	"github.com/fanfold/fanfold/internal/lanes"
 )
@@ -29,15 +27,15 @@ type seat struct {
 }
 
 var (
-	errNoBatch = fmt.Errorf("%w: a partial exists only for a lane that is running a batch", device.ErrInvalid)
+	errNoBatch = fmt.Errorf("%w: a partial exists only for a lane that is running a batch", dev.ErrInvalid)
 	errAborted = errors.New("it had taken a partial")
 )
 
 // Partial returns the buffer that the lane's current batch accumulates into.
-func (t *Tally) Partial(l *lanes.Lane) (device.Buffer[byte], error) {
+func (t *Tally) Partial(l *lanes.Lane) (dev.Region, error) {
 	s, err := t.takeSeat(l, &t.plain)
 	if err != nil {
-		return device.Buffer[byte]{}, err
+		return dev.Region{}, err
 	}
 	return s.buffer(), nil
 }
@@ -102,7 +100,7 @@ func (s *seat) findPartial() error {
 }
 
 // heldBeside returns the bytes that the planes other than own have on d.
-func (t *Tally) heldBeside(own *plane, d device.Device) (bytes int64) {
+func (t *Tally) heldBeside(own *plane, d *dev.Device) (bytes int64) {
 	for _, p := range t.stocked {
 		for _, s := range p.sites {
 			if p != own && s.device == d {
@@ -113,7 +111,7 @@ func (t *Tally) heldBeside(own *plane, d device.Device) (bytes int64) {
 	return bytes
 }
 
-func (s *seat) stream() *dev.Stream { return (*dev.Stream)(s.lane.Stream()) }
+func (s *seat) stream() *dev.Stream { return s.lane.Stream() }
 
 func (s *seat) accumulator() dev.Region {
 	if s.isolated {
@@ -123,8 +121,8 @@ func (s *seat) accumulator() dev.Region {
 }
 
 // buffer returns a slice, which the caller cannot free.
-func (s *seat) buffer() device.Buffer[byte] {
-	return bridge.Typed[byte](s.accumulator().Slice(0, s.plane.bytes))
+func (s *seat) buffer() dev.Region {
+	return s.accumulator().Slice(0, s.plane.bytes)
 }
 
 func (s *seat) take() (err error) {
@@ -150,7 +148,7 @@ func (s *seat) prepare() error {
 		return s.stream().Copy(s.partial.attempt, s.partial.total)
 	}
 	// The kernel of the merge is loaded now: a failure here costs an attempt, and there the run.
-	if s.isolated && s.plane.kind == merging && s.stream().Device().GPU {
+	if s.isolated && s.plane.kind == merging && s.stream().Device().Info().Asynchronous {
 		if s.launcher == nil {
 			s.launcher = fused.NewLauncher(s.lane.Stream())
 		}

@@ -4,21 +4,20 @@ import (
 	"context"
 	"errors"
 
-	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/dev/backend"
 	"github.com/fanfold/fanfold/internal/fold/fused"
 )
 
 // A site is what a plane has on one device.
 type site struct {
-	device   device.Device
+	device   *dev.Device
 	partials []*partial // by lane index
 	attempts int        // how many of them have an attempt; their fields are not ours to read in a run
 	short    bool       // a partial for each lane did not fit, so none is added again
 
 	// Finish has a stream of its own, because lanes may be closed by then.
-	stream   *device.Stream
+	stream   *dev.Stream
 	launcher *fused.Launcher
 }
 
@@ -47,7 +46,7 @@ func (s *site) provide(ctx context.Context, lanes, bytes int, held int64, isolat
 			return false, err
 		}
 		if int64(bytes) <= (free-held)/2/int64(missing) {
-			if err := s.grow(ctx, lanes, bytes, isolated); !errors.Is(err, device.ErrOutOfMemory) {
+			if err := s.grow(ctx, lanes, bytes, isolated); !errors.Is(err, backend.ErrOutOfMemory) {
 				return false, err
 			}
 		}
@@ -71,7 +70,7 @@ func (s *site) grow(ctx context.Context, lanes, bytes int, isolated bool) error 
 	fresh := make([]dev.Region, s.missing(lanes, isolated))
 	for i := range fresh {
 		var err error
-		if fresh[i], err = bridge.Alloc(ctx, s.device, bytes); err != nil {
+		if fresh[i], err = s.device.AllocWithin(ctx, bytes); err != nil {
 			return errors.Join(err, free(fresh...))
 		}
 	}

@@ -13,7 +13,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/exact"
 	"github.com/fanfold/fanfold/internal/fold/vec"
 	"github.com/fanfold/fanfold/internal/lanes"
@@ -25,7 +26,7 @@ var (
 	ErrIncomplete = errors.New("the reducer's partials are incomplete")
 )
 
-var errClosed = fmt.Errorf("reducer %w", device.ErrClosed)
+var errClosed = fmt.Errorf("reducer %w", dev.ErrClosed)
 
 // Config holds the options of a Tally.
 type Config struct {
@@ -60,15 +61,15 @@ type Tally struct {
 }
 
 // New returns an empty tally. It allocates nothing on any device yet.
-func New(op vec.Op, dtype vec.DType, n int, config Config) (*Tally, error) {
+func New(op elem.Op, dtype elem.Type, n int, config Config) (*Tally, error) {
 	switch {
-	case !op.Valid() || !dtype.Valid():
-		return nil, fmt.Errorf("%w: a reducer cannot take the %v of %v", device.ErrInvalid, op, dtype)
-	case op == vec.Mean:
+	case !vec.HasOp(op) || !vec.HasType(dtype):
+		return nil, fmt.Errorf("%w: a reducer cannot take the %v of %v", dev.ErrInvalid, op, dtype)
+	case op == elem.Mean:
 		return nil, fmt.Errorf("%w: a mean of partials would depend on the number of lanes; sum, then divide by the items",
-			device.ErrInvalid)
+			dev.ErrInvalid)
 	case n < 0 || n > math.MaxInt/16:
-		return nil, fmt.Errorf("%w: a reducer of %d elements", device.ErrLength, n)
+		return nil, fmt.Errorf("%w: a reducer of %d elements", dev.ErrLength, n)
 	}
 	t := &Tally{config: config}
 	t.onEnd = t.endRun
@@ -78,25 +79,25 @@ func New(op vec.Op, dtype vec.DType, n int, config Config) (*Tally, error) {
 	if !Lowerable(op, dtype) {
 		return t, nil
 	}
-	if t.rest = &t.plain; dtype != vec.Float64 {
+	if t.rest = &t.plain; dtype != elem.Float64 {
 		t.rest = new(plane)
-		t.rest.init(vec.Sum, vec.Float64, n)
+		t.rest.init(elem.Sum, elem.Float64, n)
 		t.stocked = append(t.stocked, t.rest)
 	}
 	t.digits = make([]plane, exact.Planes)
 	for i := range t.digits {
 		p := &t.digits[i]
-		p.init(vec.Sum, vec.Int64, n)
+		p.init(elem.Sum, elem.Int64, n)
 		p.kind, p.bit = carrying, 1<<i
 	}
 	return t, nil
 }
 
 // Op returns the operator.
-func (t *Tally) Op() vec.Op { return t.plain.pass.Op }
+func (t *Tally) Op() elem.Op { return t.plain.pass.Op }
 
 // Type returns the element type.
-func (t *Tally) Type() vec.DType { return t.plain.pass.Type }
+func (t *Tally) Type() elem.Type { return t.plain.pass.Type }
 
 // Len returns the number of elements.
 func (t *Tally) Len() int { return t.plain.bytes / t.Type().Size() }

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/lanes"
 )
 
@@ -20,7 +20,7 @@ type turn struct {
 
 type turnKey struct {
 	run    *lanes.Run
-	device device.Device
+	device *dev.Device
 }
 
 var turns = struct {

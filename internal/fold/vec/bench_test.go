@@ -6,6 +6,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
 // speedup runs both functions in turn, and returns the baseline's time over ours.
@@ -27,7 +29,7 @@ func speedup(b *testing.B, repeat int, ours, baseline func()) float64 {
 func ones(k, n int) (floats [][]float32, raw [][]byte) {
 	for range k {
 		floats = append(floats, slices.Repeat([]float32{1}, n))
-		raw = append(raw, Bytes(floats[len(floats)-1]))
+		raw = append(raw, elem.Bytes(floats[len(floats)-1]))
 	}
 	return floats, raw
 }
@@ -41,7 +43,7 @@ func BenchmarkMemoryBound(b *testing.B) {
 		dsts [][]byte
 	}{{"reduce", bufs[k : k+1]}, {"all-reduce", bufs[k:]}, {"in-place", bufs[:1]}} {
 		b.Run(c.name, func(b *testing.B) {
-			ratio := speedup(b, 1, func() { Reduce(Sum, Float32, c.dsts, bufs[:k]) }, func() {
+			ratio := speedup(b, 1, func() { Reduce(elem.Sum, elem.Float32, c.dsts, bufs[:k]) }, func() {
 				for i := range k {
 					copy(bufs[k+i], bufs[i])
 				}
@@ -56,7 +58,7 @@ func BenchmarkInCache(b *testing.B) {
 	for _, kib := range []int{2, 32, 512} {
 		b.Run(fmt.Sprint(kib, "KiB"), func(b *testing.B) {
 			floats, raw := ones(k+1, kib<<10/4)
-			b.ReportMetric(speedup(b, 2048/kib, func() { Reduce(Sum, Float32, raw[k:], raw[:k]) }, func() {
+			b.ReportMetric(speedup(b, 2048/kib, func() { Reduce(elem.Sum, elem.Float32, raw[k:], raw[:k]) }, func() {
 				sum := floats[k]
 				copy(sum, floats[0])
 				for _, src := range floats[1:k] {
@@ -72,7 +74,7 @@ func BenchmarkInCache(b *testing.B) {
 func BenchmarkAgainstTwin(b *testing.B) {
 	const k, size = 8, 16 << 10
 	rng := rand.New(rand.NewPCG(1, 1))
-	for _, t := range DTypes {
+	for _, t := range Types {
 		bufs := make([][]byte, k+1)
 		for i := range bufs {
 			for len(bufs[i]) < size {

@@ -7,6 +7,8 @@ import (
 
 	"github.com/x448/float16"
 	"golang.org/x/exp/constraints"
+
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
 // blockLen is how many elements are accumulated at a time: few enough that the
@@ -20,27 +22,27 @@ type number interface {
 // reducePortable reduces bytes lo to hi in pure Go. It is the specification of
 // the assembly kernels. Each block is read from every source before any
 // destination is written, which is what lets a destination be a source.
-func reducePortable(op Op, t DType, dsts, srcs [][]byte, lo, hi int) {
+func reducePortable(op elem.Op, t elem.Type, dsts, srcs [][]byte, lo, hi int) {
 	for step := blockLen * t.Size(); lo < hi; lo += step {
 		b := block{dsts, srcs, lo, lo + min(step, hi-lo)}
 		switch t {
-		case Float16, BFloat16:
+		case elem.Float16, elem.BFloat16:
 			reduceHalves(op, t, b)
-		case Float32:
-			reduceFloats(op, b, math.Float32frombits(nanF32))
-		case Float64:
-			reduceFloats(op, b, math.Float64frombits(nanF64))
-		case Int8:
+		case elem.Float32:
+			reduceFloats(op, b, math.Float32frombits(uint32(t.NaN())))
+		case elem.Float64:
+			reduceFloats(op, b, math.Float64frombits(t.NaN()))
+		case elem.Int8:
 			reduceIntegers[int8](op, b)
-		case Uint8:
+		case elem.Uint8:
 			reduceIntegers[uint8](op, b)
-		case Int32:
+		case elem.Int32:
 			reduceIntegers[int32](op, b)
-		case Uint32:
+		case elem.Uint32:
 			reduceIntegers[uint32](op, b)
-		case Int64:
+		case elem.Int64:
 			reduceIntegers[int64](op, b)
-		case Uint64:
+		case elem.Uint64:
 			reduceIntegers[uint64](op, b)
 		}
 	}
@@ -65,35 +67,35 @@ func elements[T number](src []byte, spare *[blockLen]T) []T {
 	if uintptr(p)%size == 0 {
 		return unsafe.Slice((*T)(p), n)
 	}
-	copy(Bytes(spare[:]), src)
+	copy(elem.Bytes(spare[:]), src)
 	return spare[:n]
 }
 
 // Combine folds xs into acc with a plain loop, which suits short rows and any
 // number type. It takes Mean as Sum, and does not make NaNs canonical.
-func Combine[T number](op Op, acc, xs []T) {
+func Combine[T number](op elem.Op, acc, xs []T) {
 	acc = acc[:len(xs)]
 	switch op {
-	case Sum, Mean:
+	case elem.Sum, elem.Mean:
 		for i, x := range xs {
 			acc[i] += x
 		}
-	case Product:
+	case elem.Product:
 		for i, x := range xs {
 			acc[i] *= x
 		}
-	case Min:
+	case elem.Min:
 		for i, x := range xs {
 			acc[i] = min(acc[i], x)
 		}
-	case Max:
+	case elem.Max:
 		for i, x := range xs {
 			acc[i] = max(acc[i], x)
 		}
 	}
 }
 
-func accumulate[T number](op Op, b block, acc *[blockLen]T) []T {
+func accumulate[T number](op elem.Op, b block, acc *[blockLen]T) []T {
 	var spare [blockLen]T
 	n := copy(acc[:], elements(b.srcs[0][b.lo:b.hi], &spare))
 	for _, src := range b.srcs[1:] {
@@ -108,10 +110,10 @@ func divide[T constraints.Float](xs []T, k int) {
 	}
 }
 
-func reduceFloats[T constraints.Float](op Op, b block, nan T) {
+func reduceFloats[T constraints.Float](op elem.Op, b block, nan T) {
 	var buf [blockLen]T
 	acc := accumulate(op, b, &buf)
-	if op == Mean {
+	if op == elem.Mean {
 		divide(acc, len(b.srcs))
 	}
 	for i, x := range acc {
@@ -119,10 +121,10 @@ func reduceFloats[T constraints.Float](op Op, b block, nan T) {
 			acc[i] = nan
 		}
 	}
-	b.store(Bytes(acc))
+	b.store(elem.Bytes(acc))
 }
 
-func reduceHalves(op Op, t DType, b block) {
+func reduceHalves(op elem.Op, t elem.Type, b block) {
 	var accBuf, nextBuf [blockLen]float32
 	var halves [blockLen]uint16
 	n := (b.hi - b.lo) / 2
@@ -132,38 +134,38 @@ func reduceHalves(op Op, t DType, b block) {
 		widen(t, next, elements(src[b.lo:b.hi], &halves))
 		Combine(op, acc, next)
 	}
-	if op == Mean {
+	if op == elem.Mean {
 		divide(acc, len(b.srcs))
 	}
 	for i, x := range acc {
-		if t == Float16 {
-			halves[i] = uint16(ToF16(x))
+		if t == elem.Float16 {
+			halves[i] = uint16(elem.ToF16(x))
 		} else {
-			halves[i] = uint16(ToBF16(x))
+			halves[i] = uint16(elem.ToBF16(x))
 		}
 	}
-	b.store(Bytes(halves[:n]))
+	b.store(elem.Bytes(halves[:n]))
 }
 
-func widen(t DType, dst []float32, halves []uint16) {
+func widen(t elem.Type, dst []float32, halves []uint16) {
 	dst = dst[:len(halves)]
-	if t == Float16 {
+	if t == elem.Float16 {
 		for i, h := range halves {
 			dst[i] = float16.Float16(h).Float32()
 		}
 		return
 	}
 	for i, h := range halves {
-		dst[i] = BF16(h).Float32()
+		dst[i] = elem.BF16(h).Float32()
 	}
 }
 
-func reduceIntegers[T constraints.Integer](op Op, b block) {
+func reduceIntegers[T constraints.Integer](op elem.Op, b block) {
 	var buf [blockLen]T
-	if op == Mean {
-		b.store(Bytes(integerMeans(b, &buf)))
+	if op == elem.Mean {
+		b.store(elem.Bytes(integerMeans(b, &buf)))
 	} else {
-		b.store(Bytes(accumulate(op, b, &buf)))
+		b.store(elem.Bytes(accumulate(op, b, &buf)))
 	}
 }
 

@@ -18,7 +18,8 @@ package vec
 
 import (
 	"fmt"
-	"unsafe"
+
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
 // Reduce combines srcs with op and writes the result to each of dsts, on the
@@ -27,16 +28,16 @@ import (
 // There must be a source, and all slices must hold the same whole number of
 // elements, in native byte order and at any alignment; otherwise Reduce panics.
 // A destination may be one of the sources, but may not partly overlap any slice.
-func Reduce(op Op, t DType, dsts, srcs [][]byte) {
+func Reduce(op elem.Op, t elem.Type, dsts, srcs [][]byte) {
 	ReduceRange(op, t, dsts, srcs, 0, len(srcs[0])/t.Size())
 }
 
 // ReduceRange is [Reduce] for elements lo to hi only. Calls on disjoint ranges
 // may run concurrently. Prefer it to slicing the buffers: their whole length
 // decides whether results are written past the cache.
-func ReduceRange(op Op, t DType, dsts, srcs [][]byte, lo, hi int) {
+func ReduceRange(op elem.Op, t elem.Type, dsts, srcs [][]byte, lo, hi int) {
 	size, total := t.Size(), len(srcs[0])
-	if !op.Valid() || total%size != 0 || lo < 0 || lo > hi || hi > total/size {
+	if !HasOp(op) || total%size != 0 || lo < 0 || lo > hi || hi > total/size {
 		panic(fmt.Sprintf("vec: cannot take the %v of elements %d to %d in %d bytes of %v", op, lo, hi, total, t))
 	}
 	for _, bufs := range [...][][]byte{dsts, srcs} {
@@ -49,30 +50,4 @@ func ReduceRange(op Op, t DType, dsts, srcs [][]byte, lo, hi int) {
 	if len(dsts) > 0 && lo < hi {
 		reduceBytes(op, t, dsts, srcs, lo*size, hi*size)
 	}
-}
-
-// Bytes returns the memory of xs, whose elements must hold no pointers.
-func Bytes[T any](xs []T) []byte {
-	var x T
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(xs))), len(xs)*int(unsafe.Sizeof(x)))
-}
-
-// IdentityOf returns [Identity] as a T. It panics unless [TypeOf] accepts T.
-func IdentityOf[T any](op Op) T {
-	t, ok := TypeOf[T]()
-	var x T
-	if !ok {
-		panic(fmt.Sprintf("vec: %T is not an element type", x))
-	}
-	switch p, bits := unsafe.Pointer(&x), Identity(op, t); t.Size() {
-	case 1:
-		*(*uint8)(p) = uint8(bits)
-	case 2:
-		*(*uint16)(p) = uint16(bits)
-	case 4:
-		*(*uint32)(p) = uint32(bits)
-	default:
-		*(*uint64)(p) = bits
-	}
-	return x
 }

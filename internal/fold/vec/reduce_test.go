@@ -11,54 +11,56 @@ import (
 	"testing"
 
 	"github.com/x448/float16"
+
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
-func eachPair(t *testing.T, test func(*testing.T, Op, DType)) {
-	for _, dtype := range DTypes {
+func eachPair(t *testing.T, test func(*testing.T, elem.Op, elem.Type)) {
+	for _, dtype := range Types {
 		for _, op := range Ops {
 			t.Run(fmt.Sprint(dtype, "/", op), func(t *testing.T) { test(t, op, dtype) })
 		}
 	}
 }
 
-func encode(t DType, bits uint64) []byte {
+func encode(t elem.Type, bits uint64) []byte {
 	return binary.LittleEndian.AppendUint64(nil, bits)[:t.Size()]
 }
 
-func decode(t DType, b []byte) uint64 {
+func decode(t elem.Type, b []byte) uint64 {
 	var word [8]byte
 	copy(word[:], b[:t.Size()])
 	return binary.LittleEndian.Uint64(word[:])
 }
 
-func fromFloat(t DType, x float64) uint64 {
+func fromFloat(t elem.Type, x float64) uint64 {
 	switch {
 	case x != x:
 		return t.NaN()
-	case t == Float16:
-		return uint64(ToF16(float32(x)))
-	case t == BFloat16:
-		return uint64(ToBF16(float32(x)))
-	case t == Float32:
+	case t == elem.Float16:
+		return uint64(elem.ToF16(float32(x)))
+	case t == elem.BFloat16:
+		return uint64(elem.ToBF16(float32(x)))
+	case t == elem.Float32:
 		return uint64(math.Float32bits(float32(x)))
 	}
 	return math.Float64bits(x)
 }
 
-func toFloat(t DType, bits uint64) float64 {
+func toFloat(t elem.Type, bits uint64) float64 {
 	switch t {
-	case Float16:
+	case elem.Float16:
 		return float64(float16.Float16(bits).Float32())
-	case BFloat16:
-		return float64(BF16(bits).Float32())
-	case Float32:
+	case elem.BFloat16:
+		return float64(elem.BF16(bits).Float32())
+	case elem.Float32:
 		return float64(math.Float32frombits(uint32(bits)))
 	}
 	return math.Float64frombits(bits)
 }
 
 // reference reduces one element, by other means than the package does.
-func reference(op Op, t DType, xs []uint64) uint64 {
+func reference(op elem.Op, t elem.Type, xs []uint64) uint64 {
 	if t.IsFloat() {
 		acc := toFloat(t, xs[0])
 		for _, bits := range xs[1:] {
@@ -66,12 +68,12 @@ func reference(op Op, t DType, xs []uint64) uint64 {
 			if acc != acc || x != x {
 				return t.NaN()
 			}
-			acc = [...]float64{Sum: acc + x, Mean: acc + x, Product: acc * x, Min: math.Min(acc, x), Max: math.Max(acc, x)}[op]
-			if t != Float64 {
+			acc = [...]float64{elem.Sum: acc + x, elem.Mean: acc + x, elem.Product: acc * x, elem.Min: math.Min(acc, x), elem.Max: math.Max(acc, x)}[op]
+			if t != elem.Float64 {
 				acc = float64(float32(acc))
 			}
 		}
-		if op == Mean {
+		if op == elem.Mean {
 			acc /= float64(len(xs))
 		}
 		return fromFloat(t, acc)
@@ -80,19 +82,19 @@ func reference(op Op, t DType, xs []uint64) uint64 {
 	var acc *big.Int
 	for _, bits := range xs {
 		x := new(big.Int).SetUint64(bits)
-		if t == Int8 || t == Int32 || t == Int64 {
+		if t == elem.Int8 || t == elem.Int32 || t == elem.Int64 {
 			x.SetInt64(int64(bits<<unused) >> unused)
 		}
 		switch {
-		case acc == nil, op == Min && x.Cmp(acc) < 0, op == Max && x.Cmp(acc) > 0:
+		case acc == nil, op == elem.Min && x.Cmp(acc) < 0, op == elem.Max && x.Cmp(acc) > 0:
 			acc = x
-		case op == Sum, op == Mean:
+		case op == elem.Sum, op == elem.Mean:
 			acc.Add(acc, x)
-		case op == Product:
+		case op == elem.Product:
 			acc.Mul(acc, x)
 		}
 	}
-	if op == Mean {
+	if op == elem.Mean {
 		acc.Quo(acc, big.NewInt(int64(len(xs))))
 	}
 	return acc.And(acc, new(big.Int).SetUint64(math.MaxUint64>>unused)).Uint64()
@@ -100,7 +102,7 @@ func reference(op Op, t DType, xs []uint64) uint64 {
 
 // randomBits favours zeros, subnormals, infinities, NaNs and the ends of the
 // range, or, when tame, values that round and cancel.
-func randomBits(rng *rand.Rand, t DType, tame bool) uint64 {
+func randomBits(rng *rand.Rand, t elem.Type, tame bool) uint64 {
 	sign := uint64(rng.IntN(2)) << (8*t.Size() - 1)
 	switch {
 	case tame && t.IsFloat():
@@ -108,12 +110,12 @@ func randomBits(rng *rand.Rand, t DType, tame bool) uint64 {
 	case tame:
 		return rng.Uint64() | 1
 	}
-	top := Identity(Min, t)
+	top := elem.Min.Identity(t)
 	return sign ^ [...]uint64{0, 0, 0, 1, 3, top - 1, top, top + 1, rng.Uint64(), rng.Uint64()}[rng.IntN(10)]
 }
 
 // checkRandomReductions compares whole arenas, so it also sees any stray write.
-func checkRandomReductions(t *testing.T, op Op, dtype DType) {
+func checkRandomReductions(t *testing.T, op elem.Op, dtype elem.Type) {
 	rng, size := rand.New(rand.NewPCG(uint64(op), uint64(dtype))), dtype.Size()
 	for trial := range 24 {
 		n, k := rng.IntN(900/size), 1+trial%17
@@ -166,31 +168,31 @@ func TestReduceMatchesReference(t *testing.T) { eachPair(t, checkRandomReduction
 func TestRules(t *testing.T) {
 	for _, c := range []struct {
 		rule string
-		op   Op
-		t    DType
+		op   elem.Op
+		t    elem.Type
 		xs   []uint64
 		want uint64
 	}{
-		{"2048+1+1 rounds once", Sum, Float16, []uint64{0x6800, 0x3C00, 0x3C00}, 0x6801},
-		{"256+1+1 rounds once", Sum, BFloat16, []uint64{0x4380, 0x3F80, 0x3F80}, 0x4381},
-		{"257 ties down", Sum, BFloat16, []uint64{0x4380, 0x3F80}, 0x4380},
-		{"259 ties up", Sum, BFloat16, []uint64{0x4381, 0x3F80}, 0x4382},
-		{"the sum is not narrowed first", Mean, Float16, []uint64{0x7BFF, 0x7BFF}, 0x7BFF},
-		{"rank order", Sum, Float32, []uint64{0x4B800000, 0x3F800000, 0xCB800000}, 0},
-		{"-0 survives", Sum, Float32, []uint64{1 << 31, 1 << 31}, 1 << 31},
-		{"-0 is lower", Min, Float64, []uint64{0, 1 << 63, 0}, 1 << 63},
-		{"+0 is higher", Max, Float16, []uint64{1 << 15, 0, 1 << 15}, 0},
-		{"NaN beats infinity", Max, Float32, []uint64{0xFF800001, 0x7F800000}, 0x7FC00000},
-		{"a lone NaN is canonical", Sum, BFloat16, []uint64{0xFFFF}, 0x7FC0},
-		{"inf-inf is canonical", Sum, Float64, []uint64{0x7FF0 << 48, 0xFFF0 << 48}, 0x7FF8 << 48},
-		{"subnormals stay", Sum, Float32, []uint64{1, 2}, 3},
-		{"wraps", Sum, Int8, []uint64{127, 1}, 128},
-		{"-3/2 is -1", Mean, Int8, []uint64{0xFF, 0xFE}, 0xFF},
-		{"no overflow", Mean, Uint64, []uint64{math.MaxUint64, math.MaxUint64 - 1}, math.MaxUint64 - 1},
-		{"no overflow", Mean, Int64, []uint64{1 << 63, 1 << 63, 1 << 63}, 1 << 63},
-		{"just under an integer", Mean, Uint8, append(slices.Repeat([]uint64{255}, 1<<15-2), 254), 254},
-		{"just under an integer", Mean, Uint8, append(slices.Repeat([]uint64{255}, 1<<17+9), 254), 254},
-		{"just under an integer", Mean, Int32, append(slices.Repeat([]uint64{1<<31 - 1}, 1<<15-2), 1<<31-2), 1<<31 - 2},
+		{"2048+1+1 rounds once", elem.Sum, elem.Float16, []uint64{0x6800, 0x3C00, 0x3C00}, 0x6801},
+		{"256+1+1 rounds once", elem.Sum, elem.BFloat16, []uint64{0x4380, 0x3F80, 0x3F80}, 0x4381},
+		{"257 ties down", elem.Sum, elem.BFloat16, []uint64{0x4380, 0x3F80}, 0x4380},
+		{"259 ties up", elem.Sum, elem.BFloat16, []uint64{0x4381, 0x3F80}, 0x4382},
+		{"the sum is not narrowed first", elem.Mean, elem.Float16, []uint64{0x7BFF, 0x7BFF}, 0x7BFF},
+		{"rank order", elem.Sum, elem.Float32, []uint64{0x4B800000, 0x3F800000, 0xCB800000}, 0},
+		{"-0 survives", elem.Sum, elem.Float32, []uint64{1 << 31, 1 << 31}, 1 << 31},
+		{"-0 is lower", elem.Min, elem.Float64, []uint64{0, 1 << 63, 0}, 1 << 63},
+		{"+0 is higher", elem.Max, elem.Float16, []uint64{1 << 15, 0, 1 << 15}, 0},
+		{"NaN beats infinity", elem.Max, elem.Float32, []uint64{0xFF800001, 0x7F800000}, 0x7FC00000},
+		{"a lone NaN is canonical", elem.Sum, elem.BFloat16, []uint64{0xFFFF}, 0x7FC0},
+		{"inf-inf is canonical", elem.Sum, elem.Float64, []uint64{0x7FF0 << 48, 0xFFF0 << 48}, 0x7FF8 << 48},
+		{"subnormals stay", elem.Sum, elem.Float32, []uint64{1, 2}, 3},
+		{"wraps", elem.Sum, elem.Int8, []uint64{127, 1}, 128},
+		{"-3/2 is -1", elem.Mean, elem.Int8, []uint64{0xFF, 0xFE}, 0xFF},
+		{"no overflow", elem.Mean, elem.Uint64, []uint64{math.MaxUint64, math.MaxUint64 - 1}, math.MaxUint64 - 1},
+		{"no overflow", elem.Mean, elem.Int64, []uint64{1 << 63, 1 << 63, 1 << 63}, 1 << 63},
+		{"just under an integer", elem.Mean, elem.Uint8, append(slices.Repeat([]uint64{255}, 1<<15-2), 254), 254},
+		{"just under an integer", elem.Mean, elem.Uint8, append(slices.Repeat([]uint64{255}, 1<<17+9), 254), 254},
+		{"just under an integer", elem.Mean, elem.Int32, append(slices.Repeat([]uint64{1<<31 - 1}, 1<<15-2), 1<<31-2), 1<<31 - 2},
 	} {
 		n := 264 / c.t.Size() // a vector chunk and a tail
 		var srcs [][]byte
@@ -205,29 +207,21 @@ func TestRules(t *testing.T) {
 }
 
 func TestIdentityChangesNothing(t *testing.T) {
-	eachPair(t, func(t *testing.T, op Op, dtype DType) {
-		if op == Mean {
-			op = Sum
+	eachPair(t, func(t *testing.T, op elem.Op, dtype elem.Type) {
+		if op == elem.Mean {
+			op = elem.Sum
 		}
 		rng := rand.New(rand.NewPCG(1, 1))
 		for range 100 {
 			x := decode(dtype, encode(dtype, randomBits(rng, dtype, false)))
-			if dtype.IsFloat() && op == Sum && toFloat(dtype, x) == 0 {
+			if dtype.IsFloat() && op == elem.Sum && toFloat(dtype, x) == 0 {
 				continue
 			}
-			if got := reference(op, dtype, []uint64{Identity(op, dtype), x}); got != reference(op, dtype, []uint64{x}) {
+			if got := reference(op, dtype, []uint64{op.Identity(dtype), x}); got != reference(op, dtype, []uint64{x}) {
 				t.Fatalf("%#x became %#x", x, got)
 			}
 		}
 	})
-	type celsius float32
-	if IdentityOf[celsius](Product) != 1 || IdentityOf[int](Max) != math.MinInt || IdentityOf[uint8](Min) != 255 ||
-		IdentityOf[BF16](Product).String() != "1" || !IdentityOf[float16.Float16](Max).IsInf(-1) {
-		t.Error("IdentityOf is wrong")
-	}
-	if _, ok := TypeOf[uint16](); ok {
-		t.Error("uint16 passes for a half type")
-	}
 }
 
 func TestLongBuffersAllocateNothing(t *testing.T) {
@@ -235,7 +229,9 @@ func TestLongBuffersAllocateNothing(t *testing.T) {
 	for i := range a {
 		a[i] = int32(i)
 	}
-	if n := testing.AllocsPerRun(2, func() { Reduce(Sum, Int32, [][]byte{Bytes(sum)}, [][]byte{Bytes(a), Bytes(a)}) }); n != 0 {
+	if n := testing.AllocsPerRun(2, func() {
+		Reduce(elem.Sum, elem.Int32, [][]byte{elem.Bytes(sum)}, [][]byte{elem.Bytes(a), elem.Bytes(a)})
+	}); n != 0 {
 		t.Errorf("%v allocations", n)
 	}
 	for i, x := range sum {
@@ -251,5 +247,5 @@ func TestUnequalLengthsPanic(t *testing.T) {
 			t.Error("no panic")
 		}
 	}()
-	Reduce(Sum, Uint8, [][]byte{make([]byte, 256, 512)}, [][]byte{make([]byte, 512)})
+	Reduce(elem.Sum, elem.Uint8, [][]byte{make([]byte, 256, 512)}, [][]byte{make([]byte, 512)})
 }

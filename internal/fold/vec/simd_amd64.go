@@ -7,6 +7,8 @@ import (
 
 	"golang.org/x/exp/constraints"
 	"golang.org/x/sys/cpu"
+
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
 const (
@@ -30,12 +32,12 @@ var (
 // Accelerated reports whether vector kernels are in use.
 func Accelerated() bool { return useAVX2 }
 
-func reduceBytes(op Op, t DType, dsts, srcs [][]byte, lo, hi int) {
-	if !useAVX2 || op == Mean && !t.IsFloat() && len(srcs) > maxMeanSources {
+func reduceBytes(op elem.Op, t elem.Type, dsts, srcs [][]byte, lo, hi int) {
+	if !useAVX2 || op == elem.Mean && !t.IsFloat() && len(srcs) > maxMeanSources {
 		reducePortable(op, t, dsts, srcs, lo, hi)
 		return
 	}
-	if op == Sum || op == Product {
+	if op == elem.Sum || op == elem.Product {
 		t = signed(t)
 	}
 	stream := shouldStream(t, dsts, srcs)
@@ -54,14 +56,14 @@ func reduceBytes(op Op, t DType, dsts, srcs [][]byte, lo, hi int) {
 	reducePortable(op, t, dsts, srcs, lo, hi)
 }
 
-func signed(t DType) DType {
+func signed(t elem.Type) elem.Type {
 	switch t {
-	case Uint8:
-		return Int8
-	case Uint32:
-		return Int32
-	case Uint64:
-		return Int64
+	case elem.Uint8:
+		return elem.Int8
+	case elem.Uint32:
+		return elem.Int32
+	case elem.Uint64:
+		return elem.Int64
 	default:
 		return t
 	}
@@ -70,7 +72,7 @@ func signed(t DType) DType {
 // shouldStream reports whether to write with non-temporal stores, which spare
 // reading the destinations. They need all destinations to reach a 32-byte
 // boundary at the same element, and gain nothing on one that is read anyway.
-func shouldStream(t DType, dsts, srcs [][]byte) bool {
+func shouldStream(t elem.Type, dsts, srcs [][]byte) bool {
 	first := address(dsts[0])
 	if len(dsts[0])*(len(dsts)+len(srcs)) < streamFrom || first%uintptr(t.Size()) != 0 {
 		return false

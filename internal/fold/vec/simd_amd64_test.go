@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
 func set[T any](t *testing.T, variable *T, value T) {
@@ -33,8 +35,8 @@ func TestEveryHalfMatchesTwin(t *testing.T) {
 	for i := range a {
 		a[i], b[i] = uint16(i), uint16(i+i%5*641)
 	}
-	srcs := [][]byte{Bytes(a), Bytes(b)}
-	for _, dtype := range []DType{Float16, BFloat16} {
+	srcs := [][]byte{elem.Bytes(a), elem.Bytes(b)}
+	for _, dtype := range []elem.Type{elem.Float16, elem.BFloat16} {
 		for _, op := range Ops {
 			got, want := make([]byte, 2<<16), make([]byte, 2<<16)
 			Reduce(op, dtype, [][]byte{got}, srcs)

@@ -2,12 +2,16 @@
 
 package vec
 
-import "golang.org/x/exp/constraints"
+import (
+	"golang.org/x/exp/constraints"
+
+	"github.com/fanfold/fanfold/internal/elem"
+)
 
 // Accelerated reports whether vector kernels are in use.
 func Accelerated() bool { return false }
 
-func reduceBytes(op Op, t DType, dsts, srcs [][]byte, lo, hi int) {
+func reduceBytes(op elem.Op, t elem.Type, dsts, srcs [][]byte, lo, hi int) {
 	reducePortable(op, t, dsts, srcs, lo, hi)
 }
 

@@ -2,8 +2,7 @@ package nccl
 
 import (
 	"github.com/fanfold/fanfold/internal/dev"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
-	"github.com/fanfold/fanfold/internal/fold/vec"
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
 // A Reduction is an ncclDataType_t and an ncclRedOp_t.
@@ -16,21 +15,21 @@ type Reduction struct {
 const ncclUint8 = 1
 
 var (
-	dataTypes = map[vec.DType]uintptr{
-		vec.Int8: 0, vec.Uint8: ncclUint8, vec.Int32: 2, vec.Uint32: 3, vec.Int64: 4, vec.Uint64: 5,
-		vec.Float32: 7, vec.Float64: 8,
+	dataTypes = map[elem.Type]uintptr{
+		elem.Int8: 0, elem.Uint8: ncclUint8, elem.Int32: 2, elem.Uint32: 3, elem.Int64: 4, elem.Uint64: 5,
+		elem.Float32: 7, elem.Float64: 8,
 	}
-	operators = map[vec.Op]uintptr{vec.Sum: 0, vec.Product: 1, vec.Max: 2, vec.Min: 3}
+	operators = map[elem.Op]uintptr{elem.Sum: 0, elem.Product: 1, elem.Max: 2, elem.Min: 3}
 )
 
 // ReductionOf reports whether NCCL keeps the rules of package vec for a pair, apart from the order
 // of a float sum or product and the bits of its NaN. It does not for the halves, which it rounds
 // between ranks; for a float minimum or maximum, where it drops NaN; or for a mean, where it
 // divides floats before summing and lets integer sums wrap.
-func ReductionOf(op vec.Op, t vec.DType) (Reduction, bool) {
+func ReductionOf(op elem.Op, t elem.Type) (Reduction, bool) {
 	dtype, typeKnown := dataTypes[t]
 	operator, opKnown := operators[op]
-	if !typeKnown || !opKnown || t.IsFloat() && (op == vec.Min || op == vec.Max) {
+	if !typeKnown || !opKnown || t.IsFloat() && (op == elem.Min || op == elem.Max) {
 		return Reduction{}, false
 	}
 	return Reduction{dtype, operator, t.Size()}, true
@@ -95,7 +94,7 @@ func (b *Batch) address(member int, r dev.Region) (address uintptr) {
 	if b.err != nil || r.Device() == nil {
 		return 0
 	}
-	err := (*dev.Stream)(b.comm.members[member].Stream).Keep(r)
+	err := b.comm.members[member].Stream.Keep(r)
 	if err == nil {
 		address, err = r.Address()
 	}
@@ -108,7 +107,7 @@ func (b *Batch) address(member int, r dev.Region) (address uintptr) {
 // add notes a call whose last two arguments are the communicator and the stream.
 func (b *Batch) add(member int, f function, args ...uintptr) {
 	c := b.comm
-	b.calls = append(b.calls, call{member, f, append(args, c.handles[member], bridge.RawStream(c.members[member].Stream))})
+	b.calls = append(b.calls, call{member, f, append(args, c.handles[member], c.members[member].Stream.Handle())})
 }
 
 func (b *Batch) issue() error {

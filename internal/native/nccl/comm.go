@@ -8,8 +8,8 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/dev/backend"
 )
 
 // ErrAborted is the error of a communicator that has failed or been closed.
@@ -22,7 +22,7 @@ const pollInterval = time.Millisecond
 type Member struct {
 	Rank int
 	// Stream is where the rank's work is queued. It stays the caller's, and must outlive the Comm.
-	Stream *device.Stream
+	Stream *dev.Stream
 }
 
 // A Comm is this process's ranks of one communicator, for one goroutine at a time. It holds a
@@ -88,7 +88,7 @@ func (c *Comm) Run(ctx context.Context, queue func(*Batch)) error {
 		released, abortErr := c.release(c.library.commAbort)
 		if err = errors.Join(err, abortErr); !released { // a kernel may yet be launched on any of them
 			for _, m := range c.members {
-				bridge.Lose(m.Stream.Device(), errors.New("NCCL did not return from starting a collective"))
+				m.Stream.Device().Lose(errors.New("NCCL did not return from starting a collective"))
 			}
 		}
 	}
@@ -211,7 +211,7 @@ func (c *Comm) Close() error {
 	if c.thread == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), bridge.Grace())
+	ctx, cancel := context.WithTimeout(context.Background(), backend.Grace())
 	defer cancel()
 	err := c.grouped(ctx, func() (err error) {
 		for _, handle := range c.handles {

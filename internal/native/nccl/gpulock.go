@@ -14,7 +14,7 @@ var gpuLocks sync.Map
 func lockGPUs(ctx context.Context, members []Member) (unlock func(), err error) {
 	ordinals := make([]int, len(members))
 	for i, m := range members {
-		ordinals[i] = m.Stream.Device().Ordinal()
+		ordinals[i] = m.Stream.Device().Ordinal
 	}
 	slices.Sort(ordinals)
 	var held []chan struct{}

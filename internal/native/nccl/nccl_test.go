@@ -14,6 +14,7 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/vec"
 	"github.com/fanfold/fanfold/internal/native/nccl"
 	"github.com/fanfold/fanfold/internal/testenv/gputest"
@@ -41,9 +42,9 @@ func TestMissingLibraryIsNamed(t *testing.T) {
 }
 
 func TestOnlyPairsThatKeepTheRulesGoToNCCL(t *testing.T) {
-	for _, dtype := range vec.DTypes {
+	for _, dtype := range vec.Types {
 		for _, op := range vec.Ops {
-			want := op != vec.Mean && (!dtype.IsFloat() || dtype.Size() > 2 && (op == vec.Sum || op == vec.Product))
+			want := op != elem.Mean && (!dtype.IsFloat() || dtype.Size() > 2 && (op == elem.Sum || op == elem.Product))
 			if _, got := nccl.ReductionOf(op, dtype); got != want {
 				t.Errorf("%v of %v: %v", op, dtype, got)
 			}
@@ -88,13 +89,13 @@ func TestGPUTwoProcesses(t *testing.T) {
 
 func sumAsRank(ctx context.Context, t *testing.T, library *nccl.Library, id nccl.ID, rank int) {
 	s := streamOn(t, "cuda:0")
-	comm, err := library.Join(ctx, id, 2, nccl.Member{Rank: rank, Stream: s})
+	comm, err := library.Join(ctx, id, 2, nccl.Member{Rank: rank, Stream: bridge.Stream(s)})
 	must(t, err)
 	values := []int64{int64(rank), 10, -7 * int64(rank+1)}
 	b, err := device.Alloc[int64](s.Device(), len(values))
 	must(t, err)
 	must(t, device.Upload(s, b, values))
-	sum, _ := nccl.ReductionOf(vec.Sum, vec.Int64)
+	sum, _ := nccl.ReductionOf(elem.Sum, elem.Int64)
 	must(t, comm.Run(ctx, func(batch *nccl.Batch) { batch.AllReduce(0, sum, bridge.Region(b), bridge.Region(b)) }))
 	must(t, errors.Join(device.Download(s, values, b), s.Sync(ctx), comm.Close()))
 	if want := []int64{1, 20, -21}; !slices.Equal(values, want) {
@@ -110,7 +111,7 @@ func TestGPUJoinEndsWithItsContext(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Millisecond)
 	defer cancel()
 	before := controls.Aborts()
-	_, err = library.Join(ctx, id, 2, nccl.Member{Stream: streamOn(t, "cuda:0")}) // rank 1 never comes
+	_, err = library.Join(ctx, id, 2, nccl.Member{Stream: bridge.Stream(streamOn(t, "cuda:0"))}) // rank 1 never comes
 	if !errors.Is(err, context.DeadlineExceeded) || controls.Aborts() != before+1 {
 		t.Fatalf("got %v after %d aborts", err, controls.Aborts()-before)
 	}
@@ -122,7 +123,7 @@ func TestGPUTwoRanksOnOneGPUAreRefused(t *testing.T) {
 	id, err := library.NewID()
 	must(t, err)
 	_, err = library.Join(t.Context(), id, 2,
-		nccl.Member{Rank: 0, Stream: streamOn(t, "cuda:0")}, nccl.Member{Rank: 1, Stream: streamOn(t, "cuda:0")})
+		nccl.Member{Rank: 0, Stream: bridge.Stream(streamOn(t, "cuda:0"))}, nccl.Member{Rank: 1, Stream: bridge.Stream(streamOn(t, "cuda:0"))})
 	if err == nil || !strings.Contains(err.Error(), "rank 0 (cuda:0)") {
 		t.Fatalf("got %v", err)
 	}
@@ -134,7 +135,7 @@ func TestGPUFailedCommunicatorStaysAborted(t *testing.T) {
 	id, err := library.NewID()
 	must(t, err)
 	s := streamOn(t, "cuda:0")
-	comm, err := library.Join(t.Context(), id, 1, nccl.Member{Stream: s})
+	comm, err := library.Join(t.Context(), id, 1, nccl.Member{Stream: bridge.Stream(s)})
 	must(t, err)
 	b, err := device.Alloc[byte](s.Device(), 4)
 	must(t, err)

@@ -4,8 +4,8 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/dev/backend"
 )
 
 // A thread makes one communicator's calls. NCCL keeps the state of a non-blocking group in the
@@ -21,13 +21,13 @@ type thread struct {
 
 // startThread makes the context of s current on a new thread. NCCL puts back the thread's GPU after
 // a call, which on a thread with none would make a context on GPU 0.
-func startThread(s *device.Stream) (*thread, error) {
+func startThread(s *dev.Stream) (*thread, error) {
 	// There is room for a call that is left behind, and for the last.
 	t := &thread{calls: make(chan func() error, 2), results: make(chan error, 2), ended: make(chan struct{})}
 	go func() {
 		defer close(t.ended)
 		runtime.LockOSThread() // for good, so that no goroutine inherits what NCCL leaves
-		unbind, err := bridge.Bind(s)
+		unbind, err := s.Bind()
 		if t.results <- err; err != nil {
 			return
 		}
@@ -53,7 +53,7 @@ func (t *thread) do(f, unwanted func() error) error {
 		case <-ticker.C:
 			if why := unwanted(); why == nil {
 				wanted = time.Now()
-			} else if time.Since(wanted) >= bridge.Grace() {
+			} else if time.Since(wanted) >= backend.Grace() {
 				t.blocked = true
 				return why
 			}
@@ -71,7 +71,7 @@ func (t *thread) stop(f func() error) (returned bool, err error) {
 	select {
 	case <-t.ended:
 		return true, <-t.results
-	case <-time.After(bridge.Grace()):
+	case <-time.After(backend.Grace()):
 		return false, nil
 	}
 }

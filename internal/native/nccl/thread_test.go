@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev/backend"
 	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/internal/native/nccl"
 	"github.com/fanfold/fanfold/internal/testenv/nccltest"
@@ -25,8 +26,8 @@ func joinPair(ctx context.Context, t *testing.T) (p pair, err error) {
 	must(t, err)
 	var members []nccl.Member
 	for rank, spec := range []string{"cuda:1", "cuda:2"} {
-		members = append(members, nccl.Member{Rank: rank, Stream: streamOn(t, spec)})
-		p.buffers[rank], err = device.Alloc[byte](members[rank].Stream.Device(), 4)
+		members = append(members, nccl.Member{Rank: rank, Stream: bridge.Stream(streamOn(t, spec))})
+		p.buffers[rank], err = device.Alloc[byte](bridge.PublicDevice(members[rank].Stream.Device()), 4)
 		must(t, err)
 	}
 	p.Comm, err = library.Join(ctx, id, 2, members...)
@@ -74,7 +75,7 @@ func TestGPUBlockedCallsEndWithTheirContext(t *testing.T) {
 	})
 	p, err := joinPair(t.Context(), t)
 	must(t, err)
-	defer bridge.SetGrace(50 * time.Millisecond)()
+	defer backend.SetGrace(50 * time.Millisecond)()
 	controls.SetFault(nccltest.Block)
 	defer controls.SetFault(nccltest.None)
 
@@ -104,7 +105,7 @@ func TestGPUSlowReleaseLosesNoGPU(t *testing.T) {
 	must(t, err)
 	aborted, err := joinPair(t.Context(), t)
 	must(t, err)
-	defer bridge.SetGrace(300 * time.Millisecond)()
+	defer backend.SetGrace(300 * time.Millisecond)()
 	controls.SetFault(nccltest.SlowRelease)
 	defer controls.SetFault(nccltest.None)
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/dev/backend/cuda"
 )
 
 // Spec is a collective that narrows a spec of device.Open to this rank's share: the CPU if the spec
@@ -65,7 +65,7 @@ var gpuItem = regexp.MustCompile(`^cuda(?::(\d+))?(@\d+)?$`)
 
 // split parts a spec into the GPUs that exist, one by one, and its other items.
 func split(spec string) (others []string, gpus []gpu) {
-	_, found, _ := bridge.CUDA()
+	found, _ := cuda.Count()
 	items := strings.ToLower(strings.TrimSpace(spec))
 	if items == "auto" && found > 0 {
 		items = "cpu,cuda"

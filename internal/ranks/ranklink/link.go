@@ -17,9 +17,8 @@ import (
 	"slices"
 
 	"github.com/fanfold/fanfold/cluster"
-	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/dev/backend"
 	"github.com/fanfold/fanfold/internal/native/nccl"
 	"github.com/fanfold/fanfold/internal/ranks/nodeshare"
 )
@@ -36,7 +35,7 @@ type Options struct {
 // A Link joins one device of each rank. It is for one goroutine at a time.
 type Link struct {
 	comm      *cluster.Comm
-	stream    *device.Stream
+	stream    *dev.Stream
 	interrupt context.Context
 
 	library *nccl.Library // nil unless NCCL is used
@@ -47,15 +46,15 @@ type Link struct {
 
 // Open is a collective that links the ranks' devices. The communicator stays the caller's, and must
 // carry no other messages with tag 0 during a call.
-func Open(ctx context.Context, comm *cluster.Comm, d device.Device, o Options) (*Link, error) {
+func Open(ctx context.Context, comm *cluster.Comm, d *dev.Device, o Options) (*Link, error) {
 	l := &Link{comm: comm, interrupt: o.Interrupt}
 	if l.interrupt == nil {
 		l.interrupt = context.Background()
 	}
 	gpu := ""
-	if d.Kind() == device.CUDA && comm.Size() > 1 && !o.Reproducible {
+	if d.Info().Collectives == backend.NCCL && comm.Size() > 1 && !o.Reproducible {
 		if l.library, _ = nccl.Load(); l.library != nil { // without it, MPI does the work
-			gpu = os.Getenv("NCCL_HOSTID") + "/" + nodeshare.Identity(d.Ordinal()) // as NCCL tells GPUs apart
+			gpu = os.Getenv("NCCL_HOSTID") + "/" + nodeshare.Identity(d.Ordinal) // as NCCL tells GPUs apart
 		}
 	}
 	gpus, err := cluster.AllGatherValues(ctx, comm, gpu)
@@ -114,8 +113,8 @@ func (l *Link) run(ctx context.Context, dst, src dev.Region, viaNCCL func(*nccl.
 		}
 	} else if err = viaMPI(to, from); err != nil {
 		l.outgoing, l.incoming, l.parts = nil, nil, nil // MPI may still hold them
-	} else if len(to) > 0 && dst.Device().GPU {
-		err = errors.Join(device.Upload(l.stream, bridge.Typed[byte](dst), to), l.stream.Sync(onDevice))
+	} else if len(to) > 0 && dst.Device().Info().Asynchronous {
+		err = errors.Join(l.stream.Upload(dst, to), l.stream.Sync(onDevice))
 	}
 	dst.SetStale(err != nil)
 	return err
@@ -125,15 +124,15 @@ func (l *Link) check(r dev.Region) error {
 	if r.Device() == nil {
 		return nil
 	}
-	if own := l.stream.Device(); dev.Compare(r.Device(), bridge.Core(own)) != 0 {
-		return fmt.Errorf("%w: the buffer is on %v, not on %v", device.ErrWrongDevice, r.Device(), own)
+	if own := l.stream.Device(); dev.Compare(r.Device(), own) != 0 {
+		return fmt.Errorf("%w: the buffer is on %v, not on %v", dev.ErrWrongDevice, r.Device(), own)
 	}
 	return r.Check()
 }
 
 // stage returns host memory that stands for the regions. On the CPU it is their own.
 func (l *Link) stage(ctx context.Context, dst, src dev.Region) (to, from []byte, err error) {
-	if l.stream.Device().Kind() == device.CPU {
+	if l.stream.Device().Info().HostAddressable {
 		if dst.Len() > 0 {
 			to, err = dst.Host()
 		}
@@ -144,7 +143,7 @@ func (l *Link) stage(ctx context.Context, dst, src dev.Region) (to, from []byte,
 	}
 	to, from = resize(&l.incoming, dst.Len()), resize(&l.outgoing, src.Len())
 	if len(from) > 0 {
-		err = errors.Join(device.Download(l.stream, from, bridge.Typed[byte](src)), l.stream.Sync(ctx))
+		err = errors.Join(l.stream.Download(from, src), l.stream.Sync(ctx))
 	}
 	return to, from, err
 }

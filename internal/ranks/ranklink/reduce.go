@@ -5,6 +5,7 @@ import (
 
 	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/vec"
 	"github.com/fanfold/fanfold/internal/native/nccl"
 )
@@ -17,14 +18,14 @@ const gatherBytes = 32 << 10
 const everyone = -1
 
 // AllReduce combines the ranks' src into every rank's dst, which may be src.
-func (l *Link) AllReduce(ctx context.Context, op vec.Op, t vec.DType, dst, src dev.Region) error {
+func (l *Link) AllReduce(ctx context.Context, op elem.Op, t elem.Type, dst, src dev.Region) error {
 	return l.run(ctx, dst, src,
 		reduction(op, t, func(b *nccl.Batch, r nccl.Reduction) { b.AllReduce(0, r, dst, src) }),
 		func(dst, src []byte) error { return l.reduce(ctx, op, t, dst, src, everyone) })
 }
 
 // Reduce combines the ranks' src into the root's dst, which may be src. Other ranks' dst is ignored.
-func (l *Link) Reduce(ctx context.Context, op vec.Op, t vec.DType, dst, src dev.Region, root int) error {
+func (l *Link) Reduce(ctx context.Context, op elem.Op, t elem.Type, dst, src dev.Region, root int) error {
 	if l.comm.Rank() != root {
 		dst = dev.Region{}
 	}
@@ -34,13 +35,13 @@ func (l *Link) Reduce(ctx context.Context, op vec.Op, t vec.DType, dst, src dev.
 }
 
 // ReduceScatter cuts each src into equal blocks, and combines those numbered i into rank i's dst.
-func (l *Link) ReduceScatter(ctx context.Context, op vec.Op, t vec.DType, dst, src dev.Region) error {
+func (l *Link) ReduceScatter(ctx context.Context, op elem.Op, t elem.Type, dst, src dev.Region) error {
 	return l.run(ctx, dst, src,
 		reduction(op, t, func(b *nccl.Batch, r nccl.Reduction) { b.ReduceScatter(0, r, dst, src) }),
 		func(dst, src []byte) error { return l.reduceBlock(ctx, op, t, dst, src) })
 }
 
-func reduction(op vec.Op, t vec.DType, queue func(*nccl.Batch, nccl.Reduction)) func(*nccl.Batch) {
+func reduction(op elem.Op, t elem.Type, queue func(*nccl.Batch, nccl.Reduction)) func(*nccl.Batch) {
 	r, ok := nccl.ReductionOf(op, t)
 	if !ok {
 		return nil
@@ -49,7 +50,7 @@ func reduction(op vec.Op, t vec.DType, queue func(*nccl.Batch, nccl.Reduction)) 
 }
 
 // reduce does its own arithmetic, because MPI's has no fixed order, no halves and no mean.
-func (l *Link) reduce(ctx context.Context, op vec.Op, t vec.DType, dst, src []byte, root int) error {
+func (l *Link) reduce(ctx context.Context, op elem.Op, t elem.Type, dst, src []byte, root int) error {
 	rank, size := l.comm.Rank(), l.comm.Size()
 	if size*len(src) <= gatherBytes {
 		parts := resize(&l.parts, size*len(src))
@@ -83,7 +84,7 @@ func (l *Link) reduce(ctx context.Context, op vec.Op, t vec.DType, dst, src []by
 }
 
 // reduceBlock combines this rank's block of every rank's src into result.
-func (l *Link) reduceBlock(ctx context.Context, op vec.Op, t vec.DType, result, src []byte) error {
+func (l *Link) reduceBlock(ctx context.Context, op elem.Op, t elem.Type, result, src []byte) error {
 	rank, size, n := l.comm.Rank(), l.comm.Size(), len(result)
 	var recvs, sends []Piece
 	for peer := range size {
@@ -103,7 +104,7 @@ func (l *Link) reduceBlock(ctx context.Context, op vec.Op, t vec.DType, result, 
 }
 
 // block returns the whole elements, of so many bytes, that a rank combines.
-func (l *Link) block(rank int, t vec.DType, bytes int) Piece {
+func (l *Link) block(rank int, t elem.Type, bytes int) Piece {
 	n, size := bytes/t.Size(), l.comm.Size()
 	return Piece{rank, rank * n / size * t.Size(), (rank + 1) * n / size * t.Size()}
 }

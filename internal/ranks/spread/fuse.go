@@ -9,8 +9,8 @@ import (
 	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/tally"
-	"github.com/fanfold/fanfold/internal/fold/vec"
 	"github.com/fanfold/fanfold/internal/ranks/ranklink"
 )
 
@@ -49,7 +49,7 @@ func (g *Group) Fuse(ctx context.Context, t *tally.Tally, dst []byte, invalid er
 	own, err := device.Alloc[byte](g.stream.Device(), len(dst))
 	if err == nil {
 		defer own.Free() //nolint:errcheck // the result does not depend on it
-		err = t.FinishOn(ctx, own)
+		err = t.FinishOn(ctx, bridge.Region(own))
 	}
 	if _, _, err := g.begin(patient, err); err != nil {
 		return err
@@ -83,7 +83,7 @@ func (g *Group) beginFuse(ctx, patient context.Context, t *tally.Tally, invalid 
 }
 
 // allReduce is a collective that combines the ranks' buffers, which it overwrites, into dst.
-func (g *Group) allReduce(ctx context.Context, op vec.Op, dtype vec.DType, dst []byte, own device.Buffer[byte]) error {
+func (g *Group) allReduce(ctx context.Context, op elem.Op, dtype elem.Type, dst []byte, own device.Buffer[byte]) error {
 	err := g.link.AllReduce(ctx, op, dtype, bridge.Region(own), bridge.Region(own))
 	if err == nil {
 		g.stream.Watch(ctx)
@@ -108,11 +108,11 @@ func (g *Group) connect(ctx context.Context) (err error) {
 	if i := slices.IndexFunc(g.devices, func(d device.Device) bool { return d.Kind() == device.CUDA && d.Err() == nil }); i >= 0 {
 		end = g.devices[i]
 	}
-	link, err := ranklink.Open(ctx, g.comm, end, ranklink.Options{})
+	link, err := ranklink.Open(ctx, g.comm, bridge.Device(end), ranklink.Options{})
 	if err == nil && link.Transport() != "nccl" {
 		_ = link.Close() // it was never used
 		end = g.host[0]
-		link, err = ranklink.Open(ctx, g.comm, end, ranklink.Options{})
+		link, err = ranklink.Open(ctx, g.comm, bridge.Device(end), ranklink.Options{})
 	}
 	if err == nil {
 		g.link = link

@@ -5,9 +5,9 @@ import (
 
 	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/exact"
 	"github.com/fanfold/fanfold/internal/fold/tally"
-	"github.com/fanfold/fanfold/internal/fold/vec"
 )
 
 // FuseUnrounded is Fuse for a float sum that has more to be added to it.
@@ -65,13 +65,13 @@ func fusePlane[T int64 | float64](ctx context.Context, g *Group, plane *[]T, n i
 		*plane = make([]T, n)
 	}
 	g.stream.Watch(ctx)
-	err := device.Upload(g.stream, buffer, vec.Bytes(*plane))
+	err := device.Upload(g.stream, buffer, elem.Bytes(*plane))
 	if err == nil {
 		err = g.stream.Sync(ctx)
 	}
 	if _, _, err := g.begin(ctx, err); err != nil {
 		return err
 	}
-	dtype, _ := vec.TypeOf[T]()
-	return g.allReduce(ctx, vec.Sum, dtype, vec.Bytes(*plane), buffer)
+	dtype := elem.TypeOf[T]()
+	return g.allReduce(ctx, elem.Sum, dtype, elem.Bytes(*plane), buffer)
 }

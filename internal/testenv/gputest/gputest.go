@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/dev/backend/cuda"
 	"github.com/fanfold/fanfold/internal/testenv/need"
 	"github.com/fanfold/fanfold/internal/testenv/standin"
 )
@@ -22,7 +22,7 @@ func Require(t testing.TB, gpus int) {
 	if !need.RealGPU() {
 		standin.Use(t)
 	}
-	_, found, err := bridge.CUDA()
+	found, err := cuda.Count()
 	if err != nil {
 		t.Fatalf("no GPU: %v", err)
 	}
@@ -53,7 +53,7 @@ func RealDevices(b testing.TB, spec string) []device.Device {
 	b.Helper()
 	if need.RealGPU() {
 		Require(b, 1)
-	} else if _, _, err := bridge.CUDA(); err != nil {
+	} else if _, err := cuda.Count(); err != nil {
 		b.Skipf("needs a real GPU: %v", err)
 	} else if driverIsStandin() {
 		b.Skip("needs a real GPU, and the driver is the stand-in")

@@ -8,10 +8,11 @@ import (
 	"math/rand/v2"
 
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/internal/fold/exact"
 	"github.com/fanfold/fanfold/internal/fold/tally"
-	"github.com/fanfold/fanfold/internal/lanes"
+	"github.com/fanfold/fanfold/internal/lanes/poolbridge"
 	"github.com/fanfold/fanfold/pool"
 	"github.com/fanfold/fanfold/reduce"
 )
@@ -19,7 +20,7 @@ import (
 // Add adds a term to each bin, on any device. As a kernel does, it asks only for the planes that it
 // needs, and uses the rest plane for the others. It does not carry, so it suits a few dozen calls.
 func Add[T float32 | float64](ctx context.Context, t *tally.Tally, lane *pool.Lane, terms []T) error {
-	l := (*lanes.Lane)(lane)
+	l := poolbridge.Lane(lane)
 	if err := t.Serve(l); err != nil {
 		return err
 	}
@@ -66,8 +67,8 @@ func addToRest(sum *exact.Sum, bin int, x float64) {
 }
 
 // AddTo adds values to the bins of a partial, on any device.
-func AddTo[T int64 | float32 | float64](ctx context.Context, l *pool.Lane, partial device.Buffer[byte], values []T) error {
-	typed, bins := bridge.Typed[T](bridge.Region(partial)), make([]T, len(values))
+func AddTo[T int64 | float32 | float64](ctx context.Context, l *pool.Lane, partial dev.Region, values []T) error {
+	typed, bins := bridge.Buffer[T](partial), make([]T, len(values))
 	if err := errors.Join(device.Download(l.Stream(), bins, typed), l.Stream().Sync(ctx)); err != nil {
 		return err
 	}

@@ -1,8 +1,8 @@
 package checkpoint
 
 import (
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/exact"
-	"github.com/fanfold/fanfold/internal/fold/vec"
 )
 
 // A Tally is one tally's total so far: Sum for a kernel's float sum, and Bins for any other. Version 1
@@ -34,10 +34,10 @@ func (t Tally) encode() (l layout, parts [][]byte) {
 	l.Sum = &sumLayout{Len: t.Sum.Len, Rest: t.Sum.Rest != nil, Inexact: t.Sum.Inexact}
 	for p, digits := range t.Sum.Digits {
 		if digits != nil {
-			l.Sum.Digits, parts = append(l.Sum.Digits, p), append(parts, vec.Bytes(digits))
+			l.Sum.Digits, parts = append(l.Sum.Digits, p), append(parts, elem.Bytes(digits))
 		}
 	}
-	return l, append(parts, vec.Bytes(t.Sum.Rest))
+	return l, append(parts, elem.Bytes(t.Sum.Rest))
 }
 
 // decode takes the tally from the front of data.
@@ -67,6 +67,6 @@ func take[T byte | int64 | float64](data *[]byte, n, size int) ([]T, error) {
 		return nil, errDamaged
 	}
 	elements := make([]T, n)
-	*data = (*data)[copy(vec.Bytes(elements), *data):]
+	*data = (*data)[copy(elem.Bytes(elements), *data):]
 	return elements, nil
 }

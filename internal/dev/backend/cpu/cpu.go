@@ -22,7 +22,7 @@ type hardware struct{ health backend.Health }
 func Open() backend.Hardware { return new(hardware) }
 
 func (*hardware) Info() backend.Info {
-	return backend.Info{Name: modelName(), Alignment: cacheLine}
+	return backend.Info{Name: modelName(), Alignment: cacheLine, HostAddressable: true}
 }
 
 func (*hardware) Alloc(_ context.Context, bytes int, _ bool) (backend.Memory, error) {

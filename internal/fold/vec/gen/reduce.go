@@ -106,13 +106,15 @@ func dispatcher(kernels []reduction) []byte {
 
 package vec
 
+import "github.com/fanfold/fanfold/internal/elem"
+
 // avx2Reduce runs the kernel for op and t on bytes lo to hi, a positive multiple
 // of chunkBytes apart. It reports false if there is no such kernel.
-func avx2Reduce(op Op, t DType, dsts, srcs [][]byte, lo, hi int, stream bool) bool {
+func avx2Reduce(op elem.Op, t elem.Type, dsts, srcs [][]byte, lo, hi int, stream bool) bool {
 	switch int(t)*len(Ops) + int(op) {
 `)
 	for _, k := range kernels {
-		b = fmt.Appendf(b, "\tcase int(%s)*len(Ops) + int(%s):\n\t\t%s(dsts, srcs, lo, hi, stream)\n", k.dtype, k.op, k.name())
+		b = fmt.Appendf(b, "\tcase int(elem.%s)*len(Ops) + int(elem.%s):\n\t\t%s(dsts, srcs, lo, hi, stream)\n", k.dtype, k.op, k.name())
 	}
 	return append(b, "\tdefault:\n\t\treturn false\n\t}\n\treturn true\n}\n"...)
 }

@@ -1,9 +1,9 @@
-// Package gpu is the CUDA back end.
+// Package cuda is the CUDA back end.
 //
 // It never makes a driver call that could block for ever on the caller's goroutine. Streams and
 // events are polled, every host copy goes through pinned memory, and the calls that may wait for
 // the whole GPU run on a goroutine that can be left behind.
-package gpu
+package cuda
 
 import (
 	"errors"
@@ -36,7 +36,7 @@ func start() (driver *cuda.Driver, gpus int, err error) {
 	return driver, gpus, nil
 }
 
-// DriverVersion returns the newest CUDA version that the driver supports, or "" without one.
+// DriverVersion returns the newest CUDA version that the driver supports, such as "12.4", or "" without one.
 func DriverVersion() string {
 	driver, err := cuda.Load()
 	if err != nil {
@@ -101,6 +101,7 @@ func (h *hardware) open() (err error) {
 		return h.check(err)
 	}
 	h.info.Context, h.info.Alignment = h.context.Handle, 256
+	h.info.Asynchronous, h.info.Code, h.info.Collectives = true, backend.PTX, backend.NCCL
 	if h.zeroing, err = h.newStream(nil); err == nil {
 		_, err = h.context.StreamDone(h.zeroing) // shows a fault of earlier users
 	}

@@ -1,4 +1,4 @@
-package vec
+package elem
 
 import (
 	"math"
@@ -14,7 +14,7 @@ type BF16 uint16
 // canonical one.
 func ToBF16(f float32) BF16 {
 	if f != f {
-		return nanBF16
+		return BF16(BFloat16.NaN())
 	}
 	b := math.Float32bits(f)
 	return BF16((b + 0x7FFF + b>>16&1) >> 16)
@@ -29,7 +29,7 @@ func (h BF16) String() string { return strconv.FormatFloat(float64(h.Float32()),
 // canonical one.
 func ToF16(f float32) float16.Float16 {
 	if f != f {
-		return nanF16
+		return float16.Float16(Float16.NaN())
 	}
 	return float16.Fromfloat32(f)
 }
