@@ -12,6 +12,7 @@ import (
 	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/tally"
 	"github.com/fanfold/fanfold/internal/guard"
+	"github.com/fanfold/fanfold/internal/ranges"
 	"github.com/fanfold/fanfold/internal/ranks/spread"
 )
 
@@ -47,7 +48,7 @@ func (d *Dispatcher[I, O]) Stream(ctx context.Context, g generator.WorkGenerator
 	return func(yield func(O, error) bool) {
 		reading := true
 		err := d.spread(ctx, spread.Stream, g, nil, func(ctx context.Context, r *spread.Run) error {
-			_, err := spread.Deliver(r, d.local.Stream(ctx, claimed(r, g)), func(out O, _ spread.Range) bool {
+			_, err := spread.Deliver(r, d.local.Stream(ctx, claimed(r, g)), func(out O, _ ranges.Range) bool {
 				reading = yield(out, nil)
 				return reading
 			})
@@ -69,7 +70,7 @@ func Reduce[I, O, Of any](ctx context.Context, d *Dispatcher[I, O], g generator.
 	var reduced Of
 	err := d.spread(ctx, spread.Collect, g, checkReducer(f != nil), func(ctx context.Context, r *spread.Run) error {
 		var all []O
-		whole, err := spread.Deliver(r, d.local.Stream(ctx, claimed(r, g)), func(out O, _ spread.Range) bool {
+		whole, err := spread.Deliver(r, d.local.Stream(ctx, claimed(r, g)), func(out O, _ ranges.Range) bool {
 			all = append(all, out)
 			return true
 		})
@@ -92,9 +93,9 @@ func Fold[I, O, Of any](ctx context.Context, d *Dispatcher[I, O], g generator.Wo
 	}
 	err := d.spread(ctx, spread.Stream, g, checkReducer(f != nil), func(ctx context.Context, r *spread.Run) (err error) {
 		var failure error
-		var folding spread.Range
+		var folding ranges.Range
 		crash := guard.Aside(func() error {
-			_, err = spread.Deliver(r, d.local.Stream(ctx, claimed(r, g)), func(out O, claim spread.Range) bool {
+			_, err = spread.Deliver(r, d.local.Stream(ctx, claimed(r, g)), func(out O, claim ranges.Range) bool {
 				folding = claim
 				acc, failure = f(acc, out)
 				return failure == nil

@@ -8,6 +8,7 @@ import (
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/generator"
+	"github.com/fanfold/fanfold/internal/ranges"
 	"github.com/fanfold/fanfold/internal/ranks/spread"
 	"github.com/fanfold/fanfold/scheduler"
 )
@@ -109,7 +110,7 @@ func last[I, O any](f dispatcher.Func[I, O]) dispatcher.Func[I, spread.Result[O]
 		return nil
 	}
 	return func(ctx context.Context, b *dispatcher.Batch, in I) (result spread.Result[O], err error) {
-		result.Range = spread.Range{Lo: b.Offset, Hi: b.Offset + b.Len}
+		result.Range = ranges.Sized(b.Offset, b.Len)
 		if result.Out, err = f(ctx, b, in); err == nil {
 			ctx.Value(runKey{}).(*spread.Run).Did(result.Len())
 		}

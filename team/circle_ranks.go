@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/fanfold/fanfold/cluster"
+	"github.com/fanfold/fanfold/internal/ranges"
 	"github.com/fanfold/fanfold/internal/ranks/ranklink"
 )
 
@@ -103,5 +104,5 @@ func appendPiece(pieces []ranklink.Piece, peer, bytes int) []ranklink.Piece {
 	if len(pieces) > 0 {
 		lo = pieces[len(pieces)-1].Hi
 	}
-	return append(pieces, ranklink.Piece{Peer: peer, Lo: lo, Hi: lo + bytes})
+	return append(pieces, ranklink.Piece{Peer: peer, Range: ranges.Sized(lo, bytes)})
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/fanfold/fanfold/internal/dev/backend"
+	"github.com/fanfold/fanfold/internal/ranges"
 )
 
 // minBlock lets many small requests share one allocation.
@@ -121,7 +122,7 @@ func (a *Arena) release() {
 	for i := range a.blocks {
 		b := &a.blocks[i]
 		b.epoch.Add(1)
-		b.stale.set(0, b.bytes, false)
+		b.stale.set(ranges.Sized(0, b.bytes), false)
 		b.used, b.lent = 0, false
 	}
 	if a.wanted.Load() {

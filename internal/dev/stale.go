@@ -1,47 +1,38 @@
 package dev
 
 import (
-	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/fanfold/fanfold/internal/ranges"
 )
 
 // A staleSet is the ranges of an allocation that a failed operation left undefined.
 type staleSet struct {
 	any   atomic.Bool // spares the usual, empty set the lock
 	mu    sync.Mutex
-	spans []span
+	bytes ranges.Set
 }
 
-type span struct{ lo, hi int }
-
-// set makes the bytes from lo up to hi stale or not, and leaves the others as they are.
-func (s *staleSet) set(lo, hi int, stale bool) {
-	if lo == hi || !stale && !s.any.Load() {
+// set makes some bytes stale or not, and leaves the others as they are.
+func (s *staleSet) set(bytes ranges.Range, stale bool) {
+	if !stale && !s.any.Load() {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var spans []span
-	for _, old := range s.spans {
-		if old.lo < lo {
-			spans = append(spans, span{old.lo, min(old.hi, lo)})
-		}
-		if old.hi > hi {
-			spans = append(spans, span{max(old.lo, hi), old.hi})
-		}
-	}
 	if stale {
-		spans = append(spans, span{lo, hi})
+		s.bytes.Add(bytes)
+	} else {
+		s.bytes.Remove(bytes)
 	}
-	s.spans = spans
-	s.any.Store(len(spans) > 0)
+	s.any.Store(len(s.bytes) > 0)
 }
 
 // SetStale marks the region's contents as undefined, or as defined again.
 func (r Region) SetStale(stale bool) {
 	if r.block != nil && r.epoch == r.block.epoch.Load() {
-		r.block.stale.set(r.offset, r.offset+r.bytes, stale)
+		r.block.stale.set(ranges.Sized(r.offset, r.bytes), stale)
 	}
 }
 
@@ -53,7 +44,5 @@ func (r Region) Stale() bool {
 	set := &r.block.stale
 	set.mu.Lock()
 	defer set.mu.Unlock()
-	return slices.ContainsFunc(set.spans, func(s span) bool {
-		return max(s.lo, r.offset) < min(s.hi, r.offset+r.bytes)
-	})
+	return set.bytes.Overlaps(ranges.Sized(r.offset, r.bytes))
 }

@@ -1,4 +1,4 @@
-// Package ranges holds sets of integers as sorted half-open ranges.
+// Package ranges has the half-open range of items or bytes, and sets of such ranges.
 package ranges
 
 import (
@@ -6,10 +6,22 @@ import (
 	"sort"
 )
 
-// A Range is the integers from Lo up to, but not including, Hi.
+// A Range is the integers from Lo up to, but not including, Hi. Checkpoints store it.
 type Range struct {
 	Lo int `json:"lo"`
 	Hi int `json:"hi"`
+}
+
+// Sized returns the n integers from lo on.
+func Sized(lo, n int) Range { return Range{lo, lo + n} }
+
+// Len returns the number of integers in r.
+func (r Range) Len() int { return r.Hi - r.Lo }
+
+// Cut returns the first n integers of r, or all if it has fewer, and the rest.
+func (r Range) Cut(n int) (head, tail Range) {
+	head = Sized(r.Lo, min(n, r.Len()))
+	return head, Range{head.Hi, r.Hi}
 }
 
 // A Set is ascending ranges that are not empty and do not touch. The zero Set is empty.
@@ -29,6 +41,33 @@ func (s *Set) Add(r Range) {
 	*s = slices.Replace(old, first, end, r)
 }
 
+// Remove takes r out of the set.
+func (s *Set) Remove(r Range) {
+	first, end := s.overlapping(r)
+	if first == end {
+		return
+	}
+	before, after := Range{(*s)[first].Lo, r.Lo}, Range{r.Hi, (*s)[end-1].Hi}
+	*s = slices.Delete(*s, first, end)
+	s.Add(before)
+	s.Add(after)
+}
+
+// Overlaps reports whether any integer of r is in the set.
+func (s Set) Overlaps(r Range) bool {
+	first, end := s.overlapping(r)
+	return first < end
+}
+
+// overlapping returns the bounds of the ranges that share an integer with r.
+func (s Set) overlapping(r Range) (first, end int) {
+	if r.Lo >= r.Hi {
+		return 0, 0
+	}
+	return sort.Search(len(s), func(i int) bool { return s[i].Hi > r.Lo }),
+		sort.Search(len(s), func(i int) bool { return s[i].Lo >= r.Hi })
+}
+
 // Has reports whether x is in the set.
 func (s Set) Has(x int) bool {
 	i := sort.Search(len(s), func(i int) bool { return s[i].Hi > x })
@@ -39,7 +78,7 @@ func (s Set) Has(x int) bool {
 func (s Set) Count() int {
 	n := 0
 	for _, r := range s {
-		n += r.Hi - r.Lo
+		n += r.Len()
 	}
 	return n
 }

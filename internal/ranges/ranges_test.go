@@ -1,7 +1,9 @@
 package ranges
 
 import (
+	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 )
 
@@ -11,12 +13,20 @@ func TestSetAgreesWithBitmap(t *testing.T) {
 	for range 500 {
 		var s Set
 		var want [n]bool
-		for range rng.IntN(10) {
+		for range rng.IntN(16) {
 			lo := rng.IntN(n)
 			hi := min(n, lo+rng.IntN(8))
-			s.Add(Range{lo, hi})
+			r, add := Range{lo, hi}, rng.IntN(3) > 0
+			if s.Overlaps(r) != slices.Contains(want[lo:hi], true) {
+				t.Fatalf("%v: wrong about overlapping %v", s, r)
+			}
+			if add {
+				s.Add(r)
+			} else {
+				s.Remove(r)
+			}
 			for x := lo; x < hi; x++ {
-				want[x] = true
+				want[x] = add
 			}
 		}
 		missing := s.Missing(n)
@@ -27,6 +37,14 @@ func TestSetAgreesWithBitmap(t *testing.T) {
 			if s.Has(x) != in || missing.Has(x) == in {
 				t.Fatalf("%v, missing %v: wrong about %d", s, missing, x)
 			}
+		}
+	}
+}
+
+func TestCutStaysInsideTheRange(t *testing.T) {
+	for n, at := range map[int]int{0: 3, 2: 5, 4: 7, math.MaxInt: 7} {
+		if head, tail := Sized(3, 4).Cut(n); head != (Range{3, at}) || tail != (Range{at, 7}) {
+			t.Errorf("cutting %d off [3, 7) gave %v and %v", n, head, tail)
 		}
 	}
 }

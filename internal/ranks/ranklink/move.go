@@ -8,10 +8,14 @@ import (
 	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/native/nccl"
+	"github.com/fanfold/fanfold/internal/ranges"
 )
 
-// A Piece is the bytes from Lo up to Hi of a region, which go to or come from the rank Peer.
-type Piece struct{ Peer, Lo, Hi int }
+// A Piece is the bytes of a region that go to or come from the rank Peer.
+type Piece struct {
+	Peer int
+	ranges.Range
+}
 
 // Broadcast copies the root's data to every other rank's.
 func (l *Link) Broadcast(ctx context.Context, data dev.Region, root int) error {
@@ -72,7 +76,7 @@ func (l *Link) exchange(ctx context.Context, dst, src []byte, recvs, sends []Pie
 // sends going one way round and receives the other, every send meets its receive.
 func (l *Link) inTurn(pieces []Piece, direction int) []Piece {
 	distance := func(p Piece) int { return (direction*(p.Peer-l.comm.Rank()) + l.comm.Size()) % l.comm.Size() }
-	pieces = slices.DeleteFunc(slices.Clone(pieces), func(p Piece) bool { return p.Lo == p.Hi })
+	pieces = slices.DeleteFunc(slices.Clone(pieces), func(p Piece) bool { return p.Len() == 0 })
 	slices.SortFunc(pieces, func(a, b Piece) int { return distance(a) - distance(b) })
 	return pieces
 }

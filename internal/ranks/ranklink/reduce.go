@@ -8,6 +8,7 @@ import (
 	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/vec"
 	"github.com/fanfold/fanfold/internal/native/nccl"
+	"github.com/fanfold/fanfold/internal/ranges"
 )
 
 // gatherBytes is the most that all ranks' sources may add up to for each rank to combine them all.
@@ -62,11 +63,11 @@ func (l *Link) reduce(ctx context.Context, op elem.Op, t elem.Type, dst, src []b
 	}
 	own := l.block(rank, t, len(src))
 	if len(dst) == 0 {
-		result := resize(&l.incoming, own.Hi-own.Lo)
+		result := resize(&l.incoming, own.Len())
 		if err := l.reduceBlock(ctx, op, t, result, src); err != nil {
 			return err
 		}
-		return l.exchange(ctx, nil, result, nil, []Piece{{root, 0, len(result)}})
+		return l.exchange(ctx, nil, result, nil, []Piece{{root, ranges.Sized(0, len(result))}})
 	}
 	if err := l.reduceBlock(ctx, op, t, dst[own.Lo:own.Hi], src); err != nil {
 		return err
@@ -77,7 +78,7 @@ func (l *Link) reduce(ctx context.Context, op elem.Op, t elem.Type, dst, src []b
 			recvs = append(recvs, l.block(peer, t, len(src)))
 		}
 		if peer != rank && root == everyone {
-			sends = append(sends, Piece{peer, own.Lo, own.Hi})
+			sends = append(sends, Piece{peer, own.Range})
 		}
 	}
 	return l.exchange(ctx, dst, dst, recvs, sends)
@@ -89,7 +90,7 @@ func (l *Link) reduceBlock(ctx context.Context, op elem.Op, t elem.Type, result,
 	var recvs, sends []Piece
 	for peer := range size {
 		if peer != rank {
-			recvs = append(recvs, Piece{peer, peer * n, (peer + 1) * n})
+			recvs = append(recvs, Piece{peer, ranges.Sized(peer*n, n)})
 			sends = append(sends, l.block(peer, t, len(src)))
 		}
 	}
@@ -106,7 +107,7 @@ func (l *Link) reduceBlock(ctx context.Context, op elem.Op, t elem.Type, result,
 // block returns the whole elements, of so many bytes, that a rank combines.
 func (l *Link) block(rank int, t elem.Type, bytes int) Piece {
 	n, size := bytes/t.Size(), l.comm.Size()
-	return Piece{rank, rank * n / size * t.Size(), (rank + 1) * n / size * t.Size()}
+	return Piece{rank, ranges.Range{Lo: rank * n / size * t.Size(), Hi: (rank + 1) * n / size * t.Size()}}
 }
 
 func cut(all []byte, count int) [][]byte {

@@ -1,6 +1,10 @@
 package spread
 
-import "time"
+import (
+	"time"
+
+	"github.com/fanfold/fanfold/internal/ranges"
+)
 
 const (
 	// A claim lasts claimTime, or claimTrips round trips if that is longer. With many ranks it lasts
@@ -21,7 +25,7 @@ const (
 // clock, lock or goroutine.
 type claimant struct {
 	ranks, width int // width is how many lanes may share the stock
-	stock        []Range
+	stock        []ranges.Range
 	held, share  int // the items in stock, and those to expect after them
 	batch        int // the size that the scheduler last asked for
 	starved      bool
@@ -61,16 +65,15 @@ func (c *claimant) observe(now time.Duration, done int) {
 }
 
 // take returns up to n items from the stock, or none.
-func (c *claimant) take(n int) Range {
+func (c *claimant) take(n int) ranges.Range {
 	c.batch = n
 	if c.starved = c.held == 0; c.starved {
-		return Range{}
+		return ranges.Range{}
 	}
 	// The scheduler does not know where the run ends, so keep one lane from taking all of the rest.
 	n = min(n, max(1, max(c.held+c.share, c.reserve())/c.width))
-	front := &c.stock[0]
-	r := Range{front.Lo, front.Lo + min(n, front.Len())}
-	if front.Lo = r.Hi; front.Len() == 0 {
+	r, rest := c.stock[0].Cut(n)
+	if c.stock[0] = rest; rest.Len() == 0 {
 		c.stock = c.stock[1:]
 	}
 	c.held -= r.Len()

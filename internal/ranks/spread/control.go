@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/fanfold/fanfold/cluster"
+	"github.com/fanfold/fanfold/internal/ranges"
 )
 
 // A message passes between rank 0 and another rank: a kind, then its fields. It is small enough
@@ -44,7 +45,7 @@ type control struct {
 
 // owned is a claim as the ledger sees it.
 type owned struct {
-	Range
+	ranges.Range
 	rank int
 }
 
@@ -134,7 +135,7 @@ func (r *Run) handle(from int, m message) {
 			r.compareLength(m[2])
 		}
 	case kindGrant:
-		r.accept(grant{Range{m[1], m[2]}, m[3], m[4] != 0, m[5] != 0})
+		r.accept(grant{ranges.Range{Lo: m[1], Hi: m[2]}, m[3], m[4] != 0, m[5] != 0})
 	case kindAdjourn:
 		r.over = true
 	case kindStop:

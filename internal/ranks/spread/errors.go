@@ -11,6 +11,7 @@ import (
 	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/dispatcher"
+	"github.com/fanfold/fanfold/internal/ranges"
 )
 
 // A Failure is a batch that failed on some rank.
@@ -103,7 +104,7 @@ type trouble struct {
 }
 
 type failedBatch struct {
-	Range
+	ranges.Range
 	Cause cause
 }
 
@@ -113,7 +114,7 @@ func (g *Group) share(ctx context.Context, own error) error {
 	if own != nil {
 		t = trouble{Failed: true, Partial: isPartial(own), Cause: describe(own)}
 		for _, f := range dispatcher.Failures(own) {
-			t.Batches = append(t.Batches, failedBatch{Range{f.Offset, f.Offset + f.Len}, describe(f)})
+			t.Batches = append(t.Batches, failedBatch{ranges.Sized(f.Offset, f.Len), describe(f)})
 		}
 	}
 	troubles, err := cluster.AllGatherValues(ctx, g.comm, t)

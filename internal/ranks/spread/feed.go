@@ -9,6 +9,7 @@ import (
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/generator"
 	"github.com/fanfold/fanfold/internal/hint"
+	"github.com/fanfold/fanfold/internal/ranges"
 )
 
 // A Feed generates those items of a generator that this rank claims, and passes over the others.
@@ -16,10 +17,10 @@ type Feed[I any] struct {
 	run      *Run
 	source   generator.WorkGenerator[I]
 	inMemory bool
-	at       int   // the source's next item
-	mine     Range // taken from the stock, and not yet generated
-	stride   int   // the largest batch asked for
-	ended    bool  // the source has
+	at       int          // the source's next item
+	mine     ranges.Range // taken from the stock, and not yet generated
+	stride   int          // the largest batch asked for
+	ended    bool         // the source has
 }
 
 // NewFeed returns the rank's part of source, a generator of the whole run.

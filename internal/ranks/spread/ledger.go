@@ -1,6 +1,10 @@
 package spread
 
-import "math"
+import (
+	"math"
+
+	"github.com/fanfold/fanfold/internal/ranges"
+)
 
 const (
 	// A claim takes at most 1/taper of its rank's share of what is left. A rank can hold two, and
@@ -9,12 +13,6 @@ const (
 	// unreadClaims is how many finished claims of one rank may wait for a paced reader.
 	unreadClaims = 8
 )
-
-// A Range is the items from Lo up to, but not including, Hi.
-type Range struct{ Lo, Hi int }
-
-// Len is the number of items.
-func (r Range) Len() int { return r.Hi - r.Lo }
 
 // A request asks the ledger for a claim.
 type request struct {
@@ -25,7 +23,7 @@ type request struct {
 
 // A grant answers a request.
 type grant struct {
-	Range
+	ranges.Range
 	share int  // roughly what the rank can expect after this
 	last  bool // nothing is left
 	held  bool // the request waited for the reader, so its round trip says nothing of the network
@@ -78,7 +76,7 @@ func (l *ledger) serve(rank int, r request) (_ grant, answered bool) {
 	}
 	n := min(max(1, min(r.want, max(r.least, items(float64(left)*part/taper)))), left)
 	l.next += n
-	return grant{Range: Range{l.next - n, l.next}, share: items(float64(left-n) * part), last: n == left}, true
+	return grant{Range: ranges.Sized(l.next-n, n), share: items(float64(left-n) * part), last: n == left}, true
 }
 
 // markRead counts a parcel of a rank as read, and answers its parked request if that makes room.

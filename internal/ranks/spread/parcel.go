@@ -3,12 +3,13 @@ package spread
 import (
 	"reflect"
 
+	"github.com/fanfold/fanfold/internal/ranges"
 	"github.com/fanfold/fanfold/internal/ranks/wire"
 )
 
 // A parcel holds the results of one claim. The last of a rank holds none, and says how it ended.
 type parcel[O any] struct {
-	Claim       Range
+	Claim       ranges.Range
 	Results     []O
 	Last, Whole bool  // Whole is unset if the rank's work ended early, so that results may be missing
 	Nils        []int // where encoding, which refuses a nil pointer in a slice, left one out

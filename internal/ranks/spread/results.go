@@ -8,11 +8,12 @@ import (
 
 	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/internal/guard"
+	"github.com/fanfold/fanfold/internal/ranges"
 )
 
 // A Result is the output of the batch that holds the items of Range.
 type Result[O any] struct {
-	Range
+	ranges.Range
 	Out O
 }
 
@@ -22,7 +23,7 @@ type Result[O any] struct {
 //
 // Rank 0 knows from the ledger whose claim is next, and receives from that rank alone. So results
 // wait on the rank that made them, and nothing is sorted.
-func Deliver[O any](r *Run, local iter.Seq2[Result[O], error], use func(out O, claim Range) bool) (whole bool, err error) {
+func Deliver[O any](r *Run, local iter.Seq2[Result[O], error], use func(out O, claim ranges.Range) bool) (whole bool, err error) {
 	s := &shipper[O]{run: r, wake: make(chan struct{}, 1)}
 	var helper sync.WaitGroup
 	if r.ledger == nil {
@@ -97,7 +98,7 @@ func (s *shipper[O]) pack(local iter.Seq2[Result[O], error]) (err error) {
 	return err
 }
 
-func (r *Run) claimOf(item int) Range {
+func (r *Run) claimOf(item int) ranges.Range {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.claims[sort.Search(len(r.claims), func(i int) bool { return r.claims[i].Hi > item })].Range
@@ -167,7 +168,7 @@ type reader[O any] struct {
 }
 
 // readAll reports whether it reached the end of the run.
-func (rd *reader[O]) readAll(use func(O, Range) bool) bool {
+func (rd *reader[O]) readAll(use func(O, ranges.Range) bool) bool {
 	r := rd.run
 	for {
 		var next owned

@@ -14,6 +14,7 @@ import (
 	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/internal/native/mpi"
+	"github.com/fanfold/fanfold/internal/ranges"
 )
 
 const (
@@ -70,7 +71,7 @@ type Run struct {
 
 // A claim is a range, and the number of items that its rank claimed before it.
 type claim struct {
-	Range
+	ranges.Range
 	before int
 }
 
@@ -162,7 +163,7 @@ func (r *Run) await(ctx context.Context, eager bool, ready func() bool) error {
 }
 
 // take returns the rank's next 1 to n items, or io.EOF. It blocks if a claim is on its way.
-func (r *Run) take(ctx context.Context, n int) (got Range, err error) {
+func (r *Run) take(ctx context.Context, n int) (got ranges.Range, err error) {
 	ready := func() bool {
 		now := time.Since(r.started)
 		if now-r.polled >= lanePoll {

@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"testing"
 	"time"
+
+	"github.com/fanfold/fanfold/internal/ranges"
 )
 
 // A model is a cluster and a job for the simulation, which drives the real ledger and claimants on
@@ -225,10 +227,10 @@ func TestAnUnreadRankWaitsUntilItIsRead(t *testing.T) {
 	if _, answered := l.serve(1, request{want: 5, shipped: unreadClaims}); answered {
 		t.Fatal("a rank with a full backlog got a claim")
 	}
-	if g, answered := l.serve(0, request{want: 5}); !answered || g.Range != (Range{0, 5}) {
+	if g, answered := l.serve(0, request{want: 5}); !answered || g.Range != ranges.Sized(0, 5) {
 		t.Fatalf("another rank got %v, %t", g, answered)
 	}
-	if g, answered := l.markRead(1); !answered || g.Range != (Range{5, 10}) || !g.held {
+	if g, answered := l.markRead(1); !answered || g.Range != ranges.Sized(5, 5) || !g.held {
 		t.Fatalf("after a read the rank got %v, %t", g, answered)
 	}
 }
