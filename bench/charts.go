@@ -6,12 +6,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fanfold/fanfold/internal/units"
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 )
 
-var throughputAxis = axis{label: "items a second", format: formatRate}
+var throughputAxis = axis{label: "items a second", format: units.SI}
 
 func formatCount(x float64) string { return fmt.Sprintf("%.0f", x) }
 
@@ -120,7 +121,7 @@ func (r *Result) timelineChart() (chart, error) {
 		c.Caption = "No run of the best configuration was observed."
 		return c, nil
 	}
-	p.X.Tick.Marker, p.Y.Tick.Marker = roundTicks(formatSeconds), names
+	p.X.Tick.Marker, p.Y.Tick.Marker = roundTicks(units.Seconds), names
 	return c, c.draw(p, 860, vg.Length(36+len(shown)*max(13, 30-len(shown))))
 }
 
@@ -167,8 +168,8 @@ func (l *Limits) charts() ([]chart, error) {
 	charts := make([]chart, len(titles))
 	for i, title := range titles {
 		charts[i].Title = title
-		err := charts[i].drawLines(byTitle[title], axis{label: "size", format: formatBytes[float64], log: true},
-			axis{label: "GB/s", format: func(y float64) string { return scaled(y/1e9, 1, "") }}, false)
+		err := charts[i].drawLines(byTitle[title], axis{label: "size", format: units.Bytes[float64], log: true},
+			axis{label: "GB/s", format: func(y float64) string { return units.Number(y / 1e9) }}, false)
 		if err != nil {
 			return nil, err
 		}

@@ -7,6 +7,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/fanfold/fanfold/internal/units"
 )
 
 // An Outcome says what became of a configuration.
@@ -60,7 +62,7 @@ func Compare(before, after *Result, threshold float64) *Comparison {
 		}
 	}
 	if left := max(len(before.Measurements), len(after.Measurements)) - len(pairs); left > 0 {
-		c.Caveats = append(c.Caveats, fmt.Sprintf("the sweeps differ: %s of one had no measurement in the other", plural(left, "configuration")))
+		c.Caveats = append(c.Caveats, fmt.Sprintf("the sweeps differ: %s of one had no measurement in the other", units.Plural(left, "configuration")))
 	}
 	for _, pair := range pairs {
 		change := Change{Config: pair[1].Config, Before: pair[0].Rate, Outcome: Broken}
@@ -124,7 +126,7 @@ func (c *Comparison) Err() error {
 	for _, change := range c.Changes {
 		switch change.Outcome {
 		case Slower:
-			errs = append(errs, fmt.Errorf("regression: %s: throughput is down by %s", change.Config.phrase(), formatPercent(1-change.After/change.Before)))
+			errs = append(errs, fmt.Errorf("regression: %s: throughput is down by %s", change.Config.phrase(), units.Percent(1-change.After/change.Before)))
 		case Broken:
 			errs = append(errs, fmt.Errorf("regression: %s: no longer works", change.Config.phrase()))
 		}
@@ -138,9 +140,9 @@ func (c *Comparison) String() string {
 	for _, change := range c.Changes {
 		after, by := "-", "-"
 		if change.Outcome != Broken {
-			after, by = formatRate(change.After), fmt.Sprintf("%+.1f%%", 100*(change.After/change.Before-1))
+			after, by = units.SI(change.After), fmt.Sprintf("%+.1f%%", 100*(change.After/change.Before-1))
 		}
-		t.Rows = append(t.Rows, append(change.Config.cells(), formatRate(change.Before), after, by, string(change.Outcome)))
+		t.Rows = append(t.Rows, append(change.Config.cells(), units.SI(change.Before), after, by, string(change.Outcome)))
 	}
 	text := t.String()
 	if slices.ContainsFunc(c.Changes, func(c Change) bool { return c.Outcome == Unclear }) {

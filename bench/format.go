@@ -7,34 +7,6 @@ import (
 	"unicode"
 )
 
-// scaled writes x to three digits, in the largest unit that it fills.
-func scaled(x, step float64, units ...string) string {
-	for x >= 999.5 && len(units) > 1 {
-		x, units = x/step, units[1:]
-	}
-	if x >= 999.5 {
-		return fmt.Sprintf("%.0f%s", x, units[0])
-	}
-	return fmt.Sprintf("%.3g%s", x, units[0])
-}
-
-func formatRate(perSecond float64) string { return scaled(perSecond, 1000, "", "k", "M", "G", "T") }
-
-func formatBytes[N int | int64 | float64](n N) string {
-	return scaled(float64(n), 1024, " B", " KiB", " MiB", " GiB", " TiB")
-}
-
-func formatSeconds(s float64) string { return scaled(s*1e9, 1000, " ns", " µs", " ms", " s") }
-
-func formatPercent(fraction float64) string { return fmt.Sprintf("%.0f%%", 100*fraction) }
-
-func plural[N int | int64](n N, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
-}
-
 // oneLine keeps a user's text from breaking a line or a table, or from steering a terminal.
 func oneLine(text string) string {
 	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }), " ")

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/units"
 )
 
 // LimitsOptions adjust [MeasureLimits]. The zero value is ready to use.
@@ -121,7 +122,7 @@ func (o LimitsOptions) resolved() (LimitsOptions, error) {
 	o.Sizes = slices.Compact(slices.Sorted(slices.Values(o.Sizes)))
 	switch {
 	case len(o.Sizes) > maxSizes || o.Sizes[0] < wordBytes || int64(slices.Max(o.Sizes)) > maxSize:
-		return o, refusal("give at most %d sizes, each from %d bytes to %s", maxSizes, wordBytes, formatBytes(int64(maxSize)))
+		return o, refusal("give at most %d sizes, each from %d bytes to %s", maxSizes, wordBytes, units.Bytes(int64(maxSize)))
 	case o.Repeats < 1 || o.Repeats > maxRepeats:
 		return o, refusal("repeats must be from 1 to %d", maxRepeats)
 	case o.MinTime < 0:
@@ -177,7 +178,7 @@ func unmeasured(probes []probe, reason string) []probe {
 
 func (p *probe) measure(ctx context.Context, o LimitsOptions) {
 	if free := freeHostMemory(); free > 0 && p.hostBytes > free { // the runtime would end the process
-		p.NotMeasured = fmt.Sprintf("it needs %s of host memory", formatBytes(p.hostBytes))
+		p.NotMeasured = fmt.Sprintf("it needs %s of host memory", units.Bytes(p.hostBytes))
 		return
 	}
 	r := &rig{ctx: ctx}
@@ -246,7 +247,7 @@ func (l *Limits) Err() error {
 	var errs []error
 	for _, row := range l.Rows {
 		if row.Error != "" {
-			errs = append(errs, fmt.Errorf("%s of %s on %s: %s", row.Test, formatBytes(row.Bytes), row.Devices, row.Error))
+			errs = append(errs, fmt.Errorf("%s of %s on %s: %s", row.Test, units.Bytes(row.Bytes), row.Devices, row.Error))
 		}
 	}
 	return errors.Join(errs...)
@@ -264,7 +265,7 @@ func (l *Limits) tables() (copies, collectives table) {
 	for _, row := range l.Rows {
 		size, took, bandwidth, bus, result := "-", "-", "-", "-", "verified"
 		if row.Bytes > 0 {
-			size = formatBytes(row.Bytes)
+			size = units.Bytes(row.Bytes)
 		}
 		switch {
 		case row.NotMeasured != "":
@@ -272,10 +273,10 @@ func (l *Limits) tables() (copies, collectives table) {
 		case row.Error != "":
 			result = "FAILED"
 		case row.Bytes > 0:
-			bandwidth, bus = scaled(row.Bandwidth/1e9, 1, ""), scaled(row.BusBandwidth/1e9, 1, "")
+			bandwidth, bus = units.Number(row.Bandwidth/1e9), units.Number(row.BusBandwidth/1e9)
 			fallthrough
 		default:
-			took = formatSeconds(row.Seconds)
+			took = units.Seconds(row.Seconds)
 		}
 		if row.isCollective() {
 			collectives.add(row.Test, row.Devices, cmp.Or(row.Transport, "-"), size, took, bandwidth, bus, result)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/units"
 )
 
 // A Machine is where a benchmark ran.
@@ -40,7 +41,7 @@ func (m *Machine) addGPUs(ds []device.Device) {
 
 // String describes the machine in one line.
 func (m Machine) String() string {
-	text := m.CPU + ", " + plural(m.Cores, "core")
+	text := m.CPU + ", " + units.Plural(m.Cores, "core")
 	for _, gpu := range m.GPUs {
 		text += ", " + gpu
 	}

@@ -6,6 +6,8 @@ import (
 	"html/template"
 	"io"
 	"time"
+
+	"github.com/fanfold/fanfold/internal/units"
 )
 
 //go:embed page.html
@@ -37,7 +39,7 @@ type pageTable struct {
 
 func (p page) write(w io.Writer) error {
 	// Parsing here keeps the cost out of the start of every program that imports this package.
-	t, err := template.New("page").Funcs(template.FuncMap{"percent": formatPercent}).Parse(pageTemplate)
+	t, err := template.New("page").Funcs(template.FuncMap{"percent": units.Percent}).Parse(pageTemplate)
 	if err != nil {
 		return err
 	}
@@ -47,7 +49,7 @@ func (p page) write(w io.Writer) error {
 // WriteHTML writes one page, which needs no other file and no network, with the table and with plots
 // of throughput against batch size, of scaling, and of the lanes over time.
 func (r *Result) WriteHTML(w io.Writer) error {
-	p := page{Title: r.Name, Subtitle: fmt.Sprintf("%s · %s · %s", plural(r.Items, "item"), r.Machine, formatDate(r.Start))}
+	p := page{Title: r.Name, Subtitle: fmt.Sprintf("%s · %s · %s", units.Plural(r.Items, "item"), r.Machine, formatDate(r.Start))}
 	for _, draw := range []func() (chart, error){r.batchChart, r.scalingChart, r.timelineChart} {
 		c, err := draw()
 		if err != nil {
@@ -69,7 +71,7 @@ func (r *Result) WriteHTML(w io.Writer) error {
 	}
 	p.Tables = []pageTable{overview}
 	if best != nil {
-		p.Best = &bestPanel{Rate: formatRate(best.Rate), Headline: r.gain(best), JobLines: best.Config.JobLines()}
+		p.Best = &bestPanel{Rate: units.SI(best.Rate), Headline: r.gain(best), JobLines: best.Config.JobLines()}
 		if profile := best.Profile; profile != nil {
 			p.Best.Limit, p.Best.Advice, p.Best.Load = profile.Limit, advice[profile.Limit], profile.Load.parts()
 			p.Tables = append(p.Tables, pageTable{Title: "Devices of the best configuration", table: profile.deviceTable(r.Items)})

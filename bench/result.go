@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/fanfold/fanfold/internal/units"
 )
 
 // A Result is what [Run] measured.
@@ -127,7 +129,7 @@ func (m *Measurement) problem() string {
 	case m.Error != "":
 		return "failed: " + oneLine(m.Error)
 	case m.differs():
-		return fmt.Sprintf("gives another answer in %s: %s", plural(m.Check.Differences, "value"), m.Check.First)
+		return fmt.Sprintf("gives another answer in %s: %s", units.Plural(m.Check.Differences, "value"), m.Check.First)
 	}
 	return ""
 }

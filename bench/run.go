@@ -11,6 +11,7 @@ import (
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/internal/guard"
+	"github.com/fanfold/fanfold/internal/units"
 )
 
 // Run measures the subject under each configuration that the options ask for, and blocks until done.
@@ -92,7 +93,7 @@ func (h *harness) plan(ctx context.Context) error {
 		configs = survey(h.base, ds, h.items)
 	}
 	if least := float64(len(configs)*h.Repeats) * h.MinTime.Seconds(); least > h.Budget.Seconds() {
-		return refusal("the samples alone would take %s, and the budget is %s", formatSeconds(least), h.Budget)
+		return refusal("the samples alone would take %s, and the budget is %s", units.Seconds(least), h.Budget)
 	}
 	for _, c := range configs {
 		if _, err := h.devicesOf(ctx, c.Devices); errors.Is(err, device.ErrInvalid) {
@@ -152,7 +153,7 @@ func (h *harness) checkAll(ctx context.Context) error {
 			return err
 		case first && errors.Is(err, errTooSlow):
 			return refusal("one run takes over %s, so the sweep's %d runs would pass the budget of %s; use fewer items, configurations or repeats, or a larger budget",
-				formatSeconds(allowed.Seconds()), count*h.runsPerConfig(), h.Budget)
+				units.Duration(allowed), count*h.runsPerConfig(), h.Budget)
 		case err == nil:
 			first = false
 		case firstErr == nil:
@@ -177,7 +178,7 @@ func (h *harness) check(ctx context.Context, r runner, m *Measurement, first boo
 	items, err := run(ctx)
 	switch {
 	case errors.Is(context.Cause(ctx), errTooSlow):
-		return fmt.Errorf("%w: one run takes over %s", errTooSlow, formatSeconds(allowed.Seconds()))
+		return fmt.Errorf("%w: one run takes over %s", errTooSlow, units.Duration(allowed))
 	case err != nil:
 		return err
 	case items == 0:

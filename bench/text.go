@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/fanfold/fanfold/internal/units"
 )
 
 // String gives a table of the configurations, what limits the best one, and its lines for a job file.
 func (r *Result) String() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "%s: %s on %s\n\n%s\n", oneLine(r.Name), plural(r.Items, "item"), oneLine(r.Machine.String()), r.overview())
+	fmt.Fprintf(&text, "%s: %s on %s\n\n%s\n", oneLine(r.Name), units.Plural(r.Items, "item"), oneLine(r.Machine.String()), r.overview())
 	for _, note := range r.notes() {
 		fmt.Fprintln(&text, oneLine(note))
 	}
@@ -17,11 +19,11 @@ func (r *Result) String() string {
 	if best == nil {
 		return text.String()
 	}
-	fmt.Fprintf(&text, "\nBest: %s items/s. %s\n", formatRate(best.Rate), r.gain(best))
+	fmt.Fprintf(&text, "\nBest: %s. %s\n", units.Rate(best.Rate), r.gain(best))
 	if p := best.Profile; p != nil {
 		var parts []string
 		for _, part := range p.Load.parts() {
-			parts = append(parts, fmt.Sprintf("%s %s", part.Cause, formatPercent(part.Share)))
+			parts = append(parts, fmt.Sprintf("%s %s", part.Cause, units.Percent(part.Share)))
 		}
 		fmt.Fprintf(&text, "Limited by: %s (busy: %s).\n%s\n\n%s", p.Limit, strings.Join(parts, ", "), advice[p.Limit], p.deviceTable(r.Items))
 	}
@@ -37,7 +39,7 @@ func (r *Result) overview() table {
 		m := &r.Measurements[i]
 		cells := m.Config.cells()
 		if m.timed() {
-			cells = append(cells, formatRate(m.Rate), fmt.Sprintf("±%.1f%%", 100*m.Spread))
+			cells = append(cells, units.SI(m.Rate), fmt.Sprintf("±%.1f%%", 100*m.Spread))
 			if len(m.Samples) == 1 {
 				cells[len(cells)-1] = "-"
 			}
@@ -45,13 +47,13 @@ func (r *Result) overview() table {
 		if p := m.Profile; p != nil && m.timed() {
 			var busy []string
 			for _, d := range p.Devices[:min(len(p.Devices), 4)] {
-				busy = append(busy, formatPercent(d.Utilisation))
+				busy = append(busy, units.Percent(d.Utilisation))
 			}
 			if len(p.Devices) > len(busy) {
 				busy = append(busy, "…")
 			}
-			cells = append(cells, formatSeconds(p.Latency.P50.Seconds()), formatSeconds(p.Latency.P90.Seconds()),
-				formatSeconds(p.Latency.P99.Seconds()), strings.Join(busy, " "), formatBytes(p.peakMemory()), string(p.Limit))
+			cells = append(cells, units.Duration(p.Latency.P50), units.Duration(p.Latency.P90),
+				units.Duration(p.Latency.P99), strings.Join(busy, " "), units.Bytes(p.peakMemory()), string(p.Limit))
 		}
 		t.add(cells...)
 		status := &t.Rows[i][len(t.Headings)-1]
@@ -93,10 +95,10 @@ func (p *Profile) lanes() (n int) {
 func (p *Profile) deviceTable(items int) table {
 	t := table{Headings: []string{"device", "lanes", "items", "busy", "peak memory", "uploaded", "downloaded"}}
 	for _, d := range p.Devices {
-		t.add(d.Device, fmt.Sprint(d.Lanes), formatPercent(float64(d.Items)/float64(items)), formatPercent(d.Utilisation),
-			formatBytes(d.PeakMemory), formatBytes(d.BytesUploaded), formatBytes(d.BytesDownloaded))
+		t.add(d.Device, fmt.Sprint(d.Lanes), units.Percent(float64(d.Items)/float64(items)), units.Percent(d.Utilisation),
+			units.Bytes(d.PeakMemory), units.Bytes(d.BytesUploaded), units.Bytes(d.BytesDownloaded))
 	}
-	t.add("Go heap", "-", "-", "-", formatBytes(p.PeakHeap))
+	t.add("Go heap", "-", "-", "-", units.Bytes(p.PeakHeap))
 	return t
 }
 
@@ -141,7 +143,7 @@ func (r *Result) notes() []string {
 		notes = append(notes, fmt.Sprintf("Answers are compared with the first within %s; the largest relative difference is %.2g.", r.Tolerance, largest))
 	}
 	if slowed > 0 {
-		notes = append(notes, fmt.Sprintf("In %s, observed runs were much slower than timed ones, so the columns after spread are rough.", plural(slowed, "configuration")))
+		notes = append(notes, fmt.Sprintf("In %s, observed runs were much slower than timed ones, so the columns after spread are rough.", units.Plural(slowed, "configuration")))
 	}
 	for _, warning := range r.Warnings {
 		notes = append(notes, "Warning: "+warning)

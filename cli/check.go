@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/fanfold/fanfold/internal/units"
 	"github.com/fanfold/fanfold/job"
 	"github.com/spf13/cobra"
 )
@@ -28,9 +29,9 @@ func (a *app) checkCommand() *cobra.Command {
 		for _, d := range report.Devices {
 			devices = append(devices, d.Device)
 		}
-		size := plural(report.Total/report.Points, "item")
+		size := units.Plural(report.Total/report.Points, "item")
 		if report.Points > 1 {
-			size += " at each of " + plural(report.Points, "sweep point")
+			size += " at each of " + units.Plural(report.Points, "sweep point")
 		}
 		ready := fmt.Sprintf("%s is ready: %s, on %s", args[0], size, strings.Join(devices, ", "))
 		_, err = fmt.Fprintln(a.stdout, strings.Join(append(report.Loops, ready), "\n"))

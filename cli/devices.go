@@ -14,6 +14,7 @@ import (
 	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/internal/native/mpi"
 	"github.com/fanfold/fanfold/internal/native/nccl"
+	"github.com/fanfold/fanfold/internal/units"
 	"github.com/fanfold/fanfold/kernel"
 )
 
@@ -65,13 +66,13 @@ func listDevices(w io.Writer) {
 }
 
 func describe(d device.Device) string {
-	text := d.Name() + ", " + plural(d.Cores(), "core")
+	text := d.Name() + ", " + units.Plural(d.Cores(), "core")
 	if d.Kind() != device.CPU {
 		info := bridge.Device(d).Info()
-		text = fmt.Sprintf("%s, compute capability %d.%d, %s", d.Name(), info.Major, info.Minor, plural(info.Multiprocessors, "multiprocessor"))
+		text = fmt.Sprintf("%s, compute capability %d.%d, %s", d.Name(), info.Major, info.Minor, units.Plural(info.Multiprocessors, "multiprocessor"))
 	}
 	if free, total, err := d.Memory(); err == nil {
-		text += fmt.Sprintf(", %.1f of %.1f GiB free", float64(free)/(1<<30), float64(total)/(1<<30))
+		text += fmt.Sprintf(", %s of %s free", units.Bytes(free), units.Bytes(total))
 	}
 	return text
 }

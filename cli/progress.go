@@ -6,6 +6,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/fanfold/fanfold/internal/units"
 	"github.com/fanfold/fanfold/job"
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
@@ -30,7 +31,7 @@ func pace(p job.Progress) string {
 	if p.Left < 0 {
 		return ""
 	}
-	return fmt.Sprintf("%s, %s left", rate(p.Rate), p.Left.Round(time.Second))
+	return fmt.Sprintf("%s, %s left", units.Rate(p.Rate), p.Left.Round(time.Second))
 }
 
 // plainLines suits a log: a line after a second, and then ever more rarely, down to one a minute.
@@ -46,7 +47,7 @@ func (l *plainLines) show(p job.Progress) {
 		return
 	}
 	if l.gap > 0 {
-		line := fmt.Sprintf("%d%%, %s of %s", int(percent(float64(p.Done), float64(p.Total))), grouped(p.Done), plural(p.Total, "item"))
+		line := fmt.Sprintf("%d%%, %s of %s", int(units.Ratio(100*float64(p.Done), float64(p.Total))), units.Count(p.Done), units.Plural(p.Total, "item"))
 		if pace := pace(p); pace != "" {
 			line += ", " + pace
 		}
@@ -91,7 +92,7 @@ func (b *bar) show(p job.Progress) {
 			progressbar.OptionShowDescriptionAtLineEnd())
 	}
 	// A terminal that cannot be written to is no reason to stop the job.
-	_ = b.drawn.Set(int(percent(float64(p.Done), float64(p.Total)) * barSteps / 100))
+	_ = b.drawn.Set(int(units.Ratio(barSteps*float64(p.Done), float64(p.Total))))
 	b.drawn.Describe(text)
 }
 

@@ -6,6 +6,7 @@ import (
 	"io"
 	"text/tabwriter"
 
+	"github.com/fanfold/fanfold/internal/units"
 	"github.com/fanfold/fanfold/job"
 )
 
@@ -49,17 +50,17 @@ func (o *outcome) writeText(w io.Writer) error {
 		fmt.Fprintln(table, "device\tlanes\titems\tshare\tbatches\tbusy\tmodel")
 		for _, d := range o.Devices {
 			busy := d.ReadSeconds + d.ComputeSeconds + d.WriteSeconds
-			fmt.Fprintf(table, "%s\t%d\t%s\t%.0f%%\t%s\t%.0f%%\t%s\n", o.name(d), d.Lanes, grouped(d.Items),
-				percent(float64(d.Items), float64(o.Ran)), grouped(d.Batches), percent(busy, o.Seconds*float64(d.Lanes)), d.Model)
+			fmt.Fprintf(table, "%s\t%d\t%s\t%s\t%s\t%s\t%s\n", o.name(d), d.Lanes, units.Count(d.Items),
+				units.Percent(units.Ratio(d.Items, o.Ran)), units.Count(d.Batches), units.Percent(units.Ratio(busy, o.Seconds*float64(d.Lanes))), d.Model)
 		}
 		for _, d := range o.Devices {
 			if d.Failures > 0 && len(o.Outputs) > 0 {
-				fmt.Fprintf(table, "%s failed %s; that work was done again\n", o.name(d), plural(d.Failures, "time"))
+				fmt.Fprintf(table, "%s failed %s; that work was done again\n", o.name(d), units.Plural(d.Failures, "time"))
 			}
 		}
-		fmt.Fprintf(table, "ran %s in %s, %s", plural(o.Ran, "item"), elapsed(o.Seconds), rate(float64(o.Ran)/o.Seconds))
+		fmt.Fprintf(table, "ran %s in %s, %s", units.Plural(o.Ran, "item"), units.Seconds(o.Seconds), units.Rate(float64(o.Ran)/o.Seconds))
 		if o.Resumed > 0 {
-			fmt.Fprintf(table, ", after %s in earlier runs", grouped(o.Resumed))
+			fmt.Fprintf(table, ", after %s in earlier runs", units.Count(o.Resumed))
 		}
 		fmt.Fprintln(table)
 	}

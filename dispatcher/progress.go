@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"github.com/fanfold/fanfold/internal/units"
 )
 
 // Progress says how far a run has come.
@@ -29,12 +31,12 @@ func (p Progress) String() string {
 	if p.Total > 0 {
 		s = fmt.Sprintf("%d/%d items (%.0f%%)", p.Done, p.Total, math.Floor(100*float64(p.Done)/float64(p.Total)))
 	}
-	s += ", " + perSecond(p.Rate)
+	s += ", " + units.Rate(p.Rate)
 	switch {
 	case p.Final:
-		s += fmt.Sprintf(", ended after %v", brief(p.Elapsed))
+		s += fmt.Sprintf(", ended after %v", units.Duration(p.Elapsed))
 	case p.Left >= 0:
-		s += fmt.Sprintf(", %v left", brief(p.Left))
+		s += fmt.Sprintf(", %v left", units.Duration(p.Left))
 	}
 	return s
 }
@@ -67,7 +69,7 @@ func (m *progressMeter) read(now time.Duration) Progress {
 
 	// Silence lowers the rate only once another batch is overdue.
 	overdue := max(0, now-m.ended-m.took)
-	p := Progress{Run: m.run, Done: m.done, Total: m.total, Elapsed: now, Rate: ratio(m.items, m.seconds+overdue.Seconds()), Left: -1}
+	p := Progress{Run: m.run, Done: m.done, Total: m.total, Elapsed: now, Rate: units.Ratio(m.items, m.seconds+overdue.Seconds()), Left: -1}
 	if left := float64(p.Total-p.Done) / p.Rate * float64(time.Second); p.Total >= p.Done && left < math.MaxInt64 {
 		p.Left = time.Duration(left)
 	}
@@ -76,5 +78,5 @@ func (m *progressMeter) read(now time.Duration) Progress {
 
 func (m *progressMeter) final(e *Event) Progress {
 	return Progress{Run: m.run, Done: m.done, Total: m.total, Elapsed: e.Elapsed,
-		Rate: ratio(float64(m.done), e.Elapsed.Seconds()), Final: true, Err: e.Err}
+		Rate: units.Ratio(float64(m.done), e.Elapsed.Seconds()), Final: true, Err: e.Err}
 }

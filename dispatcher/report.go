@@ -5,6 +5,8 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+
+	"github.com/fanfold/fanfold/internal/units"
 )
 
 // A Report says what one run did. It prints as a table, and marshals to JSON with its times in
@@ -56,13 +58,13 @@ type DeviceReport struct {
 }
 
 // Rate is the number of items that succeeded per second.
-func (r Report) Rate() float64 { return ratio(float64(r.Items), r.Elapsed.Seconds()) }
+func (r Report) Rate() float64 { return units.Ratio(float64(r.Items), r.Elapsed.Seconds()) }
 
 // String gives a summary line, and a table with a row for each device.
 func (r Report) String() string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "%d items in %d batches, %v, %s (generate %v, reduce %v)\n",
-		r.Items, r.Batches, brief(r.Elapsed), perSecond(r.Rate()), brief(r.Generate), brief(r.Reduce))
+		r.Items, r.Batches, units.Duration(r.Elapsed), units.Rate(r.Rate()), units.Duration(r.Generate), units.Duration(r.Reduce))
 	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "device\tlanes\titems\tshare\tbatches\tbusy\tidle\tpre\twork\tpost\tup\tdown\tfailures\tretries")
 	for _, d := range r.Devices {
@@ -70,48 +72,13 @@ func (r Report) String() string {
 			d.Device += " (retired)"
 		}
 		fmt.Fprintf(table, "%s\t%d\t%d\t%.1f%%\t%d\t%v\t%v\t%v\t%v\t%v\t%s\t%s\t%d\t%d\n",
-			d.Device, d.Lanes, d.Items, 100*ratio(float64(d.Items), float64(r.Items)), d.Batches,
-			brief(d.Busy), brief(d.Idle), brief(d.Pre), brief(d.Work), brief(d.Post),
-			briefBytes(d.BytesUploaded), briefBytes(d.BytesDownloaded), d.Failures, d.Retries)
+			d.Device, d.Lanes, d.Items, 100*units.Ratio(d.Items, r.Items), d.Batches,
+			units.Duration(d.Busy), units.Duration(d.Idle), units.Duration(d.Pre), units.Duration(d.Work), units.Duration(d.Post),
+			units.Bytes(d.BytesUploaded), units.Bytes(d.BytesDownloaded), d.Failures, d.Retries)
 	}
 	table.Flush()
 	if r.Error != "" {
 		fmt.Fprintln(&out, "error:", r.Error)
 	}
 	return strings.TrimSuffix(out.String(), "\n")
-}
-
-// ratio is 0 where a/b is undefined, which JSON could not hold.
-func ratio(a, b float64) float64 {
-	if b <= 0 {
-		return 0
-	}
-	return a / b
-}
-
-// brief rounds d to three digits, or to whole seconds.
-func brief(d time.Duration) time.Duration {
-	unit := time.Nanosecond
-	for d/unit >= 1000 && unit < time.Second {
-		unit *= 10
-	}
-	return d.Round(unit)
-}
-
-func briefBytes(n int64) string {
-	if n < 1024 {
-		return fmt.Sprintf("%d B", n)
-	}
-	size, unit := float64(n)/1024, 0
-	for ; size >= 1024; unit++ {
-		size /= 1024
-	}
-	return fmt.Sprintf("%.1f %ciB", size, "KMGTPE"[unit])
-}
-
-func perSecond(items float64) string {
-	if items >= 1000 {
-		return fmt.Sprintf("%.0f items/s", items)
-	}
-	return fmt.Sprintf("%.4g items/s", items)
 }

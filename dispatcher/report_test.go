@@ -57,10 +57,10 @@ func TestReportAccountsForEachDevice(t *testing.T) {
 		if err := d.Each(t.Context(), generator.Range(0, 25)); err != nil {
 			t.Fatal(err)
 		}
-		const want = `25 items in 3 batches, 12s, 2.083 items/s (generate 0s, reduce 0s)
-device  lanes  items  share  batches  busy  idle  pre  work  post  up       down  failures  retries
-cpu#0   1      15     60.0%  2        12s   0s    2s   4s    6s    2.0 KiB  0 B   0         0
-cpu#1   1      10     40.0%  1        6s    6s    1s   2s    3s    1.0 KiB  0 B   0         0`
+		const want = `25 items in 3 batches, 12s, 2.08 items/s (generate 0s, reduce 0s)
+device  lanes  items  share  batches  busy  idle  pre  work  post  up     down  failures  retries
+cpu#0   1      15     60.0%  2        12s   0s    2s   4s    6s    2 KiB  0 B   0         0
+cpu#1   1      10     40.0%  1        6s    6s    1s   2s    3s    1 KiB  0 B   0         0`
 		if got.String() != want {
 			t.Errorf("got\n%v\nwant\n%v", got, want)
 		}
