@@ -179,7 +179,7 @@ func BenchmarkGPUReducerFusion(b *testing.B) {
 			partial, err := reducer.Partial(l)
 			return errors.Join(err, device.Fill(l.Stream(), partial, 1))
 		})
-	}, func() error { return reducer.core().FinishOn(b.Context(), bridge.Region(dst)) }, copier(r, (lanes+1)*bytes))
+	}, func() error { return reducer.tally.FinishOn(b.Context(), bridge.Region(dst)) }, copier(r, (lanes+1)*bytes))
 	b.ReportMetric((lanes+1)*bytes/seconds[1]/1e9, "GB/s")
 	b.ReportMetric(seconds[2]/seconds[1], "x-copy")
 	sameBits(b, "sum", get(r, slice(b, dst, 0, 1)), []float32{lanes})

@@ -3,6 +3,7 @@ package collective
 import (
 	"context"
 	"fmt"
+	"unsafe"
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev/bridge"
@@ -15,11 +16,15 @@ import (
 // The errors of a Reducer, to test for with errors.Is.
 var (
 	// ErrBusy means that a Reducer was asked to finish, reset or serve another run during a run.
-	ErrBusy = tally.ErrBusy
+	ErrBusy = errBusy()
 	// ErrIncomplete means that a run failed or a device was lost, so that the partials of a Reducer
 	// would give a wrong result. [Reducer.Reset] clears it.
-	ErrIncomplete = tally.ErrIncomplete
+	ErrIncomplete = errIncomplete()
 )
+
+// These keep internal names out of the documentation, as in io/fs.
+func errBusy() error       { return tally.ErrBusy }
+func errIncomplete() error { return tally.ErrIncomplete }
 
 // A Reducer lets the batches of a run accumulate into partial results that stay on their devices,
 // and combines those at the end. It is safe for concurrent use.
@@ -29,9 +34,7 @@ var (
 //
 // What package kernel adds to a Sum of float32 or float64 is kept exactly, and rounded once by
 // Finish. See [Reducer.Inexact] for the limit.
-type Reducer[T Number] tally.Tally
-
-func (r *Reducer[T]) core() *tally.Tally { return (*tally.Tally)(r) }
+type Reducer[T Number] struct{ tally tally.Tally }
 
 // A ReducerOption configures a [Reducer].
 type ReducerOption func(*reducerConfig)
@@ -56,14 +59,14 @@ func NewReducer[T Number](op Op, n int, opts ...ReducerOption) (*Reducer[T], err
 		opt(&config)
 	}
 	t, err := tally.New(elem.Op(op), elem.TypeOf[T](), n, tally.Config(config))
-	return (*Reducer[T])(t), err
+	return (*Reducer[T])(unsafe.Pointer(t)), err
 }
 
 // Op returns the operator that batches must accumulate with.
-func (r *Reducer[T]) Op() Op { return Op(r.core().Op()) }
+func (r *Reducer[T]) Op() Op { return Op(r.tally.Op()) }
 
 // Len returns the number of elements.
-func (r *Reducer[T]) Len() int { return r.core().Len() }
+func (r *Reducer[T]) Len() int { return r.tally.Len() }
 
 // Partial returns the buffer, on the lane's device, that the lane's current batch must combine its
 // contribution into. It holds the operator's identity or earlier contributions, and is the batch's
@@ -73,7 +76,7 @@ func (r *Reducer[T]) Len() int { return r.core().Len() }
 // allocates nor locks after a lane's first call in a run, unless the lanes of the device share a
 // partial: then it blocks until the batch that has it ends.
 func (r *Reducer[T]) Partial(l *pool.Lane) (device.Buffer[T], error) {
-	b, err := r.core().Partial(poolbridge.Lane(l))
+	b, err := r.tally.Partial(poolbridge.Lane(l))
 	return bridge.Buffer[T](b), err
 }
 
@@ -85,7 +88,7 @@ func (r *Reducer[T]) Partial(l *pool.Lane) (device.Buffer[T], error) {
 // that held contributions is lost or closed. After any other error the contributions are kept, and
 // Finish can be called again.
 func (r *Reducer[T]) Finish(ctx context.Context, dst []T) error {
-	return r.core().Finish(ctx, elem.Bytes(dst))
+	return r.tally.Finish(ctx, elem.Bytes(dst))
 }
 
 // Inexact reports whether the last Finish, or distribute.Finish, gave a sum of a kernel's floats that
@@ -93,10 +96,10 @@ func (r *Reducer[T]) Finish(ctx context.Context, dst []T) error {
 //
 // An exact sum takes 8 bytes an element for each 40 bits of range that its terms span, and at most
 // 1 GiB for one partial.
-func (r *Reducer[T]) Inexact() bool { return r.core().Inexact() }
+func (r *Reducer[T]) Inexact() bool { return r.tally.Inexact() }
 
 // Reset discards the partials' contents and any failure, and keeps their memory.
-func (r *Reducer[T]) Reset() error { return r.core().Reset() }
+func (r *Reducer[T]) Reset() error { return r.tally.Reset() }
 
 // Close frees the partials, at the end of the run if one is in progress. Further calls do nothing.
-func (r *Reducer[T]) Close() error { return r.core().Close() }
+func (r *Reducer[T]) Close() error { return r.tally.Close() }

@@ -355,7 +355,7 @@ func TestGPUResultCanStayOnADevice(t *testing.T) {
 		for rank, dst := range putAll[int64](rig, 9) {
 			must(t, rig.Barrier(t.Context()))
 			must(t, run(t.Context(), working, 7, counting(r)))
-			must(t, r.core().FinishOn(t.Context(), bridge.Region(dst)))
+			must(t, r.tally.FinishOn(t.Context(), bridge.Region(dst)))
 			sameBits(t, fmt.Sprint(working, " to ", rank), get(rig, dst), slices.Repeat([]int64{7}, 9))
 		}
 	}

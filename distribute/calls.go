@@ -10,7 +10,7 @@ import (
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/generator"
 	"github.com/fanfold/fanfold/internal/elem"
-	"github.com/fanfold/fanfold/internal/fold/tally"
+	"github.com/fanfold/fanfold/internal/fold/reducerbridge"
 	"github.com/fanfold/fanfold/internal/guard"
 	"github.com/fanfold/fanfold/internal/ranges"
 	"github.com/fanfold/fanfold/internal/ranks/spread"
@@ -126,7 +126,7 @@ func Finish[I, O any, T collective.Number](ctx context.Context, d *Dispatcher[I,
 	}
 	switch {
 	case d.alone == nil:
-		return d.group.Fuse(ctx, (*tally.Tally)(r), elem.Bytes(dst), invalid)
+		return d.group.Fuse(ctx, reducerbridge.Tally(r), elem.Bytes(dst), invalid)
 	case invalid != nil:
 		return invalid
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/fanfold/fanfold/distribute"
 	"github.com/fanfold/fanfold/generator"
 	"github.com/fanfold/fanfold/internal/elem"
+	"github.com/fanfold/fanfold/internal/fold/reducerbridge"
 	"github.com/fanfold/fanfold/internal/fold/tally"
 	"github.com/fanfold/fanfold/internal/testenv/mpitest"
 	"github.com/fanfold/fanfold/internal/testenv/tallytest"
@@ -36,7 +37,7 @@ func TestExactSumsOnRanks(t *testing.T) {
 		core, err := tally.New(elem.Sum, elem.Float64, 1, config)
 		r.must(err)
 		defer core.Close()
-		sum, got := (*collective.Reducer[float64])(core), []float64{0}
+		sum, got := reducerbridge.Reducer[float64](core), []float64{0}
 		for _, term := range []float64{3, 0} { // a zero needs no digits
 			r.must(addRows(r.Context(), sum, ds, [][]float64{{term}}))
 			r.must(distribute.Finish(r.Context(), d, sum, got))
@@ -76,7 +77,7 @@ func sumExactly[T float32 | float64, I, O any](ctx context.Context, world *clust
 // addRows runs on this rank alone, so that the test decides which rank has which terms.
 func addRows[T float32 | float64](ctx context.Context, sum *collective.Reducer[T], ds []device.Device, rows [][]T) error {
 	d, err := dispatcher.New(scheduler.RoundRobin(ds, 1), func(ctx context.Context, b *dispatcher.Batch, s span) (none struct{}, _ error) {
-		return none, tallytest.Add(ctx, (*tally.Tally)(sum), b.Lane(), rows[s.Lo])
+		return none, tallytest.Add(ctx, reducerbridge.Tally(sum), b.Lane(), rows[s.Lo])
 	}, dispatcher.Pool(pool.Lanes(2)))
 	if err != nil {
 		return err

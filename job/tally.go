@@ -9,6 +9,7 @@ import (
 	"github.com/fanfold/fanfold/collective"
 	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/exact"
+	"github.com/fanfold/fanfold/internal/fold/reducerbridge"
 	partials "github.com/fanfold/fanfold/internal/fold/tally"
 	"github.com/fanfold/fanfold/internal/fold/vec"
 	"github.com/fanfold/fanfold/internal/lanes/poolbridge"
@@ -34,7 +35,7 @@ var binTypes = map[kernel.Type]struct {
 }
 
 func reducerArg[T kernel.Count](name string, t *partials.Tally) kernel.Arg {
-	return kernel.Reducer(name, (*collective.Reducer[T])(t))
+	return kernel.Reducer(name, reducerbridge.Reducer[T](t))
 }
 
 func (a array) binOp() elem.Op { return elem.Op(reducerOps[a.op]) }

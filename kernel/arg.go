@@ -7,6 +7,7 @@ import (
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/internal/elem"
+	"github.com/fanfold/fanfold/internal/fold/reducerbridge"
 	partials "github.com/fanfold/fanfold/internal/fold/tally"
 )
 
@@ -71,7 +72,7 @@ func Value[T Element](name string, v T) Arg {
 // operator. After the run, r's Finish gives the result. A float sum is exact until then, and is
 // rounded once.
 func Reducer[T Count](name string, r *collective.Reducer[T]) Arg {
-	return Arg{kind: reducerArg, typ: TypeOf[T](), name: name, reducer: (*partials.Tally)(r)}
+	return Arg{kind: reducerArg, typ: TypeOf[T](), name: name, reducer: reducerbridge.Tally(r)}
 }
 
 // Seed sets the seed of the items' random streams, which is otherwise 0.
