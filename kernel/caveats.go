@@ -20,9 +20,7 @@ var (
 	// callPattern matches a name that is called, and is not a member.
 	callPattern = regexp.MustCompile(`(\.|->)?\s*\b([A-Za-z_]\w*)\s*\(`)
 	macro       = regexp.MustCompile(`(?m)^\s*#\s*define\s+(\w+)`)
-	deviceTypes = regexp.MustCompile(`\blong\s+double\b|\b_Complex\b|<(complex|tgmath)\.h>`)
-	// sequencing matches draws, parentheses, and what fixes the order of evaluation.
-	sequencing = regexp.MustCompile(`\bff_(?:uniform|normal)\b|&&|\|\||\b(?:if|while|switch)\s*\(|(?m:^\s*#)|[(),;{}?:]`)
+	deviceTypes = regexp.MustCompile(`\blong\s+double\b|(?i:(?:\b\d+\.\d*|\B\.\d+)(?:e[-+]?\d+)?|\b\d+e[-+]?\d+)[lL]\b|\b_Complex\b|<(complex|tgmath)\.h>`)
 )
 
 // caveats lists what in the source, or the Spec, voids the same bits on every device.
@@ -52,7 +50,7 @@ func (k *Kernel) caveats() []string {
 	for _, m := range deviceTypes.FindAllStringIndex(code, -1) {
 		note(m[0], "%s brings arithmetic that differs between devices", strings.Join(strings.Fields(code[m[0]:m[1]]), " "))
 	}
-	for _, offset := range unsequencedDraws(code) {
+	for _, offset := range unsequencedDraws(code, drawingNames(code)) {
 		note(offset, "one expression draws two random numbers, in an order that each compiler chooses: draw each in a statement of its own")
 	}
 	return found
@@ -70,30 +68,6 @@ func isForeign(name string) bool {
 	}
 	return slices.Contains(foreignFunctions, name) || (last == 'f' || last == 'l') && slices.Contains(foreignFunctions, stem) ||
 		last == 'l' && isOwnFunction(stem)
-}
-
-// unsequencedDraws returns the offset of each draw that has another before it in its expression.
-func unsequencedDraws(code string) (offsets []int) {
-	var conditions []bool // for each open parenthesis, whether it is a statement's
-	drawn := false
-	for _, m := range sequencing.FindAllStringIndex(code, -1) {
-		switch token := code[m[0]:m[1]]; {
-		case strings.HasPrefix(token, "ff_"):
-			if drawn {
-				offsets = append(offsets, m[0])
-			}
-			drawn = true
-		case strings.HasSuffix(token, "("):
-			conditions = append(conditions, token != "(")
-		case token == ")" && len(conditions) > 0:
-			drawn = drawn && !conditions[len(conditions)-1]
-			conditions = conditions[:len(conditions)-1]
-		case token == "," && len(conditions) > 0: // between arguments
-		default:
-			drawn = false
-		}
-	}
-	return offsets
 }
 
 // caveat says what about the compilation voids the same bits on every device, or is empty.

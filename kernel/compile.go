@@ -65,15 +65,22 @@ func (k *Kernel) compileNamed(ctx context.Context, compiler *cc.Compiler, n nami
 		return code, err
 	}
 	// Only a refusal of the real source counts, and nothing need be proved of it.
-	probe, _ := compiler.Compile(ctx, source, cc.Analysis)
+	analysis, unsafeMath := cc.Analysis, compiler.UnsafeMath() != ""
+	if k.fast || unsafeMath {
+		analysis |= cc.Unfolded
+	}
+	probe, _ := compiler.Compile(ctx, source, analysis)
 	proved := readProofs(probe.Assembly)
+	proved.roundingVaries = unsafeMath
+	// Known counts are worth more than fused multiply-adds.
+	fuse := k.fast && proved.surviveFusing(k.counters())
 	compile := func(p plan) error {
 		source, err := k.cpuSource(p, n)
 		if err != nil {
 			return err
 		}
 		mode := cc.Interleaved
-		if k.fast {
+		if fuse {
 			mode |= cc.Fused
 		}
 		if p.Rehearses {

@@ -37,18 +37,22 @@ type proofs struct {
 	assembly string
 	// notes has a value for each place where a note stands, which is -1 if it is not a constant.
 	notes map[string][]int
+	// roundingVaries is set if two copies of the kernel may round differently, and so count differently.
+	roundingVaries bool
 }
 
 var (
 	notePattern = regexp.MustCompile(`(?m)ff__note ([a-z0-9 ]+) [$#]?(\S+)\s*$`)
 	// reference matches a symbol that x86-64 or arm64 code calls, or takes from another library.
 	reference = regexp.MustCompile(`(\w+)@(?:PLT|GOT)|:got:(\w+)|\s(?:callq?|j[a-z]+|bl?)\s+([A-Za-z_]\w*)`)
+	// rounding matches x86-64's and arm64's floating-point arithmetic.
+	rounding = regexp.MustCompile(`(?m)^\s+(?:v?(?:add|sub|mul|div|sqrt)[sp][sd]|v?f(?:i?(?:add|sub|mul|div)|n?m(?:add|sub|ul|l[as])|sqrt)\w*)\s`)
 	// variable matches the start of data that a kernel could change, and so tell its items apart by.
 	variable = regexp.MustCompile(`(?m)^\s+(?:\.section\s+)?\.(?:t?bss|t?data|data\.rel(?:\.local)?|l?comm)(?:[\s,]|$)`)
 )
 
 func readProofs(assembly string) proofs {
-	p := proofs{assembly, map[string][]int{}}
+	p := proofs{assembly: assembly, notes: map[string][]int{}}
 	for _, m := range notePattern.FindAllStringSubmatch(assembly, -1) {
 		value, err := strconv.Atoi(m[2])
 		if err != nil {
@@ -68,14 +72,26 @@ func (p proofs) holds(note string) bool {
 func (p proofs) sameForAll(function string) bool {
 	_, rest, found := strings.Cut(p.assembly, "\n"+function+":")
 	body, _, ends := strings.Cut(rest, ".size\t"+function+",")
-	if !found || !ends || variable.MatchString(p.assembly) {
+	if !found || !ends || variable.MatchString(p.assembly) || p.roundingVaries && rounding.MatchString(body) {
 		return false
 	}
 	return !slices.ContainsFunc(reference.FindAllStringSubmatch(body, -1), func(m []string) bool {
 		name := m[1] + m[2] + m[3]
-		return name != "ff__mix" && !isOwnFunction(strings.TrimPrefix(name, "ff__")) &&
+		return name != "ff__mix" && (p.roundingVaries || !isOwnFunction(strings.TrimPrefix(name, "ff__"))) &&
 			!slices.Contains([]string{"calloc", "malloc", "memset", "memcpy", "__stack_chk_fail", "__stack_chk_guard"}, name)
 	})
+}
+
+// surviveFusing reports whether the proofs of all counters hold however the kernel rounds.
+func (p proofs) surviveFusing(counters int) bool {
+	fused := p
+	fused.roundingVaries = true
+	for counter := range counters {
+		if fused.count(counter) != p.count(counter) {
+			return false
+		}
+	}
+	return true
 }
 
 func (p proofs) count(counter int) (c count) {

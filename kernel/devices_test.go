@@ -38,6 +38,7 @@ var onEveryDevice = map[string]func(*testing.T, []device.Device){
 	"portable C":       testPortableC,
 	"C library":        testCLibrary,
 	"CUDA's names":     testCUDANamesAreFree,
+	"own math":         testOwnMathFunctions,
 	"own names":        testOwnNamesAreFree,
 	"compile errors":   testCompileErrors,
 }

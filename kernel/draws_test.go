@@ -2,13 +2,16 @@ package kernel
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/fanfold/fanfold/collective"
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/testenv/gputest"
+	"github.com/fanfold/fanfold/internal/testenv/need"
 	"github.com/fanfold/fanfold/kernel/philox"
 	"github.com/fanfold/fanfold/pool"
 )
@@ -82,5 +85,60 @@ func TestDrawsComeFromATapeWhereTheyCan(t *testing.T) {
 		if taped := strings.Contains(code.Assembly, "ff__fill_uniforms"); taped != c.taped {
 			t.Errorf("%s: taped is %v", c.name, taped)
 		}
+	}
+}
+
+// 1 - 12 * dt is zero if the product is rounded, and above zero if it is fused.
+func TestCountsThatDependOnRounding(t *testing.T) {
+	const n = 1000
+	for _, c := range []struct {
+		options, steps, dt string
+		fast               bool
+	}{{"", "it.n", "it.dt", true}, {"", "13", "(1.0 / 12)", true}, {" -ffast-math", "it.n", "it.dt", false}} {
+		t.Setenv("CC", need.Program(t, "gcc")+c.options)
+		k := newKernel(t, Spec{
+			FastMath: c.fast, Outputs: doubles("y", 2), Params: []Param{{"n", Int64}, {"dt", Float64}},
+			Tallies: []Tally{{"s", Float64, nil, collective.Sum}},
+		}, fmt.Sprintf(`FF_FN void item(ff_item it) {
+  for (int k = 0; k < %s; k++) {
+    double t = k * %s;
+    it.y[0] += t;
+    it.y[0] += ff_uniform(&it);
+    if (1 - t > 0) it.y[1] += 1, ff_tally(it.s, 0, 1.0);
+  }
+}`, c.steps, c.dt))
+		y, sum, got := make([]float64, 2*n), newReducer[float64](t, collective.Sum, 1), []float64{0}
+		check(t, once(t, cpus(t, "cpu"), k, 0, n, Slice("y", y), Value("n", int64(13)), Value("dt", 1.0/12), Reducer("s", sum)))
+		check(t, sum.Finish(t.Context(), got))
+		want := 0.0
+		for i := range n {
+			want += y[2*i+1]
+		}
+		if got[0] != want || want < 12*n {
+			t.Errorf("%+v: the items added %v terms, and the tally is %v", c, want, got[0])
+		}
+	}
+}
+
+// A failed item leaves the tape in mid-stream, for blocks that hold another item's numbers.
+func TestDrawsAfterAFailure(t *testing.T) {
+	k := newKernel(t, Spec{Outputs: doubles("y"), Params: []Param{{"n", Int64}}}, `FF_FN void item(ff_item it) {
+  double x = ff_normal(&it);
+  x += ff_normal(&it);
+  if (it.index >= 70) ff_fail(&it, 7);
+  for (int64_t k = 0; k < it.n; k++) x += ff_normal(&it);
+  it.y[0] = x;
+}`)
+	y := make([]float64, 72)
+	err := once(t, cpus(t, "cpu"), k, 0, len(y), Slice("y", y), Value("n", int64(1000)))
+	if failure, ok := errors.AsType[*ItemError](err); !ok || failure.Index != 70 {
+		t.Errorf("got %v, want the failure of item 70", err)
+	}
+	want, stream := 0.0, philox.New(0, 71)
+	for range 1002 {
+		want += stream.Normal()
+	}
+	if y[71] != want {
+		t.Errorf("the second failed item got %v, want %v", y[71], want)
 	}
 }

@@ -50,7 +50,7 @@ var (
 // A sourceLoop is a loop as the user wrote it, and the compiler's verdicts on its copies.
 type sourceLoop struct {
 	first, last include.Position
-	exits       bool
+	text        string
 	verdicts    []cc.Loop
 }
 
@@ -63,7 +63,7 @@ func (k *Kernel) sourceLoops() (loops []*sourceLoop) {
 			strings.HasSuffix(text, ")") && !strings.ContainsAny(text, "={") {
 			continue // the end of a do loop
 		}
-		loops = append(loops, &sourceLoop{first: k.source.Position(m[0]), last: k.source.Position(end), exits: loopExit.MatchString(code[m[0]:end])})
+		loops = append(loops, &sourceLoop{first: k.source.Position(m[0]), last: k.source.Position(end), text: code[m[0]:end]})
 	}
 	return loops
 }
@@ -85,10 +85,24 @@ func statementEnd(code string, start int) int {
 	return len(code) - 1
 }
 
+// libraryCall returns the first function that source calls and the assembly takes from a library, or "".
+func libraryCall(source, assembly string) string {
+	references := reference.FindAllStringSubmatch(assembly, -1)
+	for _, call := range callPattern.FindAllStringSubmatch(source, -1) {
+		if slices.ContainsFunc(references, func(m []string) bool { return m[1]+m[2] == call[2] }) {
+			return call[2]
+		}
+	}
+	return ""
+}
+
 func (k *Kernel) describeLoops(code cpuCode) []string {
-	describe := func(place, loop string, verdict cc.Loop) string {
+	describe := func(place, loop, text string, verdict cc.Loop) string {
 		if verdict.Vectorised {
 			return fmt.Sprintf("%s: %s is vectorised", place, loop)
+		}
+		if name := libraryCall(text, code.Assembly); name != "" && (verdict.Reason == cc.Calls || verdict.Reason == cc.Unclear) {
+			verdict.Reason = fmt.Sprintf("it calls %s, which has no vector form", name)
 		}
 		return fmt.Sprintf("%s: %s is not vectorised: %s", place, loop, cmp.Or(verdict.Reason, "the compiler gives no reason"))
 	}
@@ -96,7 +110,7 @@ func (k *Kernel) describeLoops(code cpuCode) []string {
 	if at := itemDefinition.FindStringIndex(k.source.Code()); at != nil {
 		place = k.source.Position(at[0]).String()
 	}
-	lines := []string{describe(place, "the loop over items", code.Items)}
+	lines := []string{describe(place, "the loop over items", k.source.Code(), code.Items)}
 
 	loops := k.sourceLoops()
 	for _, verdict := range code.Loops {
@@ -118,8 +132,8 @@ func (k *Kernel) describeLoops(code cpuCode) []string {
 		switch {
 		case code.Items.Vectorised && len(l.verdicts) > 0:
 			lines = append(lines, fmt.Sprintf("%v: the loop runs for several items at once", l.first))
-		case !code.Items.Vectorised && (len(l.verdicts) > 0 || l.exits):
-			lines = append(lines, describe(l.first.String(), "the loop", verdict))
+		case !code.Items.Vectorised && (len(l.verdicts) > 0 || loopExit.MatchString(l.text)):
+			lines = append(lines, describe(l.first.String(), "the loop", l.text, verdict))
 		}
 	}
 	return lines

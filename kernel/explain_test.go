@@ -44,7 +44,8 @@ func TestLoopsVectorise(t *testing.T) {
 			[]string{notAcross, "k.c:3: the loop is not vectorised: ", "k.c:4: the loop is vectorised"}},
 		"a walk": {"for (;;) {\nif (ff_uniform(&it) < 0.1) break;\nif (++it.y[0] > 9) return; }",
 			[]string{notAcross + "items differ in the number or the order of the random numbers", "k.c:2: the loop is not vectorised: it has a branch"}},
-		"a foreign function": {"it.y[0] = lgamma(it.x[0]);", []string{notAcross}},
+		"a foreign function":               {"it.y[0] = lgamma(it.x[0]);", []string{notAcross}},
+		"a function without a vector form": {"it.y[0] = fmod(it.x[0], 3);", []string{notAcross + "it calls fmod"}},
 	} {
 		e, err := newKernel(t, explained, "FF_FN void item(ff_item it) {\n"+c.body+"\n}").Explain(t.Context())
 		check(t, err)
@@ -74,7 +75,8 @@ func TestCaveats(t *testing.T) {
 		"FF_FN double f(long double x) { return expl(x); }":                                        {"k.c:1: expl is not", "k.c:1: long double"},
 		"FF_FN double f(ff_item *i) { double a = ff_uniform(i), b = ff_normal(i);\n" +
 			"if (ff_uniform(i) < a) b = ff_uniform(i);\nreturn fmax(ff_uniform(i), ff_normal(i)) + b; }": {"k.c:3: one expression draws two"},
-		"static const double c = exp(1);": {"a math function initialises a static variable"},
+		"const double a = 0.1L, b = 10L + 0x1e1L,\nc = 1e3l;": {"k.c:1: 0.1L brings", "k.c:2: 1e3l brings"},
+		"static const double c = exp(1);":                     {"a math function initialises a static variable"},
 	} {
 		e, err := newKernel(t, explained, source+"\n"+emptyItem).Explain(t.Context())
 		check(t, err)

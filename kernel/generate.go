@@ -66,6 +66,9 @@ type naming int
 
 const (
 	ownMath naming = iota
+	// replacedMath renames the functions that the user defines with the same names. Only the compiler
+	// can tell whether a definition counts, since it may stand under #if.
+	replacedMath
 	// foldedMath leaves calls on constants to gcc, which lets them initialise a static variable.
 	foldedMath
 	systemMath
@@ -76,7 +79,7 @@ var definition = regexp.MustCompile(`\b(?:double|float|long|int)\s+(\w+)\s*\([^;
 
 func (k *Kernel) definedNames() map[string]bool {
 	names := map[string]bool{}
-	for _, m := range definition.FindAllStringSubmatch(k.source.Content, -1) {
+	for _, m := range definition.FindAllStringSubmatch(k.source.Code(), -1) {
 		names[m[1]] = true
 	}
 	return names
@@ -92,11 +95,12 @@ func (k *Kernel) mathNames(n naming) string {
 		text += " && (defined __FMA__ || !defined __x86_64__)"
 	}
 	text += "\n"
-	defined := k.definedNames()
+	defined, renamed := k.definedNames(), ""
 	for _, f := range libm.Functions {
 		switch {
-		case defined[f.Name]:
-		case n == ownMath:
+		case n != ownMath && defined[f.Name]:
+			renamed += fmt.Sprintf("#define %s ff__user_%[1]s\n", f.Name)
+		case n != foldedMath:
 			text += fmt.Sprintf("#define %s ff__%[1]s\n", f.Name)
 		case strings.Contains(f.Prototype, ","):
 			text += fmt.Sprintf("#define %s(x, y) (__builtin_constant_p((x) + (y)) ? __builtin_%[1]s(x, y) : ff__%[1]s(x, y))\n", f.Name)
@@ -104,7 +108,7 @@ func (k *Kernel) mathNames(n naming) string {
 			text += fmt.Sprintf("#define %s(x) (__builtin_constant_p(x) ? __builtin_%[1]s(x) : ff__%[1]s(x))\n", f.Name)
 		}
 	}
-	return text + "#endif\n"
+	return text + "#endif\n" + renamed
 }
 
 // cpuSource returns all that the C compiler reads to run the kernel by a plan.

@@ -88,6 +88,23 @@ FF_FN double at(double (*f)(double), double x) { return f(x); }`, map[string]flo
 	})
 }
 
+func testOwnMathFunctions(t *testing.T, ds []device.Device) {
+	wantValues(t, ds, `FF_FN double erf(double x) { return 2 * x; }
+double cbrt(double x) { return -x; }`, map[string]float64{"erf(i)": 6, "erf(0.5)": 1, "cbrt(8.0)": -8, "exp(i)": math.Exp(3)})
+}
+
+func TestDefinitionThatIsSwitchedOffReplacesNothing(t *testing.T) {
+	k := newKernel(t, Spec{Outputs: doubles("y")}, `#if 0
+double exp(double x) { return x; }
+#endif
+FF_FN void item(ff_item it) { it.y[0] = exp(it.index); }`)
+	code, err := k.compileCPU(t.Context(), gcc(t))
+	check(t, err)
+	if code.Naming != ownMath || strings.Contains(code.Assembly, "exp@") {
+		t.Errorf("the kernel calls the system's exp, with naming %d", code.Naming)
+	}
+}
+
 // Each of these compiles with the system's math.h, and would not with a macro for every function.
 func TestKernelsThatLeanOnTheSystemsMath(t *testing.T) {
 	t.Setenv("CC", need.Program(t, "gcc"))

@@ -16,6 +16,7 @@ typedef struct {
   ff__counter *draws;
   int64_t normals, block_start, block_end;
   double spare_normal;
+  bool has_pairs; /* in blocks, which an item that fails on a tape first uses in mid-stream */
   /* The item's first failure is the least: tallies counts its calls of ff_tally from bit 33 up. */
   uint64_t tallies;
   int64_t failure;
@@ -71,7 +72,8 @@ FF_FN double ff_next_normal(ff_state *s) {
   if (ff__taped(s)) return s->tape[draw * s->stride];
   if (normal & 1) return s->spare_normal;
   ff__blocks *b = s->blocks;
-  if (!normal || draw != b->pair_draw || b->pair == b->pairs) ff__refill_normals(b, s->seed, s->index, draw, !normal);
+  if (!s->has_pairs || draw != b->pair_draw || b->pair == b->pairs) ff__refill_normals(b, s->seed, s->index, draw, !s->has_pairs);
+  s->has_pairs = true;
   b->pair_draw += b->pair_step;
   s->spare_normal = b->sines[b->pair];
   return b->cosines[b->pair++];

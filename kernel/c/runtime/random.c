@@ -10,7 +10,7 @@ INLINE words all(uint64_t x) { return (words){0} + x; }
 /* Compilers do not find the widening multiply by themselves. */
 INLINE words multiply(words a, uint32_t m) {
 #if WIDTH > 1 && !defined FF__TEST_WIDEST
-  __asm__("vpmuludq %2, %1, %0" : "=v"(a) : "v"(a), "v"(all(m)));
+  __asm__("vpmuludq {%2, %1, %0|%0, %1, %2}" : "=v"(a) : "v"(a), "v"(all(m)));
   return a;
 #else
   return (a & UINT32_MAX) * m;

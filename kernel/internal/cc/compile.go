@@ -23,6 +23,7 @@ const (
 	Isolated                     // whatever $CC says of floating point is undone
 	Analysis                     // for what the optimiser can prove; the code will not run
 	Interleaved                  // a few iterations of a loop are scheduled together
+	Unfolded                     // no operation that rounds is worked out at compile time
 	Threaded                     // a test whose outcome is known is skipped, even if much code must be copied
 )
 
@@ -70,6 +71,9 @@ func (c *Compiler) options(mode Mode) []string {
 	}
 	if mode&Fused != 0 {
 		options = append(options, "-ffp-contract=fast")
+	}
+	if mode&Unfolded != 0 {
+		options = append(options, "-frounding-math")
 	}
 	if mode&Isolated != 0 {
 		options = slices.Concat(safeMath, options)

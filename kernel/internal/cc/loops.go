@@ -53,16 +53,21 @@ func parseLoops(log string) (loops []Loop) {
 	return loops
 }
 
-// Branches is the reason for a loop with control flow.
-const Branches = "it has a branch that cannot become a select: a break, a return, a call, " +
-	"or draws or tallies whose number differs between items"
+// Reasons for a loop with control flow, for one with a call, and for gcc's remark that fits many causes.
+const (
+	Branches = "it has a branch that cannot become a select: a break, a return, a call, " +
+		"or draws or tallies whose number differs between items"
+	Calls   = "it calls a function that is not inlined"
+	Unclear = "the compiler found no vector form; the usual causes are a return, a store under an if, " +
+		"and 32-bit values beside a sum or an inner loop in 64 bits"
+)
 
 // reasons puts the compilers' commonest remarks in the terms of the source.
 var reasons = []struct {
 	remark *regexp.Regexp
 	reason string
 }{
-	{regexp.MustCompile(`clobbers memory|call instruction cannot|function calls`), "it calls a function that is not inlined"},
+	{regexp.MustCompile(`clobbers memory|call instruction cannot|function calls`), Calls},
 	{regexp.MustCompile(`two or more consecutive inner|multiple nested loops|unsupported outerloop form|Bad inner loop|inner-loop count`),
 		"it holds several loops, a branch beside a loop, or a loop whose length varies"},
 	{regexp.MustCompile(`control flow|multiple exits|latch block not empty`), Branches},
@@ -75,8 +80,7 @@ var reasons = []struct {
 	{regexp.MustCompile(`not profitable|not beneficial|cost`), "the compiler expects no gain"},
 	{regexp.MustCompile(`not supported: \S+ = \((double|float|long int|int64_t|long unsigned int)\)`),
 		"it converts between a 64-bit integer and a float, which this processor cannot do in vectors; go through an int"},
-	{regexp.MustCompile(`no vectype for stmt|multiple types`),
-		"it mixes 32-bit values with a sum or an inner loop in 64 bits, or has an operation that this processor lacks in vectors"},
+	{regexp.MustCompile(`no vectype for stmt|multiple types`), Unclear},
 }
 
 func explain(text string) string {
