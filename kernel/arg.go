@@ -1,25 +1,24 @@
 package kernel
 
 import (
-	"encoding/binary"
-
 	"github.com/fanfold/fanfold/collective"
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/reducerbridge"
-	partials "github.com/fanfold/fanfold/internal/fold/tally"
+	"github.com/fanfold/fanfold/internal/fold/tally"
 )
 
 // An Arg gives one name of a kernel its data for a call of [Kernel.Run]. It may be kept and reused.
 type Arg struct {
 	kind    argKind
-	typ     Type // zero for Bytes
+	typ     elem.Type // zero for Bytes
 	name    string
 	bits    uint64
 	host    []byte
-	buffer  device.Buffer[byte]
-	reducer *partials.Tally
+	buffer  dev.Region
+	reducer *tally.Tally
 }
 
 type argKind uint8
@@ -36,7 +35,7 @@ const (
 // Slice passes the batch's rows of an input or an output in host memory. For a GPU, Run copies them
 // through the lane's scratch.
 func Slice[T Element](name string, rows []T) Arg {
-	return Arg{kind: hostArg, typ: TypeOf[T](), name: name, host: elem.Bytes(rows)}
+	return Arg{kind: hostArg, typ: elem.Underlying[T](), name: name, host: elem.Bytes(rows)}
 }
 
 // Bytes is [Slice] for elements whose type is known only at run time. They must be in native byte
@@ -49,30 +48,19 @@ func Bytes(name string, rows []byte) Arg {
 // Nothing is copied. On the CPU, no other lane may use a tally's buffer meanwhile. A float sum in a
 // buffer rounds as it goes: use [Reducer] for an exact one.
 func Buffer[T Element](name string, b device.Buffer[T]) Arg {
-	return Arg{kind: bufferArg, typ: TypeOf[T](), name: name, buffer: bridge.Buffer[byte](bridge.Region(b))}
+	return Arg{kind: bufferArg, typ: elem.Underlying[T](), name: name, buffer: bridge.Region(b)}
 }
 
 // Value sets a param. T must be the param's type.
 func Value[T Element](name string, v T) Arg {
-	a := Arg{kind: valueArg, typ: TypeOf[T](), name: name}
-	switch raw := elem.Bytes([]T{v}); len(raw) {
-	case 1:
-		a.bits = uint64(raw[0])
-	case 2:
-		a.bits = uint64(binary.NativeEndian.Uint16(raw))
-	case 4:
-		a.bits = uint64(binary.NativeEndian.Uint32(raw))
-	default:
-		a.bits = binary.NativeEndian.Uint64(raw)
-	}
-	return a
+	return Arg{kind: valueArg, typ: elem.Underlying[T](), name: name, bits: elem.Bits(v)}
 }
 
 // Reducer sends a tally to the lane's partial in r, which must have the tally's type, length and
 // operator. After the run, r's Finish gives the result. A float sum is exact until then, and is
 // rounded once.
 func Reducer[T Count](name string, r *collective.Reducer[T]) Arg {
-	return Arg{kind: reducerArg, typ: TypeOf[T](), name: name, reducer: reducerbridge.Tally(r)}
+	return Arg{kind: reducerArg, typ: elem.Underlying[T](), name: name, reducer: reducerbridge.Tally(r)}
 }
 
 // Seed sets the seed of the items' random streams, which is otherwise 0.

@@ -16,6 +16,7 @@ import (
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/generator"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/internal/native/nvrtc"
 	"github.com/fanfold/fanfold/internal/testenv/gputest"
 	"github.com/fanfold/fanfold/internal/testenv/need"
@@ -132,7 +133,7 @@ func BenchmarkGPUAgainstBareLaunch(b *testing.B) {
 extern "C" __global__ void bare(double *y) {
   int i = blockIdx.x * blockDim.x + threadIdx.x;
   y[i] = compute(0.5 + 1e-9 * i);
-}`}, capability(ds[0]))
+}`}, capability(bridge.Device(ds[0])))
 	check(b, err)
 	module, err := ds[0].Load(cubin)
 	check(b, err)

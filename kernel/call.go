@@ -7,12 +7,9 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/fanfold/fanfold/collective"
-	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
-	partials "github.com/fanfold/fanfold/internal/fold/tally"
-	"github.com/fanfold/fanfold/internal/lanes/poolbridge"
-	"github.com/fanfold/fanfold/pool"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/fold/tally"
+	"github.com/fanfold/fanfold/internal/lanes"
 )
 
 // Parts of the failure word of c/common.h.
@@ -34,18 +31,18 @@ type call struct {
 
 	wordsAddress []uintptr // the CPU's one argument
 	measureKey   []uint64
-	launch       []device.Arg
-	failure      [1]int64
+	launch       []dev.Arg
+	failure      int64
 }
 
-// An array is a field's memory: host memory, a buffer on a GPU, or both while one stages the other.
+// An array is a field's memory: host memory, a buffer that Go cannot address, or both while one stages the other.
 type array struct {
-	arg     int // its place among the arguments, from 1
-	onGPU   bool
-	host    []byte
-	buffer  device.Buffer[byte]
-	address uintptr
-	size    int
+	arg      int  // its place among the arguments, from 1
+	onDevice bool // the argument itself is such a buffer
+	host     []byte
+	buffer   dev.Region
+	address  uintptr
+	size     int
 }
 
 func newCall(l *layout) *call {
@@ -65,7 +62,7 @@ func (c *call) reset() {
 	clear(c.launch)
 }
 
-func (c *call) bind(l *pool.Lane, first, n int, args []Arg) error {
+func (c *call) bind(l *lanes.Lane, first, n int, args []Arg) error {
 	if first < 0 || n < 0 || first > math.MaxInt-n {
 		return fmt.Errorf("cannot run %d items from index %d", n, first)
 	}
@@ -93,7 +90,7 @@ func (c *call) bind(l *pool.Lane, first, n int, args []Arg) error {
 			if err := c.bindField(l, i, &args[a.arg-1]); err != nil {
 				return fmt.Errorf("%s %s: %w", f.role, f.name, err)
 			}
-		case f.role == table:
+		case f.role == roleTable:
 			a.setHost(f.data)
 			c.words[f.word+1] = uint64(len(f.data) / f.typ.Size())
 		default:
@@ -108,14 +105,14 @@ var accepted = [...]struct {
 	one, other argKind
 	advice     string
 }{
-	input:  {hostArg, bufferArg, "pass it with Slice, Bytes or Buffer"},
-	output: {hostArg, bufferArg, "pass it with Slice, Bytes or Buffer"},
-	table:  {noArg, noArg, "its data belongs in the Spec"},
-	param:  {valueArg, valueArg, "pass it with Value"},
-	tally:  {reducerArg, bufferArg, "pass it with Reducer or Buffer"},
+	roleInput:  {hostArg, bufferArg, "pass it with Slice, Bytes or Buffer"},
+	roleOutput: {hostArg, bufferArg, "pass it with Slice, Bytes or Buffer"},
+	roleTable:  {noArg, noArg, "its data belongs in the Spec"},
+	roleParam:  {valueArg, valueArg, "pass it with Value"},
+	roleTally:  {reducerArg, bufferArg, "pass it with Reducer or Buffer"},
 }
 
-func (c *call) bindField(l *pool.Lane, number int, a *Arg) error {
+func (c *call) bindField(l *lanes.Lane, number int, a *Arg) error {
 	f, to := &c.fields[number], &c.arrays[number]
 	switch takes := accepted[f.role]; {
 	case a.kind != takes.one && a.kind != takes.other:
@@ -156,7 +153,7 @@ func (c *call) bindField(l *pool.Lane, number int, a *Arg) error {
 // rowLength checks how many elements a field was given, and returns its it.NAME_len.
 func (c *call) rowLength(f *field, elements int) (int, error) {
 	rows, length := c.n, f.length
-	if f.role == tally {
+	if f.role == roleTally {
 		rows = 1
 	}
 	if rows == 0 && elements == 0 {
@@ -171,45 +168,45 @@ func (c *call) rowLength(f *field, elements int) (int, error) {
 	if f.dynamic {
 		want = "a multiple of " + want
 	}
-	if f.role != tally {
+	if f.role != roleTally {
 		want = fmt.Sprintf("%d rows of %s", rows, want)
 	}
-	return 0, fmt.Errorf("%w: got %d elements, want %s", device.ErrLength, elements, want)
+	return 0, fmt.Errorf("%w: got %d elements, want %s", dev.ErrLength, elements, want)
 }
 
 func (a *array) setHost(data []byte) {
 	a.host, a.size, a.address = data, len(data), uintptr(unsafe.Pointer(unsafe.SliceData(data)))
 }
 
-func (a *array) setBuffer(l *pool.Lane, b device.Buffer[byte]) (err error) {
-	if on := b.Device(); on == nil || device.Compare(on, l.Device()) != 0 {
-		return fmt.Errorf("%w: the buffer is on %v and the lane on %v", device.ErrWrongDevice, on, l.Device())
+func (a *array) setBuffer(l *lanes.Lane, b dev.Region) (err error) {
+	if on := b.Device(); on == nil || dev.Compare(on, l.Device()) != 0 {
+		return fmt.Errorf("%w: the buffer is on %v and the lane on %v", dev.ErrWrongDevice, on, l.Device())
 	}
-	if l.Device().Kind() == device.CPU {
+	if l.Device().Info().HostAddressable {
 		host, err := b.Host()
 		a.setHost(host)
 		return err
 	}
-	a.onGPU, a.buffer, a.size = true, b, b.Len()
-	a.address, err = b.Ptr()
+	a.onDevice, a.buffer, a.size = true, b, b.Len()
+	a.address, err = b.Address()
 	return err
 }
 
-func (c *call) bindReducer(l *pool.Lane, number int, r *partials.Tally) error {
+func (c *call) bindReducer(l *lanes.Lane, number int, r *tally.Tally) error {
 	if r == nil {
 		return errors.New("the reducer is nil")
 	}
-	if want, got := c.fields[number].op, collective.Op(r.Op()); got != want {
+	if want, got := c.fields[number].op, r.Op(); got != want {
 		return fmt.Errorf("declared with %v, but its reducer has %v", want, got)
 	}
 	if s := c.sum(number); s != nil {
 		return s.bindReducer(l, r, c.fast)
 	}
-	b, err := r.Partial(poolbridge.Lane(l))
+	b, err := r.Partial(l)
 	if err != nil {
 		return err
 	}
-	return c.arrays[number].setBuffer(l, bridge.Buffer[byte](b))
+	return c.arrays[number].setBuffer(l, b)
 }
 
 // sum returns the planes of a field, or nil if it has none.
@@ -224,12 +221,12 @@ func (c *call) sum(number int) *sum {
 func (c *call) checkOverlaps() error {
 	for i := range c.arrays {
 		a, f := &c.arrays[i], &c.fields[i]
-		if f.role != output && f.role != tally || a.size == 0 {
+		if f.role != roleOutput && f.role != roleTally || a.size == 0 {
 			continue
 		}
 		for j := range c.arrays {
 			b := &c.arrays[j]
-			if i != j && b.size > 0 && a.onGPU == b.onGPU &&
+			if i != j && b.size > 0 && a.onDevice == b.onDevice &&
 				a.address < b.address+uintptr(b.size) && b.address < a.address+uintptr(a.size) {
 				return fmt.Errorf("%s %s overlaps %s %s", f.role, f.name, c.fields[j].role, c.fields[j].name)
 			}

@@ -9,11 +9,12 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/dev/backend"
+	"github.com/fanfold/fanfold/internal/lanes"
 	"github.com/fanfold/fanfold/internal/native"
 	"github.com/fanfold/fanfold/kernel/internal/cache"
 	"github.com/fanfold/fanfold/kernel/internal/cc"
-	"github.com/fanfold/fanfold/pool"
 )
 
 // C code cannot be interrupted, so a batch runs in pieces that should each take pieceTime.
@@ -22,9 +23,9 @@ const (
 	// Items may cost more than those before them, in a batch and even more between batches.
 	maxGrowth, maxFirstPiece, maxPiece = 16, 256, 1 << 16
 	// A piece is a multiple of vectorItems, so that it has no scalar remainder, unless that many
-	// items take longer than patience.
-	vectorItems = 32
-	patience    = 100 * time.Millisecond
+	// items take longer than longestPiece.
+	vectorItems  = 32
+	longestPiece = 100 * time.Millisecond
 )
 
 type cpuProgram struct {
@@ -43,7 +44,7 @@ func findCC(ctx context.Context) (*cc.Compiler, error) {
 	return c, err
 }
 
-func (k *Kernel) loadCPU(ctx context.Context, _ device.Device) (program, error) {
+func (k *Kernel) loadCPU(ctx context.Context, _ *dev.Device) (program, error) {
 	compiler, err := findCC(ctx)
 	if err != nil {
 		return nil, err
@@ -78,13 +79,13 @@ func (k *Kernel) compileError(target, log string) error {
 	return &CompileError{Path: k.path, Target: target, Log: log}
 }
 
-func (p *cpuProgram) run(ctx context.Context, l *pool.Lane, c *call) error {
+func (p *cpuProgram) run(ctx context.Context, l *lanes.Lane, c *call) error {
 	for i := range c.fields {
 		// The call holds the memory, which is therefore on the heap and does not move.
 		if f, s := &c.fields[i], c.sum(i); s != nil {
 			s.take = takeFromC()
 			c.words[f.word] = uint64(uintptr(unsafe.Pointer(s)))
-		} else if f.role != param {
+		} else if f.role != roleParam {
 			c.words[f.word] = uint64(c.arrays[i].address)
 		}
 	}
@@ -136,7 +137,7 @@ func (c *call) runPiece(entry uintptr, lo, n int, measured []int64) error {
 	case noFailure:
 		return nil
 	case noMemory:
-		return fmt.Errorf("%w for the kernel's random numbers and tallies", device.ErrOutOfMemory)
+		return fmt.Errorf("%w for the kernel's random numbers and tallies", backend.ErrOutOfMemory)
 	}
 	return c.itemError(lo, failure)
 }
@@ -144,7 +145,7 @@ func (c *call) runPiece(entry uintptr, lo, n int, measured []int64) error {
 // nextPiece returns the size of the piece that follows one of n items.
 func nextPiece(n int, took time.Duration) int {
 	perItem := max(took/time.Duration(n), 1)
-	if perItem > patience/vectorItems {
+	if perItem > longestPiece/vectorItems {
 		return 1
 	}
 	return max(min(int(pieceTime/perItem), n*maxGrowth, maxPiece)/vectorItems, 1) * vectorItems

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/pool"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/dev/backend"
+	"github.com/fanfold/fanfold/internal/elem"
+	"github.com/fanfold/fanfold/internal/lanes"
 )
 
 // Tests shrink these limits, so that small batches reach them.
@@ -19,20 +21,22 @@ var (
 	maxTallyBlocks = 1 << 14
 )
 
+var noFailureBytes = elem.Int64.Encode(noFailure)
+
 type gpuProgram struct {
-	module *device.Module
-	entry  *device.Kernel
-	tables map[int]device.Buffer[byte] // by field
+	module *dev.Module
+	entry  *dev.Kernel
+	tables map[int]dev.Region // by field
 	// version1 marks embedded PTX of that launch version, whose float sums are plain bins.
 	version1 bool
 }
 
-func (k *Kernel) loadGPU(ctx context.Context, d device.Device) (program, error) {
+func (k *Kernel) loadGPU(ctx context.Context, d *dev.Device) (program, error) {
 	module, err := k.module(d)
 	if err != nil {
 		return nil, err
 	}
-	p := &gpuProgram{module: module, tables: map[int]device.Buffer[byte]{}, version1: k.hasVersion1PTX()}
+	p := &gpuProgram{module: module, tables: map[int]dev.Region{}, version1: k.hasVersion1PTX()}
 	if p.entry, err = module.Kernel("ff_run"); err == nil {
 		err = p.loadTables(ctx, d, k.fields)
 	}
@@ -42,7 +46,7 @@ func (k *Kernel) loadGPU(ctx context.Context, d device.Device) (program, error) 
 	return p, nil
 }
 
-func (p *gpuProgram) loadTables(ctx context.Context, d device.Device, fields []field) error {
+func (p *gpuProgram) loadTables(ctx context.Context, d *dev.Device, fields []field) error {
 	s, err := d.NewStream()
 	if err != nil {
 		return err
@@ -50,13 +54,13 @@ func (p *gpuProgram) loadTables(ctx context.Context, d device.Device, fields []f
 	defer s.Close()
 	s.Watch(ctx)
 	for i, f := range fields {
-		if f.role != table {
+		if f.role != roleTable {
 			continue
 		}
-		b, err := device.Alloc[byte](d, len(f.data))
+		b, err := d.Alloc(len(f.data))
 		if err == nil {
 			p.tables[i] = b
-			err = device.Upload(s, b, f.data)
+			err = s.Upload(b, f.data)
 		}
 		if err != nil {
 			return fmt.Errorf("table %s: %w", f.name, err)
@@ -67,7 +71,7 @@ func (p *gpuProgram) loadTables(ctx context.Context, d device.Device, fields []f
 
 func (p *gpuProgram) plainSums() bool { return p.version1 }
 
-func (p *gpuProgram) run(ctx context.Context, l *pool.Lane, c *call) error {
+func (p *gpuProgram) run(ctx context.Context, l *lanes.Lane, c *call) error {
 	if c.n == 0 {
 		return nil
 	}
@@ -78,34 +82,34 @@ func (p *gpuProgram) run(ctx context.Context, l *pool.Lane, c *call) error {
 	return p.runOnce(ctx, l, c, true)
 }
 
-func (p *gpuProgram) runOnce(ctx context.Context, l *pool.Lane, c *call, repeated bool) error {
+func (p *gpuProgram) runOnce(ctx context.Context, l *lanes.Lane, c *call, repeated bool) error {
 	err := p.queue(ctx, l, c, repeated)
 	// Even after an error, no copy may be left to touch the caller's memory.
 	if syncErr := l.Stream().Sync(ctx); err == nil {
 		err = syncErr
 	}
-	if err == nil && c.failure[0] != noFailure {
-		return c.itemError(int(c.words[wordLo]), c.failure[0])
+	if err == nil && c.failure != noFailure {
+		return c.itemError(int(c.words[wordLo]), c.failure)
 	}
 	return err
 }
 
 // queue queues the whole call, but stops after a launch that is known to have failed items.
-func (p *gpuProgram) queue(ctx context.Context, l *pool.Lane, c *call, repeated bool) error {
+func (p *gpuProgram) queue(ctx context.Context, l *lanes.Lane, c *call, repeated bool) error {
 	s := l.Stream()
 	if err := p.stage(l, c, repeated); err != nil {
 		return err
 	}
-	failure, err := pool.Scratch[int64](l, 1)
+	failure, err := dev.Scratch[int64](l.Arena(), 1)
 	if err != nil {
 		return err
 	}
-	if err := device.Fill(s, failure, noFailure); err != nil {
+	if err := s.Fill(failure, noFailureBytes); err != nil {
 		return err
 	}
 	for lo := 0; lo < c.n; lo += maxLaunch {
 		if lo > 0 {
-			if err := s.Sync(ctx); err != nil || c.failure[0] != noFailure {
+			if err := s.Sync(ctx); err != nil || c.failure != noFailure {
 				return err
 			}
 		}
@@ -115,15 +119,15 @@ func (p *gpuProgram) queue(ctx context.Context, l *pool.Lane, c *call, repeated 
 		if err := p.launch(s, c, lo, min(maxLaunch, c.n-lo), failure, repeated); err != nil {
 			return err
 		}
-		if err := device.Download(s, c.failure[:], failure); err != nil {
+		if err := s.Download(elem.BytesOf(&c.failure), failure); err != nil {
 			return err
 		}
 	}
 	for i := range c.arrays {
 		if a, summed := &c.arrays[i], c.sum(i); summed != nil {
-			err = device.Download(s, summed.bytes(), summed.onGPU)
-		} else if c.fields[i].role == output && !a.onGPU {
-			err = device.Download(s, a.host, a.buffer)
+			err = s.Download(summed.bytes(), summed.uploaded)
+		} else if c.fields[i].role == roleOutput && !a.onDevice {
+			err = s.Download(a.host, a.buffer)
 		}
 		if err != nil {
 			return err
@@ -133,24 +137,24 @@ func (p *gpuProgram) queue(ctx context.Context, l *pool.Lane, c *call, repeated 
 }
 
 // stage gives every array a buffer that is ready for the launch.
-func (p *gpuProgram) stage(l *pool.Lane, c *call, repeated bool) (err error) {
+func (p *gpuProgram) stage(l *lanes.Lane, c *call, repeated bool) (err error) {
 	for i := range c.fields {
 		f, a := &c.fields[i], &c.arrays[i]
 		switch summed := c.sum(i); {
 		case summed != nil:
-			if err = summed.stage(l, int(c.words[f.word+1]), repeated); err == nil && a.onGPU {
-				err = device.Keep(l.Stream(), a.buffer)
+			if err = summed.stage(l, int(c.words[f.word+1]), repeated); err == nil && a.onDevice {
+				err = l.Stream().Keep(a.buffer)
 			}
-		case f.role == table:
+		case f.role == roleTable:
 			a.buffer = p.tables[i]
-		case f.role != param && !a.onGPU && !repeated:
-			a.buffer, err = pool.Scratch[byte](l, a.size)
-			if err == nil && f.role == input {
-				err = device.Upload(l.Stream(), a.buffer, a.host)
+		case f.role != roleParam && !a.onDevice && !repeated:
+			a.buffer, err = l.Arena().Take(a.size)
+			if err == nil && f.role == roleInput {
+				err = l.Stream().Upload(a.buffer, a.host)
 			}
 		}
-		if err == nil && f.role == output && c.words[f.word+1] > shortRow {
-			err = device.Fill(l.Stream(), a.buffer, 0)
+		if err == nil && f.role == roleOutput && c.words[f.word+1] > shortRow {
+			err = l.Stream().Fill(a.buffer, []byte{0})
 		}
 		if err != nil {
 			return fmt.Errorf("%s %s: %w", f.role, f.name, err)
@@ -159,29 +163,29 @@ func (p *gpuProgram) stage(l *pool.Lane, c *call, repeated bool) (err error) {
 	return nil
 }
 
-func (p *gpuProgram) launch(s *device.Stream, c *call, lo, n int, failure device.Buffer[int64], repeated bool) error {
+func (p *gpuProgram) launch(s *dev.Stream, c *call, lo, n int, failure dev.Region, repeated bool) error {
 	c.words[wordLo], c.words[wordHi] = uint64(lo), uint64(lo+n)
 	c.launch = c.launch[:0]
 	for _, word := range c.words[:c.layout.words] {
-		c.launch = append(c.launch, device.Value(word))
+		c.launch = append(c.launch, dev.ValueArg(word))
 	}
-	c.launch = append(c.launch, failure.Arg())
+	c.launch = append(c.launch, dev.RegionArg(failure))
 	if !p.version1 {
-		c.launch = append(c.launch, device.Value(repeated))
+		c.launch = append(c.launch, dev.ValueArg(repeated))
 	}
-	grid := device.Cover(n, threadsPerBlock)
+	blocks := (n-1)/threadsPerBlock + 1
 	for i := range c.fields {
 		f := &c.fields[i]
 		if summed := c.sum(i); summed != nil {
-			c.launch[f.word] = summed.onGPU.Arg()
-		} else if f.role != param {
-			c.launch[f.word] = c.arrays[i].buffer.Arg()
+			c.launch[f.word] = dev.RegionArg(summed.uploaded)
+		} else if f.role != roleParam {
+			c.launch[f.word] = dev.RegionArg(c.arrays[i].buffer)
 		}
-		if f.role == tally {
-			grid.Blocks.X = min(grid.Blocks.X, maxTallyBlocks)
+		if f.role == roleTally {
+			blocks = min(blocks, maxTallyBlocks)
 		}
 	}
-	return s.Launch(p.entry, grid, c.launch...)
+	return s.Launch(p.entry, backend.Linear(blocks, threadsPerBlock), c.launch)
 }
 
 func (p *gpuProgram) close() error {

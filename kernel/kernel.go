@@ -9,7 +9,12 @@ import (
 	"sync/atomic"
 
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/dev/backend"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/internal/include"
+	"github.com/fanfold/fanfold/internal/lanes"
+	"github.com/fanfold/fanfold/internal/lanes/poolbridge"
 	"github.com/fanfold/fanfold/kernel/internal/cache"
 	"github.com/fanfold/fanfold/pool"
 )
@@ -22,9 +27,9 @@ type Kernel struct {
 	source include.Unit
 	ptx    []byte
 
-	// building admits one goroutine for each kind of device to compile and load.
-	building [device.CUDA + 1]chan struct{}
-	// programs maps a GPU, or nil for every CPU device, to a built.
+	// building admits one goroutine for each code format to compile and load.
+	building [backend.CodeFormats]chan struct{}
+	// programs maps a *dev.Device to its loadResult. A shared library serves all that run one, under nil.
 	programs sync.Map
 	closed   atomic.Bool
 	calls    sync.Pool
@@ -32,14 +37,14 @@ type Kernel struct {
 
 // A program is a kernel ready to run on a device.
 type program interface {
-	run(ctx context.Context, l *pool.Lane, c *call) error
+	run(ctx context.Context, l *lanes.Lane, c *call) error
 	// plainSums reports whether the code predates exact sums.
 	plainSums() bool
 	close() error
 }
 
-// built is a program, or the compile error that another try would only repeat.
-type built struct {
+// A loadResult is a program, or the compile error that another try would only repeat.
+type loadResult struct {
 	program program
 	err     error
 }
@@ -73,24 +78,24 @@ func (k *Kernel) Digest() string { return cache.Key(k.source.Content, k.describe
 // [Kernel.Run] does so on first use; call Compile to meet errors earlier. It returns a
 // [*CompileError] if the source is at fault, and wraps [ErrNoCompiler] if there is no compiler.
 func (k *Kernel) Compile(ctx context.Context, d device.Device) error {
-	_, err := k.program(ctx, d)
+	if d == nil {
+		return errors.New("a kernel needs a device")
+	}
+	_, err := k.program(ctx, bridge.Device(d))
 	return err
 }
 
-func (k *Kernel) program(ctx context.Context, d device.Device) (program, error) {
-	if d == nil {
-		return nil, errors.New("a kernel needs a device")
-	}
-	key, load := d, k.loadGPU
-	if d.Kind() == device.CPU {
+func (k *Kernel) program(ctx context.Context, d *dev.Device) (program, error) {
+	format, key, load := d.Info().Code, d, k.loadGPU
+	if format == backend.SharedLibrary {
 		key, load = nil, k.loadCPU
 	}
 	if b, ok := k.lookUp(key); ok {
 		return b.program, b.err
 	}
 	select {
-	case k.building[d.Kind()] <- struct{}{}:
-		defer func() { <-k.building[d.Kind()] }()
+	case k.building[format] <- struct{}{}:
+		defer func() { <-k.building[format] }()
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
@@ -99,17 +104,17 @@ func (k *Kernel) program(ctx context.Context, d device.Device) (program, error) 
 	}
 	p, err := load(ctx, d)
 	if _, final := errors.AsType[*CompileError](err); final || err == nil {
-		k.programs.Store(key, built{p, err})
+		k.programs.Store(key, loadResult{p, err})
 	}
 	return p, err
 }
 
-func (k *Kernel) lookUp(key device.Device) (built, bool) {
+func (k *Kernel) lookUp(key *dev.Device) (loadResult, bool) {
 	if k.closed.Load() {
-		return built{err: ErrClosed}, true
+		return loadResult{err: ErrClosed}, true
 	}
 	stored, _ := k.programs.Load(key)
-	b, ok := stored.(built)
+	b, ok := stored.(loadResult)
 	return b, ok
 }
 
@@ -124,7 +129,8 @@ func (k *Kernel) Run(ctx context.Context, l *pool.Lane, first, n int, args ...Ar
 	if l == nil {
 		return errors.New("a kernel needs a lane")
 	}
-	p, err := k.program(ctx, l.Device())
+	lane := poolbridge.Lane(l)
+	p, err := k.program(ctx, lane.Device())
 	if err != nil {
 		return err
 	}
@@ -134,10 +140,10 @@ func (k *Kernel) Run(ctx context.Context, l *pool.Lane, first, n int, args ...Ar
 		k.calls.Put(c)
 	}()
 	c.plainSums = p.plainSums()
-	if err := c.bind(l, first, n, args); err != nil {
+	if err := c.bind(lane, first, n, args); err != nil {
 		return fmt.Errorf("%s: %w", k.path, err)
 	}
-	return p.run(ctx, l, c)
+	return p.run(ctx, lane, c)
 }
 
 // Close frees the kernel's code and tables on GPUs. It waits for a compilation in progress.
@@ -150,7 +156,7 @@ func (k *Kernel) Close() error {
 	}
 	var err error
 	for _, stored := range k.programs.Range {
-		if b := stored.(built); b.err == nil {
+		if b := stored.(loadResult); b.err == nil {
 			err = errors.Join(err, b.program.close())
 		}
 	}

@@ -69,11 +69,24 @@ func TestNamesOfTheGeneratedCodeAreFree(t *testing.T) {
 	check(t, err)
 }
 
+func TestTypesKeepTheirNumbersAndNames(t *testing.T) {
+	got := fmt.Sprintf("%d %[1]v", []Type{TypeOf[bool](), TypeOf[int8](), TypeOf[int16](), TypeOf[int32](), TypeOf[int64](), TypeOf[uint8](),
+		TypeOf[uint16](), TypeOf[uint32](), TypeOf[uint64](), TypeOf[float32](), TypeOf[float64](), TypeOf[collective.BFloat16](), Float64 + 1})
+	want := "[1 2 3 4 5 6 7 8 9 10 11 7 12] [bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64 uint16 Type(12)]"
+	if got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	_, err := ParseType("float16")
+	wantError(t, err, "uint64, float32, float64")
+}
+
 func TestBadSpecs(t *testing.T) {
 	for want, spec := range map[string]Spec{
 		`"x" is declared twice: as input and as param`: {Inputs: doubles("x"), Params: []Param{{"x", Int8}}},
 		`"x_len" is reserved: it is the length of`:     {Inputs: doubles("x_len"), Outputs: doubles("x")},
 		"no valid type":              {Inputs: []Field{{Name: "x"}}},
+		"cannot hold float16":        {Tables: []Table{TableOf("w", []collective.Float16{1})}},
+		"cannot hold bfloat16":       {Tables: []Table{TableOf("w", []collective.BFloat16{1})}},
 		"cannot be a tally of int8":  {Tallies: []Tally{{Name: "h", Type: Int8}}},
 		"cannot tally by product":    {Tallies: []Tally{{Name: "h", Type: Int64, Op: collective.Product}}},
 		"only one dimension":         {Outputs: doubles("y", Dynamic, Dynamic)},

@@ -7,16 +7,17 @@ import (
 	"unsafe"
 
 	"github.com/fanfold/fanfold/collective"
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
 type role uint8
 
 const (
-	input role = iota
-	output
-	table
-	param
-	tally
+	roleInput role = iota
+	roleOutput
+	roleTable
+	roleParam
+	roleTally
 )
 
 func (r role) String() string { return [...]string{"input", "output", "table", "param", "tally"}[r] }
@@ -35,17 +36,17 @@ const (
 type field struct {
 	name string
 	role role
-	typ  Type
+	typ  elem.Type
 	// length counts the elements of a row or a tally. If dynamic, the true length is a multiple of it.
 	length  int
 	dynamic bool
-	op      collective.Op
+	op      elem.Op
 	data    []byte // a table's
 	word    int
 }
 
 // isSum reports whether f is a float sum, whose bins are planes of digits.
-func (f field) isSum() bool { return f.role == tally && f.op == collective.Sum && f.typ.isFloat() }
+func (f field) isSum() bool { return f.role == roleTally && f.op == elem.Sum && f.typ.IsFloat() }
 
 // A layout is a Spec's fields in the order of the launch's arguments.
 type layout struct {
@@ -67,25 +68,25 @@ func newLayout(spec Spec) (layout, error) {
 		}
 	}
 	for _, f := range spec.Inputs {
-		add(field{name: f.Name, role: input, typ: f.Type}, f.Shape)
+		add(field{name: f.Name, role: roleInput, typ: elem.Type(f.Type)}, f.Shape)
 	}
 	for _, f := range spec.Outputs {
-		add(field{name: f.Name, role: output, typ: f.Type}, f.Shape)
+		add(field{name: f.Name, role: roleOutput, typ: elem.Type(f.Type)}, f.Shape)
 	}
 	for _, f := range spec.Tables {
-		add(field{name: f.Name, role: table, typ: f.Type, data: f.Data}, []int{Dynamic})
+		add(field{name: f.Name, role: roleTable, typ: elem.Type(f.Type), data: f.Data}, []int{Dynamic})
 	}
 	for _, f := range spec.Params {
-		add(field{name: f.Name, role: param, typ: f.Type}, nil)
+		add(field{name: f.Name, role: roleParam, typ: elem.Type(f.Type)}, nil)
 	}
 	for _, f := range spec.Tallies {
-		add(field{name: f.Name, role: tally, typ: f.Type, op: f.Op}, f.Shape)
+		add(field{name: f.Name, role: roleTally, typ: elem.Type(f.Type), op: elem.Op(f.Op)}, f.Shape)
 	}
 	if err != nil {
 		return layout{}, err
 	}
 	for _, f := range l.fields {
-		if _, taken := l.byName[f.name+"_len"]; taken && f.role != param {
+		if _, taken := l.byName[f.name+"_len"]; taken && f.role != roleParam {
 			return layout{}, &NameError{f.name + "_len", fmt.Sprintf("is reserved: it is the length of %s %s", f.role, f.name)}
 		}
 	}
@@ -101,12 +102,14 @@ func (l *layout) add(f field, shape []int) error {
 	switch {
 	case duplicate:
 		return refuse("is declared twice: as %s and as %s", l.fields[earlier].role, f.role)
-	case !f.typ.valid():
+	case f.typ.IsHalf():
+		return refuse("cannot hold %s, which C has no type for: convert it to float32, or declare uint16 to get its bits", f.typ)
+	case !Type(f.typ).valid():
 		return refuse("has no valid type")
-	case f.role == tally && types[f.typ].highest == "":
+	case f.role == roleTally && cTypes[f.typ].highest == "":
 		return refuse("cannot be a tally of %s: use int32, int64, uint32, uint64, float32 or float64", f.typ)
-	case f.role == tally && operators[f.op] == "":
-		return refuse("cannot tally by %v: use sum, min or max", f.op)
+	case f.role == roleTally && cOperators[f.op] == "":
+		return refuse("cannot tally by %v: use sum, min or max", collective.Op(f.op))
 	case !wholeElements(f.data, f.typ):
 		return refuse("has data that is not whole, aligned elements of %s", f.typ)
 	}
@@ -126,7 +129,7 @@ func (l *layout) add(f field, shape []int) error {
 	f.dynamic = f.dynamic && f.length > 0
 	f.word = l.words
 	l.words += 2
-	if f.role == param {
+	if f.role == roleParam {
 		l.words--
 	}
 	l.byName[f.name] = len(l.fields)
@@ -134,13 +137,13 @@ func (l *layout) add(f field, shape []int) error {
 	return nil
 }
 
-func wholeElements(data []byte, t Type) bool {
+func wholeElements(data []byte, t elem.Type) bool {
 	return len(data) == 0 || len(data)%t.Size() == 0 && uintptr(unsafe.Pointer(&data[0]))%uintptr(t.Size()) == 0
 }
 
 // tallies returns the fields that are tallies, which come last.
 func (l layout) tallies() []field {
-	first := slices.IndexFunc(l.fields, func(f field) bool { return f.role == tally })
+	first := slices.IndexFunc(l.fields, func(f field) bool { return f.role == roleTally })
 	if first < 0 {
 		return nil
 	}
@@ -152,8 +155,8 @@ func (l layout) describe() string {
 	var text []byte
 	for _, f := range l.fields {
 		text = fmt.Appendln(text, f.role, f.name, f.typ, f.length, f.dynamic)
-		if f.role == tally {
-			text = fmt.Appendln(text, operators[f.op])
+		if f.role == roleTally {
+			text = fmt.Appendln(text, cOperators[f.op])
 		}
 	}
 	if l.fast {

@@ -13,10 +13,10 @@ type measures struct {
 	words []int64
 }
 
-// A room holds the measures of any item while it runs.
-type room [1 + 2*(1+maxNames) + maxDetails]int64
+// A measureBuffer holds the measures of any item while it runs.
+type measureBuffer [1 + 2*(1+maxNames) + maxDetails]int64
 
-var rooms = sync.Pool{New: func() any { return new(room) }}
+var measureBuffers = sync.Pool{New: func() any { return new(measureBuffer) }}
 
 // measuresFor returns the words of the last measures, if they hold for c.
 func (p *cpuProgram) measuresFor(c *call) []int64 {
@@ -25,7 +25,7 @@ func (p *cpuProgram) measuresFor(c *call) []int64 {
 	}
 	c.measureKey = c.measureKey[:0]
 	for _, f := range c.fields {
-		if f.role == param {
+		if f.role == roleParam {
 			c.measureKey = append(c.measureKey, c.words[f.word])
 		} else {
 			c.measureKey = append(c.measureKey, c.words[f.word+1])
@@ -39,8 +39,8 @@ func (p *cpuProgram) measuresFor(c *call) []int64 {
 
 // measureItem runs one item of c, and keeps its measures for later calls too.
 func (p *cpuProgram) measureItem(c *call, item int) ([]int64, error) {
-	words := rooms.Get().(*room)
-	defer rooms.Put(words)
+	words := measureBuffers.Get().(*measureBuffer)
+	defer measureBuffers.Put(words)
 	if err := c.runPiece(p.measure, item, 1, words[:]); err != nil {
 		return nil, err
 	}

@@ -8,8 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/native/nvrtc"
 	"github.com/fanfold/fanfold/kernel/internal/cache"
 )
@@ -72,7 +71,7 @@ func (k *Kernel) hasVersion1PTX() bool { return bytes.HasPrefix(k.ptx, k.stamp(1
 
 // module loads the kernel's code on a GPU. It prefers machine code, which loads without a second
 // compilation and under a driver older than NVRTC. PTX serves a GPU that is newer than NVRTC.
-func (k *Kernel) module(d device.Device) (m *device.Module, err error) {
+func (k *Kernel) module(d *dev.Device) (m *dev.Module, err error) {
 	if k.ptx != nil {
 		if !bytes.HasPrefix(k.ptx, k.stamp(launchVersion)) && !k.hasVersion1PTX() {
 			return nil, fmt.Errorf("%s: Spec.PTX was built from another source, other fields or a later release of fanfold: generate it again", k.path)
@@ -107,10 +106,7 @@ func (k *Kernel) module(d device.Device) (m *device.Module, err error) {
 	return nil, fmt.Errorf("cannot load what %s made of %s: %w", nvrtcVersion(compiler), k.path, refusal)
 }
 
-func capability(d device.Device) int {
-	info := bridge.Device(d).Info()
-	return 10*info.Major + info.Minor
-}
+func capability(d *dev.Device) int { return 10*d.Info().Major + d.Info().Minor }
 
 // compileGPU hands use the kernel as a cubin or as PTX, from the cache if it is there.
 func (k *Kernel) compileGPU(compiler *nvrtc.Compiler, cubin bool, architecture int, use func([]byte)) error {

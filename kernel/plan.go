@@ -99,7 +99,7 @@ func (k *Kernel) newPlan(p proofs, acrossItems bool) plan {
 		made.Routes = append(made.Routes, routed{t, counter{count: c, number: 1 + i}, way})
 	}
 	made.Rehearses = acrossItems && made.Draws.Measured() &&
-		!slices.ContainsFunc(k.fields, func(f field) bool { return f.role == output && (f.dynamic || f.length > shortRow) })
+		!slices.ContainsFunc(k.fields, func(f field) bool { return f.role == roleOutput && (f.dynamic || f.length > shortRow) })
 	return made
 }
 
@@ -227,7 +227,7 @@ func (r routed) InColumns() bool { return r.Route == columns }
 func (r routed) InRows() bool    { return r.Route == rows }
 
 func (r routed) Logged() string {
-	if r.typ.isFloat() {
+	if r.typ.IsFloat() {
 		return "double"
 	}
 	return r.C()

@@ -3,16 +3,13 @@ package kernel
 import (
 	"math/bits"
 	"sync"
-	"unsafe"
 
-	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/exact"
-	partials "github.com/fanfold/fanfold/internal/fold/tally"
-	"github.com/fanfold/fanfold/internal/lanes/poolbridge"
+	"github.com/fanfold/fanfold/internal/fold/tally"
+	"github.com/fanfold/fanfold/internal/lanes"
 	"github.com/fanfold/fanfold/internal/native"
-	"github.com/fanfold/fanfold/pool"
 )
 
 const (
@@ -38,26 +35,26 @@ type planes struct {
 
 // A sum is one call's access to the planes of a float sum tally, which it takes as terms need them.
 type sum struct {
-	planes // first, so that C's pointer to it is one to the sum
-	lane   *pool.Lane
-	tally  *partials.Tally // nil for a buffer
-	err    error           // of a plane that C asked for
-	onGPU  device.Buffer[byte]
+	planes   // first, so that C's pointer to it is one to the sum
+	lane     *lanes.Lane
+	tally    *tally.Tally // nil for a buffer
+	err      error        // of a plane that C asked for
+	uploaded dev.Region   // the copy of planes that a GPU reads and updates
 }
 
 // bindBuffer has every term added to bins of the tally's own type.
-func (s *sum) bindBuffer(address uintptr, t Type) {
+func (s *sum) bindBuffer(address uintptr, t elem.Type) {
 	s.taken, s.plain = everyPlane, 1
-	if t == Float32 {
+	if t == elem.Float32 {
 		s.narrow = address
 	} else {
 		s.bins[restPlane] = address
 	}
 }
 
-func (s *sum) bindReducer(l *pool.Lane, r *partials.Tally, fast bool) error {
+func (s *sum) bindReducer(l *lanes.Lane, r *tally.Tally, fast bool) error {
 	s.lane, s.tally = l, r
-	if err := r.Serve(poolbridge.Lane(l)); err != nil || !fast {
+	if err := r.Serve(l); err != nil || !fast {
 		return err
 	}
 	s.taken, s.plain = digitPlanes, 1
@@ -69,16 +66,16 @@ func (s *sum) takePlane(plane int) (err error) {
 	var bins dev.Region
 	granted := true
 	if plane == restPlane {
-		bins, err = s.tally.Rest(poolbridge.Lane(s.lane))
+		bins, err = s.tally.Rest(s.lane)
 	} else {
-		bins, granted, err = s.tally.Digits(poolbridge.Lane(s.lane), plane)
+		bins, granted, err = s.tally.Digits(s.lane, plane)
 	}
 	if err != nil || !granted {
 		return err
 	}
 	var a array
-	if err = a.setBuffer(s.lane, bridge.Buffer[byte](bins)); err == nil && a.onGPU {
-		err = device.Keep(s.lane.Stream(), a.buffer)
+	if err = a.setBuffer(s.lane, bins); err == nil && a.onDevice {
+		err = s.lane.Stream().Keep(a.buffer)
 	}
 	s.bins[plane] = a.address
 	return err
@@ -98,7 +95,7 @@ func (s sum) missedPlanes() bool { return s.missing != 0 }
 
 // stage opens the planes for a launch and copies them to the GPU: those that earlier launches have
 // needed or, for a repeat, only those that the first missed.
-func (s *sum) stage(l *pool.Lane, bins int, repeated bool) (err error) {
+func (s *sum) stage(l *lanes.Lane, bins int, repeated bool) (err error) {
 	switch {
 	case repeated:
 		s.open, s.missing = s.missing, 0
@@ -116,10 +113,10 @@ func (s *sum) stage(l *pool.Lane, bins int, repeated bool) (err error) {
 			return err
 		}
 	}
-	if s.onGPU, err = pool.Scratch[byte](l, len(s.bytes())); err != nil {
+	if s.uploaded, err = l.Arena().Take(len(s.bytes())); err != nil {
 		return err
 	}
-	return device.Upload(l.Stream(), s.onGPU, s.bytes())
+	return l.Stream().Upload(s.uploaded, s.bytes())
 }
 
-func (p *planes) bytes() []byte { return unsafe.Slice((*byte)(unsafe.Pointer(p)), unsafe.Sizeof(*p)) }
+func (p *planes) bytes() []byte { return elem.BytesOf(p) }

@@ -2,12 +2,13 @@ package kernel
 
 import (
 	"fmt"
-	"reflect"
 	"strings"
+
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
 // Type is the element type of a field. The zero value is not a type.
-type Type uint8
+type Type uint8 // an elem.Type, up to Float64
 
 // The element types. In C they are bool, int8_t to uint64_t, float and double.
 const (
@@ -34,41 +35,17 @@ type Count interface {
 	~int32 | ~int64 | ~uint32 | ~uint64 | ~float32 | ~float64
 }
 
-var types = [...]struct {
-	kind            reflect.Kind
-	size            int
-	c               string
-	lowest, highest string // in C; only the types that a tally can hold have them
-}{
-	Bool:    {reflect.Bool, 1, "bool", "", ""},
-	Int8:    {reflect.Int8, 1, "int8_t", "", ""},
-	Int16:   {reflect.Int16, 2, "int16_t", "", ""},
-	Int32:   {reflect.Int32, 4, "int32_t", "INT32_MIN", "INT32_MAX"},
-	Int64:   {reflect.Int64, 8, "int64_t", "INT64_MIN", "INT64_MAX"},
-	Uint8:   {reflect.Uint8, 1, "uint8_t", "", ""},
-	Uint16:  {reflect.Uint16, 2, "uint16_t", "", ""},
-	Uint32:  {reflect.Uint32, 4, "uint32_t", "0", "UINT32_MAX"},
-	Uint64:  {reflect.Uint64, 8, "uint64_t", "0", "UINT64_MAX"},
-	Float32: {reflect.Float32, 4, "float", "-INFINITY", "INFINITY"},
-	Float64: {reflect.Float64, 8, "double", "-INFINITY", "INFINITY"},
-}
-
-// TypeOf returns the Type of T.
-func TypeOf[T Element]() Type {
-	t, kind := Bool, reflect.TypeFor[T]().Kind()
-	for types[t].kind != kind {
-		t++
-	}
-	return t
-}
+// TypeOf returns the Type of T. C has no half floats, so that of collective.Float16 and
+// collective.BFloat16 is Uint16: a kernel gets their bits, not their values.
+func TypeOf[T Element]() Type { return Type(elem.Underlying[T]()) }
 
 // ParseType returns the Type with the name that Go and NumPy both use, such as "uint8".
 func ParseType(name string) (Type, error) {
+	if t, _ := elem.Parse(name); Type(t).valid() {
+		return Type(t), nil
+	}
 	var known []string
 	for t := Bool; t.valid(); t++ {
-		if t.String() == name {
-			return t, nil
-		}
 		known = append(known, t.String())
 	}
 	return 0, fmt.Errorf("unknown type %q: the types are %s", name, strings.Join(known, ", "))
@@ -79,7 +56,7 @@ func (t Type) String() string {
 	if !t.valid() {
 		return fmt.Sprintf("Type(%d)", uint8(t))
 	}
-	return types[t].kind.String()
+	return elem.Type(t).String()
 }
 
 // Size returns the bytes in one element, or 0 if t is not a type.
@@ -87,9 +64,25 @@ func (t Type) Size() int {
 	if !t.valid() {
 		return 0
 	}
-	return types[t].size
+	return elem.Type(t).Size()
 }
 
 func (t Type) valid() bool { return t >= Bool && t <= Float64 }
 
-func (t Type) isFloat() bool { return t == Float32 || t == Float64 }
+// cTypes spells the types in C. Only those that a tally can hold have limits.
+var cTypes = [...]struct{ name, lowest, highest string }{
+	elem.Bool:    {name: "bool"},
+	elem.Int8:    {name: "int8_t"},
+	elem.Int16:   {name: "int16_t"},
+	elem.Int32:   {"int32_t", "INT32_MIN", "INT32_MAX"},
+	elem.Int64:   {"int64_t", "INT64_MIN", "INT64_MAX"},
+	elem.Uint8:   {name: "uint8_t"},
+	elem.Uint16:  {name: "uint16_t"},
+	elem.Uint32:  {"uint32_t", "0", "UINT32_MAX"},
+	elem.Uint64:  {"uint64_t", "0", "UINT64_MAX"},
+	elem.Float32: {"float", "-INFINITY", "INFINITY"},
+	elem.Float64: {"double", "-INFINITY", "INFINITY"},
+}
+
+// cOperators spells in C the operators that a tally can have.
+var cOperators = map[elem.Op]string{elem.Sum: "FF_SUM", elem.Min: "FF_MIN", elem.Max: "FF_MAX"}

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fanfold/fanfold/collective"
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
 // Embedded PTX depends on threadsPerBlock, shortRow, ff__sum and the order of the launch's words: a
@@ -21,8 +21,6 @@ const (
 	sharedBytes, exactSharedBytes = 32 << 10, 47 << 10
 	windowPlanes                  = 4
 )
-
-var operators = map[collective.Op]string{collective.Sum: "FF_SUM", collective.Min: "FF_MIN", collective.Max: "FF_MAX"}
 
 // A view is a layout as the templates see it.
 type view struct {
@@ -42,7 +40,7 @@ func (l layout) view() view {
 	for i, f := range l.fields {
 		c := cField{field: f, Number: i}
 		switch {
-		case f.role == tally:
+		case f.role == roleTally:
 			// Tallies come last, and what one leaves of its share passes to the rest.
 			size := f.typ.Size()
 			if f.isSum() {
@@ -51,7 +49,7 @@ func (l layout) view() view {
 			c.Slots = f.sharedSlots(free/(len(l.fields)-i), size)
 			free -= c.Slots * size
 			v.Tallies = append(v.Tallies, c)
-		case f.role == output && f.typ.isFloat() && !l.fast:
+		case f.role == roleOutput && f.typ.IsFloat() && !l.fast:
 			v.FloatOutputs = append(v.FloatOutputs, c)
 		}
 		v.Fields = append(v.Fields, c)
@@ -86,17 +84,17 @@ type cField struct {
 	Number, Slots int
 }
 
-func (f cField) Name() string   { return f.name }
-func (f cField) Type() Type     { return f.typ }
-func (f cField) C() string      { return types[f.typ].c }
-func (f cField) Word() int      { return f.word }
-func (f cField) Op() string     { return operators[f.op] }
-func (f cField) IsInput() bool  { return f.role == input }
-func (f cField) IsOutput() bool { return f.role == output }
-func (f cField) IsTable() bool  { return f.role == table }
-func (f cField) IsParam() bool  { return f.role == param }
-func (f cField) IsTally() bool  { return f.role == tally }
-func (f cField) IsSum() bool    { return f.isSum() }
+func (f cField) Name() string    { return f.name }
+func (f cField) Type() elem.Type { return f.typ }
+func (f cField) C() string       { return cTypes[f.typ].name }
+func (f cField) Word() int       { return f.word }
+func (f cField) Op() string      { return cOperators[f.op] }
+func (f cField) IsInput() bool   { return f.role == roleInput }
+func (f cField) IsOutput() bool  { return f.role == roleOutput }
+func (f cField) IsTable() bool   { return f.role == roleTable }
+func (f cField) IsParam() bool   { return f.role == roleParam }
+func (f cField) IsTally() bool   { return f.role == roleTally }
+func (f cField) IsSum() bool     { return f.isSum() }
 
 // IsShort is true in C if each item zeroes its own row of an output. On the CPU, a loop of unknown
 // length would keep the one around it scalar.
@@ -108,7 +106,7 @@ func (f cField) Pointer() string {
 	if f.isSum() {
 		return "ff__sum *"
 	}
-	if f.role == input || f.role == table {
+	if f.role == roleInput || f.role == roleTable {
 		return "const " + f.C() + " *"
 	}
 	return f.C() + " *"
@@ -122,7 +120,7 @@ func (f cField) Len() string {
 }
 
 func (f cField) FromBits(word string) string {
-	if f.typ.isFloat() {
+	if f.typ.IsFloat() {
 		return "ff_" + f.C() + "(" + word + ")"
 	}
 	return "(" + f.C() + ")" + word
@@ -131,10 +129,10 @@ func (f cField) FromBits(word string) string {
 func (f cField) Identity() string {
 	value := "0"
 	switch f.op {
-	case collective.Min:
-		value = types[f.typ].highest
-	case collective.Max:
-		value = types[f.typ].lowest
+	case elem.Min:
+		value = cTypes[f.typ].highest
+	case elem.Max:
+		value = cTypes[f.typ].lowest
 	}
 	return "(" + f.C() + ")" + value
 }

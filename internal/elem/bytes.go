@@ -1,6 +1,10 @@
 package elem
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"golang.org/x/sys/cpu"
+)
 
 // Bytes views the memory of xs, whose elements must hold no pointers.
 func Bytes[T any](xs []T) []byte {
@@ -20,3 +24,26 @@ func Stride[T any]() int {
 	var v T
 	return max(int(unsafe.Sizeof(v)), 1)
 }
+
+// lowBytes views the size low-order bytes of *bits.
+func lowBytes(bits *uint64, size int) []byte {
+	if cpu.IsBigEndian {
+		return BytesOf(bits)[8-size:]
+	}
+	return BytesOf(bits)[:size]
+}
+
+// Bits returns the bit pattern of x, which has at most 8 bytes, as a number.
+func Bits[T any](x T) (bits uint64) {
+	copy(lowBytes(&bits, Stride[T]()), BytesOf(&x))
+	return bits
+}
+
+// FromBits is the inverse of Bits.
+func FromBits[T any](bits uint64) (x T) {
+	copy(BytesOf(&x), lowBytes(&bits, Stride[T]()))
+	return x
+}
+
+// Encode returns the element with a bit pattern, in native byte order.
+func (t Type) Encode(bits uint64) []byte { return lowBytes(&bits, t.Size()) }

@@ -2,7 +2,10 @@ package elem
 
 import (
 	"math"
+	"reflect"
 	"strconv"
+	"strings"
+	"unsafe"
 
 	"github.com/x448/float16"
 )
@@ -33,3 +36,30 @@ func ToF16(f float32) float16.Float16 {
 	}
 	return float16.Fromfloat32(f)
 }
+
+// HalfOf returns Float16 or BFloat16 if T is that half, and otherwise 0. It costs nothing unless T
+// has two bytes.
+func HalfOf[T any]() Type {
+	var x T
+	if unsafe.Sizeof(x) != 2 {
+		return 0
+	}
+	return halfOf((*T)(nil))
+}
+
+func halfOf(pointer any) Type {
+	switch pointer.(type) {
+	case *float16.Float16:
+		return Float16
+	case *BF16:
+		return BFloat16
+	case interface{ Float32() float32 }:
+		// collective.BFloat16 is known by name, since that package imports this one.
+		if t := reflect.TypeOf(pointer).Elem(); t.Name() == "BFloat16" && t.PkgPath() == collectivePath {
+			return BFloat16
+		}
+	}
+	return 0
+}
+
+var collectivePath = strings.TrimSuffix(reflect.TypeFor[BF16]().PkgPath(), "internal/elem") + "collective"

@@ -2,7 +2,6 @@ package elem
 
 import (
 	"fmt"
-	"unsafe"
 )
 
 // Op is a way to combine elements.
@@ -44,18 +43,4 @@ func (op Op) Identity(t Type) uint64 {
 }
 
 // IdentityOf returns op's identity as a T.
-func IdentityOf[T any](op Op) T {
-	t := TypeOf[T]()
-	var x T
-	switch p, bits := unsafe.Pointer(&x), op.Identity(t); t.Size() {
-	case 1:
-		*(*uint8)(p) = uint8(bits)
-	case 2:
-		*(*uint16)(p) = uint16(bits)
-	case 4:
-		*(*uint32)(p) = uint32(bits)
-	default:
-		*(*uint64)(p) = bits
-	}
-	return x
-}
+func IdentityOf[T any](op Op) T { return FromBits[T](op.Identity(TypeOf[T]())) }

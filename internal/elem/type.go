@@ -5,10 +5,8 @@ package elem
 import (
 	"fmt"
 	"math"
+	"math/bits"
 	"reflect"
-	"strings"
-
-	"github.com/x448/float16"
 )
 
 // Type is an element type. The zero value is not one.
@@ -89,30 +87,32 @@ func Parse(name string) (Type, bool) {
 	return 0, false
 }
 
-// TypeOf returns the type that T is stored as, or 0 if there is none. Apart from the halves, that is
-// its underlying type.
+// TypeOf returns the type of T's values, or 0 if there is none. Apart from the halves, that is its
+// underlying type.
 func TypeOf[T any]() Type {
-	goType := reflect.TypeFor[T]()
-	kind := goType.Kind()
-	switch {
-	case kind == reflect.Uint16 && goType == reflect.TypeFor[float16.Float16]():
-		return Float16
-	case kind == reflect.Uint16 && isBFloat16(goType):
-		return BFloat16
-	case kind == reflect.Int, kind == reflect.Uint:
-		kind += reflect.Int32 - reflect.Int + reflect.Kind(goType.Size()/8)
+	if t := HalfOf[T](); t != 0 {
+		return t
 	}
-	for t := Bool; t.Valid(); t++ {
-		if table[t].kind == kind {
-			return t
-		}
+	return Underlying[T]()
+}
+
+// Underlying is TypeOf that takes a half for the Uint16 that holds its bits.
+func Underlying[T any]() Type {
+	if kind := reflect.TypeFor[T]().Kind(); kind <= reflect.Complex128 {
+		return byKind[kind]
 	}
 	return 0
 }
 
-// isBFloat16 knows collective.BFloat16 by name, since that package imports this one.
-func isBFloat16(t reflect.Type) bool {
-	return t == reflect.TypeFor[BF16]() || t.Name() == "BFloat16" && t.PkgPath() == collectivePath
-}
-
-var collectivePath = strings.TrimSuffix(reflect.TypeFor[BF16]().PkgPath(), "internal/elem") + "collective"
+var byKind = func() (types [reflect.Complex128 + 1]Type) {
+	for t := Bool; t.Valid(); t++ {
+		if !t.IsHalf() {
+			types[table[t].kind] = t
+		}
+	}
+	types[reflect.Int], types[reflect.Uint] = Int64, Uint64
+	if bits.UintSize == 32 {
+		types[reflect.Int], types[reflect.Uint] = Int32, Uint32
+	}
+	return types
+}()

@@ -71,6 +71,7 @@ type CodeFormat int
 const (
 	SharedLibrary CodeFormat = iota // which the process loads itself
 	PTX                             // or machine code for one architecture, through Load
+	CodeFormats                     // how many there are
 )
 
 // A CollectivesLibrary reduces buffers across hardware of one kind.
@@ -129,6 +130,11 @@ type Queue interface {
 type Shape struct {
 	Blocks, Threads [3]int
 	SharedBytes     int
+}
+
+// Linear returns the shape of a launch along one dimension.
+func Linear(blocks, threads int) Shape {
+	return Shape{Blocks: [3]int{blocks, 1, 1}, Threads: [3]int{threads, 1, 1}}
 }
 
 // An Event is a position in a queue.

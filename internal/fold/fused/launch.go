@@ -84,8 +84,7 @@ func (l *Launcher) Launch(p Pass, jobs ...Job) error {
 	} else if err := l.uploadRows(); err != nil {
 		return err
 	}
-	shape := backend.Shape{Blocks: [3]int{blocks, 1, 1}, Threads: [3]int{blockThreads, 1, 1}}
-	return l.stream.Launch(l.kernels[p], shape, []dev.Arg{dev.PointedArg(&l.plan)})
+	return l.stream.Launch(l.kernels[p], backend.Linear(blocks, blockThreads), []dev.Arg{dev.PointedArg(&l.plan)})
 }
 
 // appendRow describes a job, keeps its memory alive for the stream, and returns the threads that
