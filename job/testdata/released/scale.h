@@ -1,0 +1,1 @@
+FF_FN double scaled(double x, double gain) { return x * gain; }
