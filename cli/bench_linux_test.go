@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/npy"
 	"github.com/fanfold/fanfold/internal/testenv/need"
 )
@@ -45,7 +46,7 @@ func BenchmarkStreaming(b *testing.B) {
 		b.Run(fmt.Sprintf("MiB=%d/row=%d/lanes=%d/batch=%s", c.mib, c.rowBytes, c.lanes, c.batch), func(b *testing.B) {
 			enterFolder(b, "kernel: k.c\ndevices: cpu\ninputs: {x: x.npy}\noutputs: {y: {file: y.npy, dtype: float32}}\n")
 			write(b, "k.c", "FF_FN void item(ff_item it) { it.y[0] = it.x[0] + it.x[it.x_len - 1]; }")
-			x, err := npy.Create("x.npy", npy.Header{DType: npy.Float64, Shape: []int{c.mib << 20 / c.rowBytes, c.rowBytes / 8}})
+			x, err := npy.Create("x.npy", npy.Header{DType: elem.Float64, Shape: []int{c.mib << 20 / c.rowBytes, c.rowBytes / 8}})
 			must(b, err)
 			must(b, x.Close())
 			expect(b, "check job.yaml", 0, "")

@@ -52,10 +52,16 @@ func headers(kernel string) []string {
 	return source.Headers
 }
 
-func writes(result array) []use {
-	uses := []use{newUse(result.String(), result.file)}
-	for _, path := range staging.WorkFiles(uses[0].path) {
-		uses = append(uses, newUse("a working file of "+result.String(), path))
+// writes lists what a run writes for the sake of some results, which share one file.
+func writes(results ...array) []use {
+	first := results[0]
+	uses := []use{newUse(first.String(), first.file)}
+	path := uses[0].path
+	for _, working := range staging.WorkFiles(path) {
+		uses = append(uses, newUse("a working file of "+first.String(), working))
+	}
+	for _, a := range results {
+		uses = append(uses, newUse("a working file of "+a.String(), a.stagedPath(path)))
 	}
 	return uses
 }
@@ -73,11 +79,15 @@ func (j *Job) Uses(path string) bool {
 // checkCollisions refuses a job that would write over a file that it reads, or one file twice.
 func (p *plan) checkCollisions() error {
 	uses := p.reads()
-	for _, t := range p.targets {
-		written := writes(t.array)
+	for _, f := range p.outputFiles {
+		var results []array
+		for _, t := range f.targets {
+			results = append(results, t.array)
+		}
+		written := writes(results...)
 		for _, u := range written {
 			if i := slices.IndexFunc(uses, u.same); i >= 0 {
-				return p.errorf(t.line, "%s would overwrite %s: both are %s", u.who, uses[i].who, uses[i].path)
+				return p.errorf(results[0].line, "%s would overwrite %s: both are %s", u.who, uses[i].who, uses[i].path)
 			}
 		}
 		uses = append(uses, written...)

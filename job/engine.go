@@ -103,7 +103,7 @@ func (e *engine) read(_ context.Context, running *dispatcher.Batch, s span) (*Ba
 	if err := b.reset(e.plan, s); err != nil {
 		return nil, err
 	}
-	for i, r := range e.readers {
+	for i, r := range e.inputRows {
 		if err := r.ReadRows(b.inputs[i], s.Lo, s.Hi); err != nil {
 			return nil, err
 		}

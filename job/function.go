@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/kernel"
 )
 
@@ -66,7 +67,7 @@ func (b *Binding) refuse(line int, format string, args ...any) {
 	}
 }
 
-func (b *Binding) find(arrays []array, role, name string, want kernel.Type) int {
+func (b *Binding) find(arrays []array, role, name string, want elem.Type) int {
 	i := indexOf(arrays, name)
 	if i < 0 {
 		b.refuse(b.plan.lines["function"], "the %s %s, which the job lacks", role, name)
@@ -78,28 +79,28 @@ func (b *Binding) find(arrays []array, role, name string, want kernel.Type) int 
 
 // Input returns a function that gives a batch's rows of an input, one after another.
 func Input[T kernel.Element](b *Binding, name string) func(*Batch) []T {
-	i := b.find(b.plan.inputs, "input", name, kernel.TypeOf[T]())
-	return func(batch *Batch) []T { return view[T](batch.inputs[i]) }
+	i := b.find(b.plan.inputs, "input", name, elem.TypeOf[T]())
+	return func(batch *Batch) []T { return elem.View[T](batch.inputs[i]) }
 }
 
 // Output returns a function that gives a batch's rows of an output. They start as zeros.
 func Output[T kernel.Element](b *Binding, name string) func(*Batch) []T {
-	i := b.find(b.plan.outputs, "output", name, kernel.TypeOf[T]())
-	return func(batch *Batch) []T { return view[T](batch.outputs[i]) }
+	i := b.find(b.plan.outputs, "output", name, elem.TypeOf[T]())
+	return func(batch *Batch) []T { return elem.View[T](batch.outputs[i]) }
 }
 
 // Table returns a function that gives a whole table, which all lanes share and none may change.
 func Table[T kernel.Element](b *Binding, name string) func(*Batch) []T {
-	i := b.find(b.plan.tables, "table", name, kernel.TypeOf[T]())
-	return func(*Batch) []T { return view[T](b.plan.tableData[i]) }
+	i := b.find(b.plan.tables, "table", name, elem.TypeOf[T]())
+	return func(*Batch) []T { return elem.View[T](b.plan.tableData[i]) }
 }
 
 // Tally returns a function that gives the bins of a tally that the batch alone may update. They
 // hold earlier values: add to them, or keep the least or greatest, as the tally's op says.
 func Tally[T kernel.Element](b *Binding, name string) func(*Batch) []T {
 	slot := len(b.tallies)
-	b.tallies = append(b.tallies, b.find(byName(b.plan.tallies), "tally", name, kernel.TypeOf[T]()))
-	return func(batch *Batch) []T { return view[T](batch.bins[slot]) }
+	b.tallies = append(b.tallies, b.find(byName(b.plan.tallies), "tally", name, elem.TypeOf[T]()))
+	return func(batch *Batch) []T { return elem.View[T](batch.bins[slot]) }
 }
 
 // Param returns a function that gives a parameter's value at the batch's sweep point.
@@ -107,7 +108,7 @@ func Param[T kernel.Element](b *Binding, name string) func(*Batch) T {
 	i := b.plan.param(name)
 	if i < 0 {
 		b.refuse(b.plan.lines["function"], "the param %s, which the job lacks", name)
-	} else if p, want := b.plan.params[i], kernel.TypeOf[T](); p.dtype != want {
+	} else if p, want := b.plan.params[i], elem.TypeOf[T](); p.dtype != want {
 		b.refuse(p.line, "param %s to be %s, not %s", name, want, p.dtype)
 	}
 	return func(batch *Batch) T { return scalarAs[T](batch.params[i].value) }

@@ -71,8 +71,8 @@ func digest(r io.Reader) (string, error) {
 }
 
 func (p *plan) checkInputsUnchanged() error {
-	for _, w := range p.watched {
-		if err := w.checkUnchanged(); err != nil {
+	for _, a := range p.inputs {
+		if err := p.files[a.file].watched.checkUnchanged(); err != nil {
 			return err
 		}
 	}
@@ -104,10 +104,14 @@ func (p *plan) identity(w work) (map[string]string, error) {
 	for _, v := range first.params {
 		id["param "+v.name] = fmt.Sprintf("%s %#x", v.dtype, uint64(v.value))
 	}
-	for i, a := range p.inputs {
-		if id[a.String()], err = p.watched[i].fingerprint(); err != nil {
-			return nil, err
+	fingerprints := map[string]string{} // by file, which may hold many inputs
+	for _, a := range p.inputs {
+		if fingerprints[a.file] == "" {
+			if fingerprints[a.file], err = p.files[a.file].watched.fingerprint(); err != nil {
+				return nil, err
+			}
 		}
+		id[a.String()] = fingerprints[a.file]
 	}
 	for i, a := range p.tables {
 		id[a.String()] = fmt.Sprintf("%s %d %x", a.dtype, a.shape, sha256.Sum256(p.tableData[i]))

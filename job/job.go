@@ -17,8 +17,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/job/internal/staging"
-	"github.com/fanfold/fanfold/kernel"
 )
 
 // The limits that docs/jobs.md states.
@@ -70,13 +70,13 @@ type settings struct {
 	checkpoint time.Duration // 0 when off
 }
 
-// An array is a named .npy file. The type and shape of inputs and tables come from the file.
+// An array is a named array in a file. The type and shape of inputs and tables come from the file.
 type array struct {
 	role  string // input, table, output or tally
 	name  string
 	line  int
 	file  string
-	dtype kernel.Type
+	dtype elem.Type
 	shape []int  // of one item; of the whole for a table or tally
 	op    string // of a tally
 }
@@ -105,7 +105,7 @@ func product(sizes []int) int {
 type param struct {
 	name  string
 	line  int
-	dtype kernel.Type
+	dtype elem.Type
 	value scalar
 }
 
@@ -116,7 +116,9 @@ func (j *Job) results() []array { return slices.Concat(j.outputs, j.tallies) }
 func (j *Job) Outputs() []string {
 	var paths []string
 	for _, a := range j.results() {
-		paths = append(paths, a.file)
+		if !slices.Contains(paths, a.file) {
+			paths = append(paths, a.file)
+		}
 	}
 	return paths
 }

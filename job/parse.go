@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/job/internal/yamltree"
 	"github.com/fanfold/fanfold/kernel"
 )
@@ -21,10 +22,10 @@ var (
 		"output": {"file", "dtype", "shape"},
 		"tally":  {"file", "dtype", "shape", "op"},
 	}
-	tallyDtypes = []string{"float64", "float32", "int64", "int32", "uint64", "uint32"}
-	allDtypes   = slices.Concat(tallyDtypes, []string{"int16", "int8", "uint16", "uint8", "bool"})
-	opNames     = []string{"sum", "min", "max"}
-	mathModes   = []string{"strict", "fast"}
+	tallyTypes = []elem.Type{elem.Float64, elem.Float32, elem.Int64, elem.Int32, elem.Uint64, elem.Uint32}
+	allTypes   = slices.Concat(tallyTypes, []elem.Type{elem.Int16, elem.Int8, elem.Uint16, elem.Uint8, elem.Bool})
+	opNames    = []string{"sum", "min", "max"}
+	mathModes  = []string{"strict", "fast"}
 )
 
 // A parser turns the tree of a job file into a Job.
@@ -156,15 +157,20 @@ func (p parser) choice(e yamltree.Entry, what string, choices []string) (word st
 	return word, err
 }
 
-func (p parser) dtype(e yamltree.Entry, choices []string) (kernel.Type, error) {
-	if name := e.Value.Text; slices.Contains(allDtypes, name) && !slices.Contains(choices, name) {
-		return 0, p.errorf(e.Line, "%s: cannot be %s; the choices are %s", e.Key, name, strings.Join(choices, ", "))
+func (p parser) dtype(e yamltree.Entry, choices []elem.Type) (elem.Type, error) {
+	if t, _ := elem.Parse(e.Value.Text); slices.Contains(allTypes, t) && !slices.Contains(choices, t) {
+		return 0, p.errorf(e.Line, "%s: cannot be %s; the choices are %s", e.Key, t, strings.Join(typeNames(choices), ", "))
 	}
-	name, err := p.choice(e, "dtype", choices)
-	if err != nil {
-		return 0, err
+	name, err := p.choice(e, "dtype", typeNames(choices))
+	t, _ := elem.Parse(name)
+	return t, err
+}
+
+func typeNames(types []elem.Type) (names []string) {
+	for _, t := range types {
+		names = append(names, t.String())
 	}
-	return kernel.ParseType(name)
+	return names
 }
 
 // elements returns the items of a list as entries that go by the list's key. One value is a list
@@ -259,7 +265,7 @@ func (p parser) arrays(section yamltree.Entry, role string) (arrays []array, err
 }
 
 func (p parser) array(e yamltree.Entry, role string) (a array, err error) {
-	a = array{role: role, name: e.Key, line: e.Line, dtype: kernel.Float64}
+	a = array{role: role, name: e.Key, line: e.Line, dtype: elem.Float64}
 	if e, err = p.declare(e, role); err != nil {
 		return a, err
 	}
@@ -270,9 +276,9 @@ func (p parser) array(e yamltree.Entry, role string) (a array, err error) {
 	if a.file, err = p.filePath(fields["file"]); err != nil {
 		return a, err
 	}
-	dtypes := allDtypes
+	dtypes := allTypes
 	if role == "tally" {
-		dtypes, a.op = tallyDtypes, "sum"
+		dtypes, a.op = tallyTypes, "sum"
 	}
 	if field, ok := fields["dtype"]; ok {
 		if a.dtype, err = p.dtype(field, dtypes); err != nil {
@@ -298,7 +304,7 @@ func (p parser) array(e yamltree.Entry, role string) (a array, err error) {
 	return a, nil
 }
 
-func (p parser) scalar(e yamltree.Entry, dtype kernel.Type) (v scalar, err error) {
+func (p parser) scalar(e yamltree.Entry, dtype elem.Type) (v scalar, err error) {
 	err = p.convert(e, func(text string) (err error) {
 		v, err = parseScalar(text, dtype)
 		return err
@@ -307,7 +313,7 @@ func (p parser) scalar(e yamltree.Entry, dtype kernel.Type) (v scalar, err error
 }
 
 func (p parser) addParam(e yamltree.Entry) (err error) {
-	added := param{name: e.Key, line: e.Line, dtype: kernel.Float64}
+	added := param{name: e.Key, line: e.Line, dtype: elem.Float64}
 	if e, err = p.declare(e, "param"); err != nil {
 		return err
 	}
@@ -316,7 +322,7 @@ func (p parser) addParam(e yamltree.Entry) (err error) {
 		return err
 	}
 	if field, ok := fields["dtype"]; ok {
-		if added.dtype, err = p.dtype(field, allDtypes); err != nil {
+		if added.dtype, err = p.dtype(field, allTypes); err != nil {
 			return err
 		}
 	}
@@ -350,9 +356,9 @@ func (p parser) addAxis(e yamltree.Entry) error {
 
 // sweptType returns the type of a swept name. A new name becomes a float64 param, unless it looks
 // like a slip, which would silently give the same result at every point.
-func (p parser) sweptType(e yamltree.Entry) (kernel.Type, error) {
+func (p parser) sweptType(e yamltree.Entry) (elem.Type, error) {
 	if e.Key == seedKey {
-		return kernel.Uint64, nil
+		return elem.Uint64, nil
 	}
 	if i := p.param(e.Key); i >= 0 {
 		return p.params[i].dtype, nil
@@ -369,8 +375,8 @@ func (p parser) sweptType(e yamltree.Entry) (kernel.Type, error) {
 	if _, err := p.declare(e, "sweep"); err != nil {
 		return 0, err
 	}
-	p.params = append(p.params, param{name: e.Key, line: e.Line, dtype: kernel.Float64})
-	return kernel.Float64, nil
+	p.params = append(p.params, param{name: e.Key, line: e.Line, dtype: elem.Float64})
+	return elem.Float64, nil
 }
 
 func (j *Job) checkSizes() error {

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fanfold/fanfold/kernel"
+	"github.com/fanfold/fanfold/internal/elem"
 	"golang.org/x/text/encoding/unicode"
 )
 
@@ -150,7 +150,7 @@ func TestParsedValues(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := array{"tally", "hist", 8, filepath.Join("dir", "hist.npy"), kernel.Int64, []int{16}, "sum"}
+	want := array{"tally", "hist", 8, filepath.Join("dir", "hist.npy"), elem.Int64, []int{16}, "sum"}
 	if !reflect.DeepEqual(j.tallies, []array{want}) {
 		t.Errorf("tallies are %#v", j.tallies)
 	}

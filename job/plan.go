@@ -7,33 +7,47 @@ import (
 	"os"
 	"slices"
 
-	"github.com/fanfold/fanfold/internal/npy"
+	"github.com/fanfold/fanfold/job/internal/format"
 	"github.com/fanfold/fanfold/job/internal/staging"
-	"github.com/fanfold/fanfold/kernel"
 )
 
 // A plan is a job checked against the files that it reads. Its Job is a copy in which the number
 // of items and the type and shape of every array are known. Making one writes nothing.
 type plan struct {
 	*Job
-	readers      []*npy.Reader  // of the inputs
-	watched      []*watchedFile // the inputs again
-	tableReaders []*npy.Reader
-	tableData    [][]byte // nil until loadTables
-	targets      []target // the outputs, then the tallies
+	files       map[string]*inputFile // of the inputs and tables, by path
+	inputRows   []format.Array
+	tableRows   []format.Array
+	tableData   [][]byte // nil until loadTables
+	targets     []target // the outputs, then the tallies
+	outputFiles []outputFile
 }
 
-// A target is the file of an output or a tally.
+// An inputFile is an open file of inputs or tables.
+type inputFile struct {
+	*format.File
+	watched *watchedFile
+}
+
+// A target is an output or a tally, and where it is written.
 type target struct {
 	array
-	path   string // canonical
-	header npy.Header
+	path   string // of the published file; canonical
+	staged string // of the .npy file that takes its rows during the run
+	header format.Header
+}
+
+// An outputFile is a file that a run publishes.
+type outputFile struct {
+	path    string // canonical
+	format  *format.Format
+	targets []target
 }
 
 func (j *Job) plan() (_ *plan, err error) {
 	own := *j
 	own.inputs, own.tables = slices.Clone(j.inputs), slices.Clone(j.tables)
-	p := &plan{Job: &own}
+	p := &plan{Job: &own, files: map[string]*inputFile{}}
 	for _, step := range []func() error{p.openInputs, p.openTables, p.placeTargets, p.checkCollisions} {
 		if err := step(); err != nil {
 			p.close()
@@ -44,28 +58,47 @@ func (j *Job) plan() (_ *plan, err error) {
 }
 
 func (p *plan) close() {
-	for _, r := range slices.Concat(p.readers, p.tableReaders) {
-		r.Close()
-	}
-	for _, w := range p.watched {
-		w.Close()
+	for _, f := range p.files {
+		f.Close()
+		f.watched.Close()
 	}
 }
 
-// open opens an input or a table and fills in its dtype.
-func (p *plan) open(a *array) (*npy.Reader, error) {
-	if err := regularFile(a.file); err != nil {
-		return nil, p.errorf(a.line, "%s: %w", a, err)
+// open finds an input or a table in its file, and fills in its dtype.
+func (p *plan) open(a *array) (rows format.Array, err error) {
+	f, err := p.openFile(a.file)
+	if err == nil {
+		rows, err = f.Find(a.name)
 	}
-	r, err := npy.Open(a.file)
+	if err == nil && !slices.Contains(allTypes, rows.DType) {
+		err = fmt.Errorf("%s: a job cannot take %s", a.file, rows.DType)
+	}
 	if err != nil {
-		return nil, p.errorf(a.line, "%s: %w", a, err)
+		return rows, p.errorf(a.line, "%s: %w", a, err)
 	}
-	if a.dtype, err = kernel.ParseType(r.DType.String()); err != nil {
-		r.Close()
-		return nil, p.errorf(a.line, "%s: %w", a, err)
+	a.dtype = rows.DType
+	return rows, nil
+}
+
+// openFile opens a file once, however many arrays it gives.
+func (p *plan) openFile(path string) (*inputFile, error) {
+	if f := p.files[path]; f != nil {
+		return f, nil
 	}
-	return r, nil
+	if err := regularFile(path); err != nil {
+		return nil, err
+	}
+	f, err := format.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	watched, err := watch(path)
+	if err != nil {
+		f.Close()
+		return nil, err
+	}
+	p.files[path] = &inputFile{f, watched}
+	return p.files[path], nil
 }
 
 // regularFile refuses, among others, a pipe, which could block for ever.
@@ -89,14 +122,9 @@ func (p *plan) openInputs() error {
 		if err != nil {
 			return err
 		}
-		p.readers = append(p.readers, r)
-		w, err := watch(a.file)
-		if err != nil {
-			return p.errorf(a.line, "%s: %w", a, err)
-		}
-		p.watched = append(p.watched, w)
+		p.inputRows = append(p.inputRows, r)
 		a.shape = r.RowShape()
-		switch first := p.readers[0]; {
+		switch first := p.inputRows[0]; {
 		case len(r.Shape) == 0:
 			return p.errorf(a.line, "%s: %s holds one value and has no axis to split; make it a table or a param", a, a.file)
 		case r.Rows() != first.Rows():
@@ -115,14 +143,14 @@ func (p *plan) openTables() error {
 		if err != nil {
 			return err
 		}
-		p.tableReaders = append(p.tableReaders, r)
+		p.tableRows = append(p.tableRows, r)
 		p.tables[i].shape = r.Shape
 	}
 	return nil
 }
 
 func (p *plan) loadTables() error {
-	for i, r := range p.tableReaders {
+	for i, r := range p.tableRows {
 		data, err := hostMemory(r.Bytes())
 		if err == nil {
 			err = r.ReadRows(data, 0, r.Rows())
@@ -152,9 +180,7 @@ func (p *plan) placeTargets() error {
 		return p.errorf(p.lines["sweep"], "the sweep has more than %d items in all", maxItems)
 	}
 	for _, a := range p.results() {
-		t := target{array: a}
-		t.header.DType, _ = npy.ParseDType(a.dtype.String())
-		t.header.Shape = p.sweepShape()
+		t := target{array: a, header: format.Header{DType: a.dtype, Shape: p.sweepShape()}}
 		if a.role == "output" {
 			t.header.Shape = append(t.header.Shape, p.items)
 		}
@@ -166,9 +192,30 @@ func (p *plan) placeTargets() error {
 		if err != nil {
 			return p.errorf(a.line, "%s: %w", a, err)
 		}
+		t.staged = a.stagedPath(t.path)
 		p.targets = append(p.targets, t)
+		p.addToOutputFile(t)
 	}
 	return nil
+}
+
+// stagedPath returns where the rows of an output or tally go until its file is published at path.
+func (a array) stagedPath(path string) string {
+	if format.ByExtension(a.file).Converts() {
+		return staging.Rows(path, a.name)
+	}
+	return staging.Partial(path)
+}
+
+// addToOutputFile lets targets share a file if its format can hold several arrays. Any other file that
+// is named twice is listed twice, for checkCollisions to refuse.
+func (p *plan) addToOutputFile(t target) {
+	f := format.ByExtension(t.file)
+	i := slices.IndexFunc(p.outputFiles, func(o outputFile) bool { return o.path == t.path && o.format == f })
+	if i < 0 || !f.Converts() {
+		i, p.outputFiles = len(p.outputFiles), append(p.outputFiles, outputFile{path: t.path, format: f})
+	}
+	p.outputFiles[i].targets = append(p.outputFiles[i].targets, t)
 }
 
 func writablePath(file string) (string, error) {

@@ -11,7 +11,6 @@ import (
 	"github.com/fanfold/fanfold/internal/npy"
 	"github.com/fanfold/fanfold/internal/ranks/nodeshare"
 	"github.com/fanfold/fanfold/internal/ranks/spread"
-	"github.com/fanfold/fanfold/job/internal/staging"
 )
 
 // compute is session.compute on rank 0.
@@ -79,7 +78,7 @@ func (c *crew) checkSharedFolders(p *plan) error {
 	if err != nil {
 		return err
 	}
-	mark := func(t target) string { return staging.Partial(t.path) + "." + token }
+	mark := func(t target) string { return t.staged + "." + token }
 	for _, t := range p.targets {
 		if c.leads() && err == nil {
 			err = os.WriteFile(mark(t), nil, 0o666)

@@ -5,7 +5,7 @@ import (
 	"io"
 
 	"github.com/fanfold/fanfold/cluster"
-	"github.com/fanfold/fanfold/internal/npy"
+	"github.com/fanfold/fanfold/job/internal/format"
 )
 
 // shareTables is a collective in place of loadTables, which holds each table once for each node.
@@ -20,7 +20,7 @@ func (c *crew) shareTables(p *plan) error {
 	p.tableData = make([][]byte, len(p.tables))
 	for _, a := range byName(p.tables) {
 		i := indexOf(p.tables, a.name)
-		r := p.tableReaders[i]
+		r := p.tableRows[i]
 		table, err := cluster.ShareFrom[byte](c.patient, c.comm, func() (io.Reader, []int, error) {
 			return &tableStream{file: r}, []int{r.Bytes()}, nil
 		})
@@ -41,7 +41,7 @@ func (c *crew) freeTables() {
 
 // A tableStream reads a file's elements in C order and this machine's byte order.
 type tableStream struct {
-	file   *npy.Reader
+	file   format.Array
 	row    int // the next to load
 	buffer []byte
 	unread []byte

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/npy"
 	"github.com/fanfold/fanfold/internal/testenv/need"
 )
@@ -98,7 +99,7 @@ func TestChangesAreRefusedAndCostNoWork(t *testing.T) {
 
 func TestHugeInputIsKnownWithoutReadingIt(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "huge.npy")
-	w, err := npy.Create(path, npy.Header{DType: npy.Uint8, Shape: []int{2 * wholeFileBytes}})
+	w, err := npy.Create(path, npy.Header{DType: elem.Uint8, Shape: []int{2 * wholeFileBytes}})
 	must(t, err)
 	defer w.Close()
 	fingerprint := func(modified int64) string {

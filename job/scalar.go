@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/kernel"
 )
 
@@ -69,7 +70,7 @@ func parseCount(text string, lo, hi int) (int, error) {
 	return int(n), err
 }
 
-func parseFloat(text string, dtype kernel.Type) (float64, error) {
+func parseFloat(text string, dtype elem.Type) (float64, error) {
 	if specialPattern.MatchString(text) {
 		return strconv.ParseFloat(strings.Replace(text, ".", "", 1), 64)
 	}
@@ -97,21 +98,21 @@ func parseBool(text string) (bool, error) {
 	return false, fmt.Errorf("%.80q is neither true nor false", text)
 }
 
-func parseScalar(text string, dtype kernel.Type) (scalar, error) {
+func parseScalar(text string, dtype elem.Type) (scalar, error) {
 	spare := 64 - 8*dtype.Size()
 	switch dtype {
-	case kernel.Bool:
+	case elem.Bool:
 		if b, err := parseBool(text); !b {
 			return 0, err
 		}
 		return 1, nil
-	case kernel.Float32:
+	case elem.Float32:
 		x, err := parseFloat(text, dtype)
 		return scalar(math.Float32bits(float32(x))), err
-	case kernel.Float64:
+	case elem.Float64:
 		x, err := parseFloat(text, dtype)
 		return scalar(math.Float64bits(x)), err
-	case kernel.Int8, kernel.Int16, kernel.Int32, kernel.Int64:
+	case elem.Int8, elem.Int16, elem.Int32, elem.Int64:
 		n, err := wholeNumber(text, int64(math.MinInt64)>>spare, uint64(math.MaxInt64)>>spare)
 		return scalar(n), err
 	default:

@@ -67,8 +67,8 @@ func TestSchemaListsTheParsersWords(t *testing.T) {
 		"/properties/params/additionalProperties/anyOf/1":   paramKeys,
 		"/properties/scheduler":                             trial.Schedulers(),
 		"/properties/math":                                  mathModes,
-		"/definitions/dtype":                                allDtypes,
-		"/definitions/tally/properties/dtype":               tallyDtypes,
+		"/definitions/dtype":                                typeNames(allTypes),
+		"/definitions/tally/properties/dtype":               typeNames(tallyTypes),
 		"/definitions/tally/properties/op":                  opNames,
 	} {
 		s := compiledSchema(t, fragment)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/fanfold/fanfold/internal/npy"
 	"github.com/fanfold/fanfold/job/internal/checkpoint"
+	"github.com/fanfold/fanfold/job/internal/format"
 	"github.com/fanfold/fanfold/job/internal/staging"
 )
 
@@ -29,11 +30,16 @@ type store struct {
 
 // openStore locks the outputs and decides where to start. It changes no staged work until begin.
 func openStore(p *plan, w work, o Options) (*store, error) {
-	var paths []string
-	for _, t := range p.targets {
-		paths = append(paths, t.path)
+	var paths, staged []string
+	for _, f := range p.outputFiles {
+		paths = append(paths, f.path)
+		for _, t := range f.targets {
+			if f.format.Converts() {
+				staged = append(staged, t.staged)
+			}
+		}
 	}
-	area, err := staging.Lock(paths)
+	area, err := staging.Lock(paths, staged...)
 	if errors.Is(err, staging.ErrLocked) {
 		return nil, p.errorf(0, "%w", err)
 	} else if err != nil {
@@ -143,7 +149,7 @@ func (s *store) begin() error {
 
 func (s *store) openWriters(open func(string, npy.Header) (*npy.Writer, error)) error {
 	for _, t := range s.plan.targets {
-		w, err := open(staging.Partial(t.path), t.header)
+		w, err := open(t.staged, t.header)
 		if err != nil {
 			return errors.Join(err, s.closeWriters())
 		}
@@ -223,11 +229,10 @@ func (s *store) flushOwn() error {
 	for i, t := range s.plan.targets {
 		// Writes to a removed file succeed, and an earlier output, or the unfinished one of a later
 		// run, would then pass for this one.
-		path := staging.Partial(t.path)
-		if now, err := os.Stat(path); err != nil {
+		if now, err := os.Stat(t.staged); err != nil {
 			errs = append(errs, fmt.Errorf("%s was removed while the job was running: %w", t, err))
 		} else if !os.SameFile(now, s.opened[i]) {
-			errs = append(errs, fmt.Errorf("%s was replaced while the job was running: %s is now another file", t, path))
+			errs = append(errs, fmt.Errorf("%s was replaced while the job was running: %s is now another file", t, t.staged))
 		}
 	}
 	return errors.Join(append(errs, s.plan.checkInputsUnchanged())...)
@@ -257,8 +262,11 @@ func (s *store) publish() error {
 		if err := errors.Join(s.flush(), s.closeWriters()); err != nil {
 			return err
 		}
+		if err := s.convert(); err != nil {
+			return err
+		}
 		// A lone rename is atomic. Otherwise a kill could come between two steps.
-		if len(s.plan.targets) > 1 || s.area.HasCheckpoint() {
+		if len(s.plan.outputFiles) > 1 || s.area.HasCheckpoint() {
 			s.state.Publishing, s.state.Replaces = true, map[string]string{}
 			for _, t := range s.plan.targets {
 				s.state.Replaces[t.name] = stamp(t.path)
@@ -269,6 +277,26 @@ func (s *store) publish() error {
 		}
 	}
 	return s.area.Publish()
+}
+
+// convert makes the partial file of each output that is not a .npy file, from its staged rows.
+func (s *store) convert() error {
+	files := slices.DeleteFunc(slices.Clone(s.plan.outputFiles), func(f outputFile) bool { return !f.format.Converts() })
+	if len(files) > 0 && s.plan.checkpoint > 0 { // so that a failed conversion costs no items
+		if err := s.saveState(); err != nil {
+			return err
+		}
+	}
+	for _, f := range files {
+		var staged []format.Staged
+		for _, t := range f.targets {
+			staged = append(staged, format.Staged{Name: t.name, Path: t.staged})
+		}
+		if err := f.format.Convert(staging.Partial(f.path), staged); err != nil {
+			return fmt.Errorf("cannot write %s: %w", f.path, err)
+		}
+	}
+	return nil
 }
 
 func (s *store) close() error { return errors.Join(s.closeWriters(), s.area.Close()) }

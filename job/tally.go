@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"unsafe"
 
 	"github.com/fanfold/fanfold/collective"
 	"github.com/fanfold/fanfold/internal/elem"
@@ -21,17 +20,10 @@ import (
 // reducerOps maps opNames to operators.
 var reducerOps = map[string]collective.Op{"sum": collective.Sum, "min": collective.Min, "max": collective.Max}
 
-// binTypes has a line for each of tallyDtypes.
-var binTypes = map[kernel.Type]struct {
-	dtype elem.Type
-	arg   func(name string, t *partials.Tally) kernel.Arg
-}{
-	kernel.Int32:   {elem.Int32, reducerArg[int32]},
-	kernel.Uint32:  {elem.Uint32, reducerArg[uint32]},
-	kernel.Int64:   {elem.Int64, reducerArg[int64]},
-	kernel.Uint64:  {elem.Uint64, reducerArg[uint64]},
-	kernel.Float32: {elem.Float32, reducerArg[float32]},
-	kernel.Float64: {elem.Float64, reducerArg[float64]},
+// reducerArgs has a line for each of tallyTypes.
+var reducerArgs = map[elem.Type]func(name string, t *partials.Tally) kernel.Arg{
+	elem.Int32: reducerArg[int32], elem.Uint32: reducerArg[uint32], elem.Float32: reducerArg[float32],
+	elem.Int64: reducerArg[int64], elem.Uint64: reducerArg[uint64], elem.Float64: reducerArg[float64],
 }
 
 func reducerArg[T kernel.Count](name string, t *partials.Tally) kernel.Arg {
@@ -39,8 +31,6 @@ func reducerArg[T kernel.Count](name string, t *partials.Tally) kernel.Arg {
 }
 
 func (a array) binOp() elem.Op { return elem.Op(reducerOps[a.op]) }
-
-func (a array) binType() elem.Type { return binTypes[a.dtype].dtype }
 
 // byName sorts arrays, so that their order in the job file changes no checkpoint or compiled kernel.
 func byName(arrays []array) []array {
@@ -60,7 +50,7 @@ func (j *Job) newTallies() ([]*tally, error) {
 	var all []*tally
 	planes := j.digitPlanes()
 	for _, a := range byName(j.tallies) {
-		r, err := partials.New(a.binOp(), a.binType(), a.elements(), partials.Config{DigitBytes: planes[a.name] * a.planeBytes()})
+		r, err := partials.New(a.binOp(), a.dtype, a.elements(), partials.Config{DigitBytes: planes[a.name] * a.planeBytes()})
 		if err != nil {
 			return nil, err
 		}
@@ -69,7 +59,7 @@ func (j *Job) newTallies() ([]*tally, error) {
 	return all, nil
 }
 
-func (t *tally) arg() kernel.Arg { return binTypes[t.dtype].arg(t.name, t.reducer) }
+func (t *tally) arg() kernel.Arg { return reducerArgs[t.dtype](t.name, t.reducer) }
 
 // partial returns the accumulator of a CPU lane.
 func (t *tally) partial(l *pool.Lane) ([]byte, error) {
@@ -96,7 +86,7 @@ func (t *tally) drain(ctx context.Context, total *checkpoint.Tally, c *crew) err
 	if err := t.finish(ctx, t.latest, c); err != nil {
 		return err
 	}
-	vec.Reduce(t.binOp(), t.binType(), [][]byte{total.Bins}, [][]byte{total.Bins, t.latest})
+	vec.Reduce(t.binOp(), t.dtype, [][]byte{total.Bins}, [][]byte{total.Bins, t.latest})
 	return nil
 }
 
@@ -126,11 +116,11 @@ func (t *tally) drainUnrounded(ctx context.Context, total *checkpoint.Tally, c *
 
 // widen makes a rest plane of the plain sums that a checkpoint of version 1 holds.
 func (t *tally) widen(bins []byte) (rest []float64) {
-	if t.dtype == kernel.Float64 {
-		return view[float64](bins)
+	if t.dtype == elem.Float64 {
+		return elem.View[float64](bins)
 	}
 	rest = slices.Grow(rest, len(bins)/4)
-	for _, x := range view[float32](bins) {
+	for _, x := range elem.View[float32](bins) {
 		rest = append(rest, float64(x))
 	}
 	return rest
@@ -142,12 +132,6 @@ func (a array) finalBins(total checkpoint.Tally) []byte {
 		return total.Bins
 	}
 	bins := make([]byte, a.bytes())
-	total.Sum.Round(a.binType(), bins)
+	total.Sum.Round(a.dtype, bins)
 	return bins
-}
-
-// view returns bytes, which are aligned for T, as elements.
-func view[T kernel.Element](data []byte) []T {
-	var element T
-	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(data))), len(data)/int(unsafe.Sizeof(element)))
 }

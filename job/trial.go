@@ -11,6 +11,7 @@ import (
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/internal/ranges"
 	"github.com/fanfold/fanfold/internal/trial"
+	"github.com/fanfold/fanfold/kernel"
 )
 
 func init() {
@@ -44,7 +45,7 @@ func (j *Job) openTrial(items int) (trial.Job, error) {
 		if i < len(s.outputs) {
 			rows *= s.items
 		}
-		t.description.Results = append(t.description.Results, trial.Array{Name: a.String(), Type: a.dtype, Bytes: int64(rows) * int64(a.bytes())})
+		t.description.Results = append(t.description.Results, trial.Array{Name: a.String(), Type: kernel.Type(a.dtype), Bytes: int64(rows) * int64(a.bytes())})
 	}
 	return t, nil
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/kernel"
 )
 
@@ -41,23 +42,23 @@ func newKernelWork(p *plan) (work, error) {
 	}
 	spec := kernel.Spec{Path: p.kernel, FastMath: p.fastMath}
 	for _, a := range byName(p.inputs) {
-		spec.Inputs = append(spec.Inputs, kernel.Field{Name: a.name, Type: a.dtype, Shape: a.shape})
+		spec.Inputs = append(spec.Inputs, kernel.Field{Name: a.name, Type: kernel.Type(a.dtype), Shape: a.shape})
 	}
 	for _, a := range byName(p.outputs) {
-		spec.Outputs = append(spec.Outputs, kernel.Field{Name: a.name, Type: a.dtype, Shape: a.shape})
+		spec.Outputs = append(spec.Outputs, kernel.Field{Name: a.name, Type: kernel.Type(a.dtype), Shape: a.shape})
 	}
 	for _, a := range byName(p.tables) {
-		table := kernel.Table{Name: a.name, Type: a.dtype}
+		table := kernel.Table{Name: a.name, Type: kernel.Type(a.dtype)}
 		if p.tableData != nil {
 			table.Data = p.tableData[indexOf(p.tables, a.name)]
 		}
 		spec.Tables = append(spec.Tables, table)
 	}
 	for _, name := range slices.Sorted(slices.Values(p.paramNames())) {
-		spec.Params = append(spec.Params, kernel.Param{Name: name, Type: p.params[p.param(name)].dtype})
+		spec.Params = append(spec.Params, kernel.Param{Name: name, Type: kernel.Type(p.params[p.param(name)].dtype)})
 	}
 	for _, a := range byName(p.tallies) {
-		spec.Tallies = append(spec.Tallies, kernel.Tally{Name: a.name, Type: a.dtype, Shape: a.shape, Op: reducerOps[a.op]})
+		spec.Tallies = append(spec.Tallies, kernel.Tally{Name: a.name, Type: kernel.Type(a.dtype), Shape: a.shape, Op: reducerOps[a.op]})
 	}
 	k, err := kernel.New(spec)
 	if bad, ok := errors.AsType[*kernel.NameError](err); ok {
@@ -126,8 +127,8 @@ func paramArg[T kernel.Element](p param) kernel.Arg {
 	return kernel.Value(p.name, scalarAs[T](p.value))
 }
 
-var paramArgs = map[kernel.Type]func(param) kernel.Arg{
-	kernel.Bool: paramArg[bool], kernel.Float32: paramArg[float32], kernel.Float64: paramArg[float64],
-	kernel.Int8: paramArg[int8], kernel.Int16: paramArg[int16], kernel.Int32: paramArg[int32], kernel.Int64: paramArg[int64],
-	kernel.Uint8: paramArg[uint8], kernel.Uint16: paramArg[uint16], kernel.Uint32: paramArg[uint32], kernel.Uint64: paramArg[uint64],
+var paramArgs = map[elem.Type]func(param) kernel.Arg{
+	elem.Bool: paramArg[bool], elem.Float32: paramArg[float32], elem.Float64: paramArg[float64],
+	elem.Int8: paramArg[int8], elem.Int16: paramArg[int16], elem.Int32: paramArg[int32], elem.Int64: paramArg[int64],
+	elem.Uint8: paramArg[uint8], elem.Uint16: paramArg[uint16], elem.Uint32: paramArg[uint32], elem.Uint64: paramArg[uint64],
 }

@@ -8,91 +8,29 @@ package npy
 import (
 	"fmt"
 	"math"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
-// DType is an element type. The zero value is not a valid one.
-type DType uint8
+// types are the element types that a file can hold.
+var types = []elem.Type{elem.Bool, elem.Int8, elem.Int16, elem.Int32, elem.Int64,
+	elem.Uint8, elem.Uint16, elem.Uint32, elem.Uint64, elem.Float32, elem.Float64}
 
-// The element types.
-const (
-	Bool DType = iota + 1
-	Int8
-	Int16
-	Int32
-	Int64
-	Uint8
-	Uint16
-	Uint32
-	Uint64
-	Float32
-	Float64
-)
-
-// DTypes lists every element type.
-var DTypes = [...]DType{Bool, Int8, Int16, Int32, Int64, Uint8, Uint16, Uint32, Uint64, Float32, Float64}
-
-var traits = [...]struct {
-	kind reflect.Kind // whose name is also NumPy's
-	code string
-	size int
-}{
-	Bool:    {reflect.Bool, "b1", 1},
-	Int8:    {reflect.Int8, "i1", 1},
-	Int16:   {reflect.Int16, "i2", 2},
-	Int32:   {reflect.Int32, "i4", 4},
-	Int64:   {reflect.Int64, "i8", 8},
-	Uint8:   {reflect.Uint8, "u1", 1},
-	Uint16:  {reflect.Uint16, "u2", 2},
-	Uint32:  {reflect.Uint32, "u4", 4},
-	Uint64:  {reflect.Uint64, "u8", 8},
-	Float32: {reflect.Float32, "f4", 4},
-	Float64: {reflect.Float64, "f8", 8},
-}
-
-func (t DType) valid() bool { return t >= Bool && t <= Float64 }
-
-// String returns NumPy's name for t, such as "float64".
-func (t DType) String() string {
-	if !t.valid() {
-		return fmt.Sprintf("DType(%d)", uint8(t))
-	}
-	return traits[t].kind.String()
-}
-
-// Size returns the bytes in one element.
-func (t DType) Size() int { return traits[t].size }
-
-// ParseDType is the inverse of [DType.String].
-func ParseDType(name string) (DType, bool) {
-	return findDType(func(t DType) bool { return t.String() == name })
-}
-
-func findDType(match func(DType) bool) (DType, bool) {
-	if i := slices.IndexFunc(DTypes[:], match); i >= 0 {
-		return DTypes[i], true
-	}
-	return 0, false
-}
+// typeCode returns a type as a header spells it, such as "f8": its initial and its size.
+func typeCode(t elem.Type) string { return t.String()[:1] + strconv.Itoa(t.Size()) }
 
 // Element is a Go type that a file can hold.
 type Element interface {
 	~bool | ~int8 | ~int16 | ~int32 | ~int64 | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~float32 | ~float64
 }
 
-// TypeOf returns the element type that T is stored as.
-func TypeOf[T Element]() DType {
-	t, _ := findDType(func(t DType) bool { return traits[t].kind == reflect.TypeFor[T]().Kind() })
-	return t
-}
-
 // Header describes an array. An empty Shape is a single value, which counts as
 // one row of one element.
 type Header struct {
-	DType DType
+	DType elem.Type
 	Shape []int
 }
 
@@ -134,8 +72,8 @@ const maxAxes = 64
 // Validate reports whether a file can hold the array. If so, none of h's
 // methods overflows.
 func (h Header) Validate() error {
-	if !h.DType.valid() {
-		return fmt.Errorf("%v is not an element type", h.DType)
+	if !slices.Contains(types, h.DType) {
+		return fmt.Errorf("%v arrays are not supported", h.DType)
 	}
 	if len(h.Shape) > maxAxes {
 		return fmt.Errorf("the shape has %d axes; the limit is %d", len(h.Shape), maxAxes)

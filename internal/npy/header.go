@@ -7,14 +7,18 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/fanfold/fanfold/internal/elem"
 	"golang.org/x/sys/cpu"
 )
 
+// Magic is how every file starts.
+const Magic = "\x93NUMPY"
+
 const (
-	magic          = "\x93NUMPY"
 	maxHeaderBytes = 1 << 20
 	dataAlignment  = 64
 )
@@ -34,7 +38,7 @@ func readLayout(r io.ReaderAt, size int64) (layout, error) {
 	if err := readAt(r, prefix, 0); err != nil {
 		return layout{}, err
 	}
-	if !bytes.HasPrefix(prefix, []byte(magic)) {
+	if !bytes.HasPrefix(prefix, []byte(Magic)) {
 		return layout{}, notNPY(prefix)
 	}
 	if len(prefix) < 12 {
@@ -77,7 +81,7 @@ func notNPY(prefix []byte) error {
 	switch s := string(prefix); {
 	case s == "":
 		return errors.New("not a .npy file: it is empty")
-	case strings.HasPrefix(magic, s):
+	case strings.HasPrefix(Magic, s):
 		return errCutHeader
 	case strings.HasPrefix(s, "PK\x03\x04"), strings.HasPrefix(s, "PK\x05\x06"):
 		return errors.New("not a .npy file: it is a zip archive, such as an .npz; unzip it, or save the one array with numpy.save")
@@ -176,14 +180,14 @@ var unsupported = []struct{ prefix, what, advice string }{
 	{"f1", "long double", "convert it with astype('float64')"},
 }
 
-func parseDescr(descr string) (t DType, swapped bool, err error) {
+func parseDescr(descr string) (t elem.Type, swapped bool, err error) {
 	code := descr
 	if strings.IndexAny(descr, "<>|=") == 0 {
 		code = descr[1:]
 	}
-	if t, ok := findDType(func(t DType) bool { return traits[t].code == code }); ok {
+	if i := slices.IndexFunc(types, func(t elem.Type) bool { return typeCode(t) == code }); i >= 0 {
 		foreign := descr[0] == '<' && cpu.IsBigEndian || descr[0] == '>' && !cpu.IsBigEndian
-		return t, foreign && t.Size() > 1, nil
+		return types[i], foreign && types[i].Size() > 1, nil
 	}
 	for _, u := range unsupported {
 		if strings.HasPrefix(code, u.prefix) {
@@ -201,8 +205,8 @@ func encodeHeader(h Header) []byte {
 	} else if cpu.IsBigEndian {
 		order = '>'
 	}
-	text := fmt.Sprintf("{'descr': '%c%s', 'fortran_order': False, 'shape': %s, }", order, traits[h.DType].code, tuple(h.Shape))
-	b := []byte(magic + "\x01\x00")
+	text := fmt.Sprintf("{'descr': '%c%s', 'fortran_order': False, 'shape': %s, }", order, typeCode(h.DType), tuple(h.Shape))
+	b := []byte(Magic + "\x01\x00")
 	text += strings.Repeat(" ", dataAlignment-1-(len(b)+2+len(text))%dataAlignment) + "\n"
 	return append(binary.LittleEndian.AppendUint16(b, uint16(len(text))), text...)
 }

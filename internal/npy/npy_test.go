@@ -44,7 +44,7 @@ func tempFile(t testing.TB, content []byte) string {
 }
 
 func withHeader(text string, data []byte) []byte {
-	b := binary.LittleEndian.AppendUint16([]byte(magic+"\x01\x00"), uint16(len(text)))
+	b := binary.LittleEndian.AppendUint16([]byte(Magic+"\x01\x00"), uint16(len(text)))
 	return append(append(b, text...), data...)
 }
 
@@ -71,7 +71,7 @@ func roundTrip[T Element](t *testing.T, name string, want []T, shape []int) {
 			t.Fatal(err)
 		}
 		saved := must(os.ReadFile(path))
-		if name == TypeOf[T]().String() && !bytes.Equal(saved, must(os.ReadFile("testdata/"+name+".npy"))) {
+		if name == elem.TypeOf[T]().String() && !bytes.Equal(saved, must(os.ReadFile("testdata/"+name+".npy"))) {
 			t.Errorf("Save wrote %q, which is not what NumPy wrote", saved)
 		}
 		r := must(peer.NewReader(bytes.NewReader(saved)))
@@ -148,8 +148,8 @@ func TestBadFilesNameTheCause(t *testing.T) {
 		check(tempFile(t, whole[:n]), "truncated")
 	}
 	for content, cause := range map[string]string{
-		"": "empty", "\ufeffx,y\r\n1,2\r\n": "CSV", "\x00\x01\x02": "signature", magic + "\x04\x00aaaa": "version 4.0",
-		magic + "\x02\x00\x01\x00\x10\x00" + strings.Repeat(" ", maxHeaderBytes+1): "limit",
+		"": "empty", "\ufeffx,y\r\n1,2\r\n": "CSV", "\x00\x01\x02": "signature", Magic + "\x04\x00aaaa": "version 4.0",
+		Magic + "\x02\x00\x01\x00\x10\x00" + strings.Repeat(" ", maxHeaderBytes+1): "limit",
 	} {
 		check(tempFile(t, []byte(content)), cause)
 	}
@@ -199,7 +199,7 @@ func TestFortranRowsMatchCLayout(t *testing.T) {
 	random := rand.NewChaCha8([32]byte{})
 	rng := rand.New(random)
 	for range 300 {
-		h := Header{DTypes[1+rng.IntN(len(DTypes)-1)], []int{1 + rng.IntN(90)}}
+		h := Header{types[1+rng.IntN(len(types)-1)], []int{1 + rng.IntN(90)}}
 		for range 1 + rng.IntN(3) {
 			h.Shape = append(h.Shape, 1+rng.IntN(9))
 		}
@@ -232,7 +232,7 @@ func (c *countingReader) ReadAt(p []byte, _ int64) (int, error) {
 
 func TestFortranRowByRowReadsTheFileOnce(t *testing.T) {
 	for _, shape := range [][]int{{50000, 6}, {3000, 100, 6}, {3, 100000}} {
-		h, file := Header{Float64, shape}, &countingReader{}
+		h, file := Header{elem.Float64, shape}, &countingReader{}
 		c := newColumnReader(file, layout{Header: h}, defaultColumnLimits)
 		row := make([]byte, h.RowBytes())
 		for i := range h.Rows() {
@@ -247,7 +247,7 @@ func TestFortranRowByRowReadsTheFileOnce(t *testing.T) {
 }
 
 func TestConcurrentWritesAcrossReopen(t *testing.T) {
-	path, h := tempFile(t, []byte("old")), Header{Int32, []int{40, 2}}
+	path, h := tempFile(t, []byte("old")), Header{elem.Int32, []int{40, 2}}
 	want := make([]int32, h.Len())
 	for i := range want {
 		want[i] = int32(i + 1)
@@ -271,16 +271,16 @@ func TestConcurrentWritesAcrossReopen(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	_, err := Reopen(path, Header{Int32, []int{80}})
+	_, err := Reopen(path, Header{elem.Int32, []int{80}})
 	wantError(t, err, path, "holds int32 (40, 2), not int32 (80,)")
-	_, err = Create(path, Header{Int32, []int{-1}})
+	_, err = Create(path, Header{elem.Int32, []int{-1}})
 	wantError(t, err, path, "negative")
 	wantError(t, Save(path, want, []int{3}), path, "3 elements, not 80")
 	if got, _, err := Load[int32](path); err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v, %v", got, err)
 	}
 	path = tempFile(t, must(os.ReadFile("testdata/fortran.npy")))
-	_, err = Reopen(path, Header{Float64, []int{4, 2, 3}})
+	_, err = Reopen(path, Header{elem.Float64, []int{4, 2, 3}})
 	wantError(t, err, path, "C order")
 }
 
@@ -290,7 +290,7 @@ func TestRowsPast32Bits(t *testing.T) {
 	}
 	const rows = 1<<32 + 5
 	path := tempFile(t, nil)
-	w := must(Create(path, Header{Uint8, []int{rows, 2}}))
+	w := must(Create(path, Header{elem.Uint8, []int{rows, 2}}))
 	if err := errors.Join(w.WriteRows([]byte{7, 9}, rows-1, rows), w.Close()); err != nil {
 		t.Fatal(err)
 	}

@@ -72,7 +72,7 @@ func (r *Reader) ReadRows(dst []byte, lo, hi int) error {
 	if r.swapped {
 		swapBytes(dst, r.DType.Size())
 	}
-	if r.DType == Bool {
+	if r.DType == elem.Bool {
 		// NumPy takes any other byte as true; in C and Go it is undefined.
 		for i, b := range dst {
 			dst[i] = min(b, 1)
@@ -94,7 +94,7 @@ func Load[T Element](path string) (data []T, shape []int, err error) {
 		return nil, nil, err
 	}
 	defer r.Close()
-	if want := TypeOf[T](); r.DType != want {
+	if want := elem.TypeOf[T](); r.DType != want {
 		return nil, nil, named(path, fmt.Errorf("holds %v, not %v; convert it with astype('%[2]v')", r.DType, want))
 	}
 	data = make([]T, r.Len())

@@ -89,7 +89,7 @@ func (w *Writer) Close() error { return named(w.file.Name(), w.file.Close()) }
 
 // Save writes a whole array, given in C layout.
 func Save[T Element](path string, data []T, shape []int) error {
-	h := Header{TypeOf[T](), shape}
+	h := Header{elem.TypeOf[T](), shape}
 	if err := h.Validate(); err != nil {
 		return named(path, err)
 	}

@@ -3,6 +3,8 @@
 // Beside each output NAME lie NAME.partial, which is being written, and NAME.lock. Beside the
 // output whose path sorts first lies NAME.checkpoint. Each lock file names that checkpoint, so a
 // different job that shares only some outputs still finds the work that it would destroy.
+//
+// An output that is converted when it is published also has NAME.ARRAY.rows for each of its arrays.
 package staging
 
 import (
@@ -26,7 +28,10 @@ const (
 // Partial returns the path at which an output is written until it is published.
 func Partial(output string) string { return output + partialSuffix }
 
-// WorkFiles returns every path that an [Area] may write or remove on an output's behalf.
+// Rows returns the path at which one array of an output is written until the output is converted.
+func Rows(output, array string) string { return output + "." + array + ".rows" }
+
+// WorkFiles returns every path, apart from [Rows], that an [Area] may write or remove for an output.
 func WorkFiles(output string) []string {
 	return []string{Partial(output), output + lockSuffix, output + checkpointSuffix, output + draftSuffix}
 }
@@ -34,6 +39,7 @@ func WorkFiles(output string) []string {
 // An Area is the sole right to write a set of outputs.
 type Area struct {
 	outputs []string
+	rows    []string
 	locks   []*os.File
 	foreign []string // checkpoints of other jobs that depend on our partial files
 	claimed bool
@@ -41,8 +47,10 @@ type Area struct {
 
 // Lock takes the outputs, whose paths are canonical, and makes their folders. It does not wait:
 // if another run holds one, the error is [ErrLocked]. The locks end with the process.
-func Lock(outputs []string) (*Area, error) {
-	a := &Area{outputs: slices.Sorted(slices.Values(outputs))}
+//
+// rows are the outputs' [Rows] files, which are kept and removed with the partial ones.
+func Lock(outputs []string, rows ...string) (*Area, error) {
+	a := &Area{outputs: slices.Sorted(slices.Values(outputs)), rows: rows}
 	for _, output := range a.outputs {
 		if err := a.lock(output); err != nil {
 			a.Close()
@@ -103,10 +111,8 @@ func (a *Area) Foreign() []string { return a.foreign }
 // that depends on them.
 func (a *Area) Claim(keep bool) error {
 	if !keep {
-		for _, path := range append(a.foreign, a.Checkpoint()) {
-			if err := remove(path); err != nil {
-				return err
-			}
+		if err := remove(append(a.foreign, a.Checkpoint())...); err != nil {
+			return err
 		}
 		if err := a.removePartials(); err != nil {
 			return err
@@ -168,8 +174,8 @@ func (a *Area) Publish() error {
 			return err
 		}
 	}
-	if !a.HasCheckpoint() {
-		return nil
+	if err := remove(a.rows...); err != nil || !a.HasCheckpoint() {
+		return err
 	}
 	a.syncFolders() // the renames must not be undone by a power cut that the removal survives
 	return remove(a.Checkpoint())
@@ -210,16 +216,20 @@ func (a *Area) Close() error {
 }
 
 func (a *Area) removePartials() error {
-	errs := []error{remove(a.outputs[0] + draftSuffix)}
+	paths := append([]string{a.outputs[0] + draftSuffix}, a.rows...)
 	for _, output := range a.outputs {
-		errs = append(errs, remove(Partial(output)))
+		paths = append(paths, Partial(output))
 	}
-	return errors.Join(errs...)
+	return remove(paths...)
 }
 
-func remove(path string) error {
-	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
+// remove removes those of the files that exist.
+func remove(paths ...string) error {
+	var errs []error
+	for _, path := range paths {
+		if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+			errs = append(errs, err)
+		}
 	}
-	return nil
+	return errors.Join(errs...)
 }

@@ -1,0 +1,132 @@
+// Package format reads the files of a job's inputs and tables, and writes those of its results.
+//
+// During a run every result is staged as a .npy file, whose rows any lane or rank can write in place
+// and a resumed run can keep. Any other format is written once, from the finished staged files.
+//
+// To add a format, define its [Format] in a file of its own, and list it in [Formats].
+package format
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/fanfold/fanfold/internal/npy"
+)
+
+// Formats is the table of formats. The first is for files that no other claims.
+var Formats = []*Format{
+	npyFormat,
+}
+
+// A Format is one kind of file.
+type Format struct {
+	// Extensions are the ends of its files' names, in lower case, such as ".csv" and ".csv.gz".
+	Extensions []string
+	// Magic, if set, is how its files start, and identifies them under any name.
+	Magic string
+	// Open describes the arrays of a regular file. Its errors, and those of reading, name the file.
+	Open func(path string) (*File, error)
+	// Write creates a file that holds the arrays, and closes it. Arrays may be larger than memory.
+	// It is nil for .npy, whose staged file is published as it is.
+	Write func(path string, arrays []Array) error
+}
+
+// A Header gives an array's element type and shape. A row is one index of the first axis.
+type Header = npy.Header
+
+// An Array is an array in an open file.
+type Array struct {
+	// Name is empty in a format that holds one array and does not name it.
+	Name string
+	Header
+	// ReadRows fills dst, which is exactly their size, with rows lo to hi in C order and native byte
+	// order, and bools as 0 or 1. Many goroutines call it at once, for rows in any order.
+	ReadRows func(dst []byte, lo, hi int) error
+}
+
+// A File is an open file. Its arrays can be read until Close.
+type File struct {
+	Arrays []Array
+	io.Closer
+}
+
+// Find returns the array with a name. An unnamed array answers to any.
+func (f *File) Find(name string) (Array, error) {
+	var names []string
+	for _, a := range f.Arrays {
+		if a.Name == name || a.Name == "" {
+			return a, nil
+		}
+		names = append(names, a.Name)
+	}
+	return Array{}, fmt.Errorf("the file has no array named %s, only %.200q", name, strings.Join(names, ", "))
+}
+
+// ByExtension returns the format that a file's name asks for.
+func ByExtension(path string) *Format {
+	path = strings.ToLower(path)
+	for _, f := range Formats {
+		if slices.ContainsFunc(f.Extensions, func(extension string) bool { return strings.HasSuffix(path, extension) }) {
+			return f
+		}
+	}
+	return Formats[0]
+}
+
+// Open opens a regular file in the format that its first bytes show, or failing that its name.
+func Open(path string) (*File, error) {
+	start := firstBytes(path)
+	for _, f := range Formats {
+		if f.Magic != "" && strings.HasPrefix(start, f.Magic) {
+			return f.Open(path)
+		}
+	}
+	return ByExtension(path).Open(path)
+}
+
+// firstBytes leaves it to a format's Open to say why a file cannot be read.
+func firstBytes(path string) string {
+	f, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	var start [64]byte
+	n, _ := io.ReadFull(f, start[:])
+	return string(start[:n])
+}
+
+// Converts reports whether files of the format are made by [Format.Convert]. Only those can hold
+// several results.
+func (f *Format) Converts() bool { return f.Write != nil }
+
+// Staged is a finished result: its name, and the .npy file that holds it.
+type Staged struct{ Name, Path string }
+
+// Convert replaces the file at path with one that holds the results, and returns once that is on disk.
+func (f *Format) Convert(path string, results []Staged) error {
+	var arrays []Array
+	for _, r := range results {
+		staged, err := openNPY(r.Path)
+		if err != nil {
+			return err
+		}
+		defer staged.Close()
+		a := staged.Arrays[0]
+		a.Name = r.Name
+		arrays = append(arrays, a)
+	}
+	_ = os.Remove(path) // what an earlier attempt left; if it stays, Write says why
+	if err := f.Write(path, arrays); err != nil {
+		return err
+	}
+	written, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(written.Sync(), written.Close())
+}
