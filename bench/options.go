@@ -9,11 +9,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fanfold/fanfold/internal/sentinel"
 	"github.com/fanfold/fanfold/internal/trial"
 )
 
 // ErrRefused matches the error of a benchmark whose options are wrong or ask for too much.
 var ErrRefused = errors.New("benchmark refused")
+
+func init() { sentinel.Register(ErrRefused) }
 
 func refusal(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", ErrRefused, fmt.Errorf(format, args...))

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/fanfold/fanfold/internal/native/mpi"
+	"github.com/fanfold/fanfold/internal/ranks/remote"
+	"github.com/fanfold/fanfold/internal/ranks/wire"
 )
 
 // A kind is a collective call, as ranks name it to each other.
@@ -169,12 +171,18 @@ func (r *round) agree(s signature, invalid error, patience time.Duration) (verdi
 	first := c.size - int(*failed)
 	var message []byte
 	if c.rank == first {
-		message = []byte(invalid.Error())
+		if message, err = wire.Encode(remote.From(invalid), false); err != nil {
+			return invalid, err
+		}
 	}
 	if message, err = r.broadcastSized(message, first); err != nil || invalid != nil {
 		return invalid, err
 	}
-	return &RankError{Rank: first, Message: string(message)}, nil
+	cause, err := decode[*remote.Error](message, first)
+	if err != nil {
+		return nil, err
+	}
+	return cause.Behind(&RankError{Rank: first, Message: cause.Text}), nil
 }
 
 // Agree is a collective that makes one rank's failure everyone's. It returns nil if err is nil on

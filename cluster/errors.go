@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/fanfold/fanfold/internal/sentinel"
 )
 
 var (
@@ -17,7 +19,11 @@ var (
 	ErrClosed = errors.New("the communicator is closed")
 )
 
-// A RankError is an error that happened on another rank. Only its text travels.
+func init() { sentinel.Register(ErrMismatch, ErrBroken, ErrAbandoned, ErrClosed) }
+
+// A RankError is an error that happened on another rank. It holds only the text, but the error
+// that a call returns it in also matches, by [errors.Is], whichever error variables of fanfold and of
+// package context the original did. Those then speak of the rank that failed.
 type RankError struct {
 	Rank    int // in the communicator of the call
 	Message string

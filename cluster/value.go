@@ -127,8 +127,8 @@ func (c *Comm) decoded(ctx context.Context, k kind, err error) error {
 		return failure(k.String(), err)
 	}
 	shared := c.collective(underway{ctx}, signature{kind: k}, err, nil)
-	if remote, ok := errors.AsType[*RankError](shared); ok && err == nil {
-		return failure(k.String(), fmt.Errorf("%w: %w", ErrMismatch, remote))
+	if elsewhere, ok := errors.AsType[*RankError](shared); ok && err == nil {
+		return failure(k.String(), fmt.Errorf("%w: %w", ErrMismatch, elsewhere))
 	}
 	return shared
 }

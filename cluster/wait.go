@@ -126,4 +126,8 @@ func (o *orphanage) poll() (more bool) {
 	return len(o.pending) > 0
 }
 
-func isAbandoned(err error) bool { return err != nil && errors.Is(err, ErrAbandoned) }
+// isAbandoned is false of another rank's error, even if that matches ErrAbandoned.
+func isAbandoned(err error) bool {
+	_, abandoned := errors.AsType[abandonment](err)
+	return abandoned
+}

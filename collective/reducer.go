@@ -10,6 +10,7 @@ import (
 	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/tally"
 	"github.com/fanfold/fanfold/internal/lanes/poolbridge"
+	"github.com/fanfold/fanfold/internal/sentinel"
 	"github.com/fanfold/fanfold/pool"
 )
 
@@ -21,6 +22,8 @@ var (
 	// would give a wrong result. [Reducer.Reset] clears it.
 	ErrIncomplete = errIncomplete()
 )
+
+func init() { sentinel.Register(ErrBusy, ErrIncomplete) }
 
 // These keep internal names out of the documentation, as in io/fs.
 func errBusy() error       { return tally.ErrBusy }

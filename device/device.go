@@ -6,6 +6,7 @@ import (
 
 	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/dev/backend"
+	"github.com/fanfold/fanfold/internal/sentinel"
 )
 
 // Errors to test for with [errors.Is].
@@ -27,6 +28,10 @@ var (
 	// ErrInvalid covers the other arguments that can never be right, such as a malformed spec.
 	ErrInvalid = dev.ErrInvalid
 )
+
+func init() {
+	sentinel.Register(ErrOutOfMemory, ErrLost, ErrUnavailable, ErrClosed, ErrFreed, ErrWrongDevice, ErrLength, ErrInvalid)
+}
 
 // A Kind is a kind of hardware.
 type Kind int

@@ -10,6 +10,7 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/guard"
+	"github.com/fanfold/fanfold/internal/sentinel"
 )
 
 var (
@@ -25,6 +26,8 @@ var (
 
 	errAbandoned = fmt.Errorf("%w: the caller stopped reading results", context.Canceled)
 )
+
+func init() { sentinel.Register(ErrClosed, ErrNested, ErrNoDevices, ErrPartial) }
 
 // A BatchError is one failure in a run.
 type BatchError struct {
@@ -141,7 +144,7 @@ func (e *runError) Unwrap() []error {
 // sealOtherRun keeps the error of some other run in err, as a nested dispatcher or an errgroup
 // passes on, from answering for this one: it says nothing of which items have a result here.
 func sealOtherRun(err error) error {
-	if _, ok := errors.AsType[*runError](err); ok {
+	if _, ok := errors.AsType[*runError](err); ok || errors.Is(err, ErrPartial) {
 		return &sealed{err}
 	}
 	return err

@@ -22,8 +22,8 @@
 //
 // A failure or a cancellation on one rank cancels the others, and the call returns an error on all.
 // Its text names the rank and the items, and is the same everywhere. So is what errors.Is says of
-// the errors of package context, dispatcher.ErrPartial, device.ErrOutOfMemory and device.ErrLost, and
-// what dispatcher.IsRecoverable says. A program's own error values stay on the rank that failed.
+// the error variables of fanfold and of package context, and what dispatcher.IsRecoverable says. A
+// program's own error values stay on the rank that failed.
 // [Failures] lists the failed batches of all ranks. The Dispatcher stays usable.
 //
 // A call whose context has ended waits ten seconds for ranks that do not answer. It then returns,

@@ -5,10 +5,14 @@ import (
 	"fmt"
 	"io/fs"
 	"strings"
+
+	"github.com/fanfold/fanfold/internal/sentinel"
 )
 
 // ErrStopped is the error of a run that ended early because [Options.Stop] was closed.
 var ErrStopped = errors.New("stopped before the end")
+
+func init() { sentinel.Register(ErrStopped) }
 
 // An Error is a fault in a job or in a file that it names, found before any item ran.
 type Error struct {

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/internal/ranges"
+	"github.com/fanfold/fanfold/internal/ranks/remote"
 	"github.com/fanfold/fanfold/internal/ranks/spread"
 )
 
@@ -207,34 +209,30 @@ func (c *crew) conclude(own Report, err error) (Report, error) {
 
 // A verdict is an error in a form that travels, and keeps what decides an exit code.
 type verdict struct {
-	Failed, Refused, Stopped, Cancelled bool
-	File                                string // if Refused
-	Line                                int
-	Message                             string
+	Err     *remote.Error // nil if there was none
+	Refused bool
+	File    string // if Refused
+	Line    int
 }
 
 func verdictOf(err error) verdict {
-	if err == nil {
-		return verdict{}
-	}
+	v := verdict{Err: remote.From(err)}
 	if refusal, ok := errors.AsType[*Error](err); ok {
-		return verdict{Failed: true, Refused: true, File: refusal.File, Line: refusal.Line, Message: refusal.Err.Error()}
+		v.Refused, v.File, v.Line, v.Err.Text = true, refusal.File, refusal.Line, refusal.Err.Error()
 	}
-	return verdict{Failed: true, Stopped: errors.Is(err, ErrStopped), Cancelled: errors.Is(err, context.Canceled), Message: err.Error()}
+	return v
 }
 
 func (v verdict) err(prefix string) error {
 	switch {
-	case !v.Failed:
+	case v.Err == nil:
 		return nil
-	case v.Stopped:
-		return ErrStopped
 	case v.Refused:
-		return &Error{File: v.File, Line: v.Line, Err: errors.New(prefix + v.Message)}
-	case v.Cancelled:
-		return fmt.Errorf("%s%w", prefix, context.Canceled)
+		return &Error{File: v.File, Line: v.Line, Err: fmt.Errorf("%s%w", prefix, v.Err)}
+	case v.Err.Text == ErrStopped.Error():
+		return ErrStopped
 	}
-	return errors.New(prefix + v.Message)
+	return fmt.Errorf("%s%w", prefix, v.Err)
 }
 
 // agree is a collective that returns the error of the first rank that has one. It names that rank,
@@ -245,9 +243,9 @@ func (c *crew) agree(own error) error {
 		return cmp.Or(own, err)
 	}
 	all, err := cluster.AllGatherValues(c.patient, c.comm, verdictOf(own))
-	if err != nil || len(slices.Compact(slices.Clone(all))) == 1 {
+	if err != nil || !slices.ContainsFunc(all, func(v verdict) bool { return !reflect.DeepEqual(v, all[0]) }) {
 		return cmp.Or(own, err)
 	}
-	rank := slices.IndexFunc(all, func(v verdict) bool { return v.Failed })
+	rank := slices.IndexFunc(all, func(v verdict) bool { return v.Err != nil })
 	return all[rank].err(fmt.Sprintf("rank %d: ", rank))
 }

@@ -3,6 +3,8 @@ package kernel
 import (
 	"errors"
 	"fmt"
+
+	"github.com/fanfold/fanfold/internal/sentinel"
 )
 
 var (
@@ -13,6 +15,8 @@ var (
 	// ErrClosed is returned by calls on a Kernel after Close.
 	ErrClosed = errors.New("kernel is closed")
 )
+
+func init() { sentinel.Register(ErrNoCompiler, ErrClosed) }
 
 // A NameError reports a field that cannot be declared as it is.
 type NameError struct {

@@ -10,6 +10,7 @@ import (
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/guard"
 	"github.com/fanfold/fanfold/internal/lanes"
+	"github.com/fanfold/fanfold/internal/sentinel"
 )
 
 var (
@@ -18,6 +19,8 @@ var (
 
 	errNested = errors.New("pool: called from one of its own lanes, which would wait for itself")
 )
+
+func init() { sentinel.Register(ErrClosed) }
 
 // A Pool is a set of lanes that run one function together. It is safe for concurrent use.
 type Pool struct {

@@ -32,6 +32,8 @@ import (
 	"errors"
 
 	"golang.org/x/exp/constraints"
+
+	"github.com/fanfold/fanfold/internal/sentinel"
 )
 
 // Number is any integer or floating-point type.
@@ -45,3 +47,5 @@ var (
 	// ErrMismatch reports rows of unequal length, or histograms with different bins.
 	ErrMismatch = errors.New("reduce: shapes differ")
 )
+
+func init() { sentinel.Register(ErrEmpty, ErrMismatch) }

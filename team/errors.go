@@ -1,12 +1,10 @@
 package team
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
-	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/guard"
+	"github.com/fanfold/fanfold/internal/sentinel"
 )
 
 // Errors to test for with [errors.Is].
@@ -21,6 +19,8 @@ var (
 	ErrEnded = errors.New("the team has ended")
 )
 
+func init() { sentinel.Register(ErrFreed, ErrForeign, ErrCannotTravel, ErrEnded) }
+
 var errZeroRef = fmt.Errorf("%w: it is the zero Ref; get one from Call, Put or Alloc", ErrForeign)
 
 // errReleased is the outcome of a command that another worker's failure cut short.
@@ -33,8 +33,8 @@ type WorkerError struct {
 	Device string
 	// Step is the registered name of the function that failed, or the name of the command.
 	Step string
-	// Err is the cause. From another rank only its text arrives, and whether it wraps an error
-	// variable of this package, of package device or of package context.
+	// Err is the cause. From another rank only its text arrives, and which error
+	// variables of fanfold and of package context it wraps.
 	Err error
 }
 
@@ -44,35 +44,3 @@ func (e *WorkerError) Error() string {
 
 // Unwrap returns the cause.
 func (e *WorkerError) Unwrap() error { return e.Err }
-
-// sentinels are the errors that keep their identity between ranks.
-var sentinels = []error{
-	ErrFreed, ErrForeign, ErrCannotTravel, ErrEnded, context.Canceled, context.DeadlineExceeded, guard.ErrGoexit,
-	device.ErrOutOfMemory, device.ErrLost, device.ErrUnavailable, device.ErrClosed, device.ErrFreed,
-	device.ErrWrongDevice, device.ErrLength, device.ErrInvalid,
-}
-
-// A sentError is an error as it travels.
-type sentError struct {
-	Text  string
-	Wraps []int // indices of sentinels
-}
-
-func forSending(err error) *sentError {
-	sent := &sentError{Text: err.Error()}
-	for i, sentinel := range sentinels {
-		if errors.Is(err, sentinel) {
-			sent.Wraps = append(sent.Wraps, i)
-		}
-	}
-	return sent
-}
-
-func (e *sentError) Error() string { return e.Text }
-
-func (e *sentError) Unwrap() (errs []error) {
-	for _, i := range e.Wraps {
-		errs = append(errs, sentinels[i])
-	}
-	return errs
-}

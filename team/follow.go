@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/fanfold/fanfold/cluster"
+	"github.com/fanfold/fanfold/internal/ranks/remote"
 )
 
 // An uplink is the listener of a worker on a rank other than 0.
@@ -81,7 +82,7 @@ func (r *rank) accept(verdict farewell) error {
 	if verdict.Err == nil {
 		return nil
 	}
-	err := &cluster.RankError{Rank: 0, Message: verdict.Err.Text}
+	err := verdict.Err.Behind(&cluster.RankError{Rank: 0, Message: verdict.Err.Text})
 	if verdict.GaveUp {
 		r.giveUp(err)
 	}
@@ -101,7 +102,7 @@ func (u *uplink) fail(err error) {
 	u.cancel(err)
 	e, _ := errors.AsType[*WorkerError](err)
 	u.transmit(func() error {
-		data, err := encode(sentFailure{e.Device, e.Step, forSending(e.Err)})
+		data, err := encode(sentFailure{e.Device, e.Step, remote.From(e.Err)})
 		if err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/fanfold/fanfold/cluster"
+	"github.com/fanfold/fanfold/internal/ranks/remote"
 )
 
 // Rank 0 sends each other rank batches of commands, then tagEnd, and at the very last tagVerdict.
@@ -22,7 +23,7 @@ const (
 
 // A farewell is the last message between two ranks.
 type farewell struct {
-	Err *sentError
+	Err *remote.Error
 	// GaveUp says that the sender has stopped waiting for other ranks, so none may wait for it.
 	GaveUp bool
 }
@@ -46,7 +47,7 @@ func (r *rank) sayFarewell(err error, tag, lo, hi int) error {
 		defer cancel()
 	}
 	if err != nil {
-		if f.Err = forSending(err); len(f.Err.Text) > farewellText {
+		if f.Err = remote.From(err); len(f.Err.Text) > farewellText {
 			f.Err.Text = f.Err.Text[:farewellText] + "..."
 		}
 	}
@@ -70,5 +71,5 @@ func (r *rank) send(ctx context.Context, data []byte, tag, lo, hi int) error {
 // A sentFailure is a WorkerError as it travels; its sender is the worker.
 type sentFailure struct {
 	Device, Step string
-	Err          *sentError
+	Err          *remote.Error
 }

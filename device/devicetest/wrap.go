@@ -21,6 +21,7 @@ import (
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/sentinel"
 )
 
 // Op is a set of operations, combined with |.
@@ -87,6 +88,8 @@ func Slow(d device.Device, delay Delay) device.Device {
 
 // ErrInjected is the error of a [Fault] that names none.
 var ErrInjected = errors.New("injected fault")
+
+func init() { sentinel.Register(ErrInjected) }
 
 // A Fault says which calls fail. The zero Fault fails every Running operation.
 type Fault struct {

@@ -5,10 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+
+	"github.com/fanfold/fanfold/internal/sentinel"
 )
 
 // ErrGoexit is the cause of a Crash that did not panic.
 var ErrGoexit = errors.New("runtime.Goexit was called")
+
+func init() { sentinel.Register(ErrGoexit) }
 
 // A Crash is a function that did not return.
 type Crash struct {

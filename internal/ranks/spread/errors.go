@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/fanfold/fanfold/cluster"
-	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/internal/ranges"
+	"github.com/fanfold/fanfold/internal/ranks/remote"
 )
 
 // A Failure is a batch that failed on some rank.
@@ -28,13 +28,13 @@ func Failures(err error) (all []Failure) {
 	if !ok {
 		return ownFailures(0, err)
 	}
-	for rank, t := range e.troubles {
+	for rank, o := range e.outcomes {
 		if rank == e.rank {
 			all = append(all, ownFailures(rank, e.own)...)
 			continue
 		}
-		for _, b := range t.Batches {
-			all = append(all, Failure{rank, b.Lo, b.Len(), b.Cause.revive(&cluster.RankError{Rank: rank, Message: b.Cause.Message})})
+		for _, b := range o.Batches {
+			all = append(all, Failure{rank, b.Lo, b.Len(), b.Cause.from(rank)})
 		}
 	}
 	slices.SortStableFunc(all, func(a, b Failure) int { return cmp.Compare(a.Offset, b.Offset) })
@@ -55,49 +55,28 @@ func echoes(err error) bool {
 	return errors.Is(err, errStopped) && len(dispatcher.Failures(err)) == 0
 }
 
-// sentinels are the errors that errors.Is still finds on another rank. A program must take the same
-// turn on every rank, or its next collective hangs.
-var sentinels = []error{context.Canceled, context.DeadlineExceeded, device.ErrOutOfMemory, device.ErrLost,
-	dispatcher.ErrClosed, dispatcher.ErrNoDevices, cluster.ErrMismatch}
-
-// A cause is an error in a form that travels.
+// A cause is an error as it travels, with what dispatcher.IsRecoverable says of it.
 type cause struct {
-	Message     string
-	Matches     []int // indices of sentinels
+	Err         *remote.Error
 	Recoverable bool
 }
 
-func describe(err error) cause {
-	c := cause{Message: err.Error(), Recoverable: dispatcher.IsRecoverable(err)}
-	for i, s := range sentinels {
-		if errors.Is(err, s) {
-			c.Matches = append(c.Matches, i)
-		}
-	}
-	return c
+func causeOf(err error) cause { return cause{remote.From(err), dispatcher.IsRecoverable(err)} }
+
+// from returns the cause as a cluster.RankError of the given rank.
+func (c cause) from(rank int) error {
+	return c.marked(c.Err.Behind(&cluster.RankError{Rank: rank, Message: c.Err.Text}))
 }
 
-// revive gives err, which has the text, the rest of what the original error could be tested for.
-func (c cause) revive(err error) error {
-	if err = (&remoteError{err, c.Matches}); c.Recoverable {
+func (c cause) marked(err error) error {
+	if c.Recoverable {
 		return dispatcher.Recoverable(err)
 	}
 	return err
 }
 
-type remoteError struct {
-	error
-	matches []int
-}
-
-func (e *remoteError) Unwrap() error { return e.error }
-
-func (e *remoteError) Is(target error) bool {
-	return slices.ContainsFunc(e.matches, func(i int) bool { return sentinels[i] == target })
-}
-
-// A trouble is how a call ended on one rank.
-type trouble struct {
+// An outcome is how a call ended on one rank.
+type outcome struct {
 	Failed, Partial bool
 	Cause           cause
 	Batches         []failedBatch
@@ -110,25 +89,26 @@ type failedBatch struct {
 
 // share is a collective that joins the ranks' errors, of which there is at least one.
 func (g *Group) share(ctx context.Context, own error) error {
-	var t trouble
+	var o outcome
 	if own != nil {
-		t = trouble{Failed: true, Partial: isPartial(own), Cause: describe(own)}
+		o = outcome{Failed: true, Partial: isPartial(own), Cause: causeOf(own)}
+		o.Cause.Err = o.Cause.Err.Without(dispatcher.ErrPartial) // runError.Is answers for all ranks
 		for _, f := range dispatcher.Failures(own) {
-			t.Batches = append(t.Batches, failedBatch{ranges.Sized(f.Offset, f.Len), describe(f)})
+			o.Batches = append(o.Batches, failedBatch{ranges.Sized(f.Offset, f.Len), causeOf(f)})
 		}
 	}
-	troubles, err := cluster.AllGatherValues(ctx, g.comm, t)
+	outcomes, err := cluster.AllGatherValues(ctx, g.comm, o)
 	if err != nil {
 		return errors.Join(own, err)
 	}
-	return &runError{g.Rank(), own, troubles}
+	return &runError{g.Rank(), own, outcomes}
 }
 
 // A runError is the error of a call that failed on some ranks. It reads the same on all.
 type runError struct {
 	rank     int
 	own      error
-	troubles []trouble // by rank
+	outcomes []outcome // by rank
 }
 
 // ranksShown bounds the message, since a thousand ranks may fail alike.
@@ -137,41 +117,41 @@ const ranksShown = 4
 func (e *runError) Error() string {
 	var lines, shown []string
 	more := 0
-	for rank, t := range e.troubles {
+	for rank, o := range e.outcomes {
 		switch {
-		case !t.Failed:
-		case len(shown) == ranksShown || slices.Contains(shown, t.Cause.Message):
+		case !o.Failed:
+		case len(shown) == ranksShown || slices.Contains(shown, o.Cause.Err.Text):
 			more++
 		default:
-			shown, lines = append(shown, t.Cause.Message), append(lines, fmt.Sprintf("rank %d: %s", rank, t.Cause.Message))
+			shown, lines = append(shown, o.Cause.Err.Text), append(lines, fmt.Sprintf("rank %d: %s", rank, o.Cause.Err.Text))
 		}
 	}
 	if more > 0 {
-		lines = append(lines, fmt.Sprintf("and %d more of the %d ranks", more, len(e.troubles)))
+		lines = append(lines, fmt.Sprintf("and %d more of the %d ranks", more, len(e.outcomes)))
 	}
 	return strings.Join(lines, "\n")
 }
 
 func (e *runError) partial() bool {
-	return !slices.ContainsFunc(e.troubles, func(t trouble) bool { return t.Failed && !t.Partial })
+	return !slices.ContainsFunc(e.outcomes, func(o outcome) bool { return o.Failed && !o.Partial })
 }
 
 func (e *runError) Is(target error) bool { return target == dispatcher.ErrPartial && e.partial() }
 
 func (e *runError) Unwrap() (all []error) {
-	for rank, t := range e.troubles {
+	for rank, o := range e.outcomes {
 		switch {
-		case !t.Failed:
-		case rank == e.rank && t.Partial && !e.partial(): // this rank reached its end, but the run did not
+		case !o.Failed:
+		case rank == e.rank && o.Partial && !e.partial(): // this rank reached its end, but the run did not
 			for _, f := range dispatcher.Failures(e.own) {
 				all = append(all, f)
 			}
 		case rank == e.rank:
 			all = append(all, e.own)
 		case e.own != nil: // cluster.Main takes a RankError to mean that this rank has nothing to say
-			all = append(all, t.Cause.revive(errors.New(t.Cause.Message)))
+			all = append(all, o.Cause.marked(o.Cause.Err))
 		default:
-			all = append(all, t.Cause.revive(&cluster.RankError{Rank: rank, Message: t.Cause.Message}))
+			all = append(all, o.Cause.from(rank))
 		}
 	}
 	return all
