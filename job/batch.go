@@ -6,8 +6,7 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/elem"
-	"github.com/fanfold/fanfold/kernel"
-	"github.com/fanfold/fanfold/pool"
+	"github.com/fanfold/fanfold/internal/ranges"
 )
 
 // A Batch is consecutive items of one sweep point. It and its data are valid only during the call
@@ -20,14 +19,14 @@ type Batch struct {
 	Seed uint64
 
 	// Each lane has one Batch, and so reuses all of this.
-	lane            *pool.Lane
+	device          device.Device
+	worker          worker
+	point           *point
 	first           int // Offset, where a Func cannot change it
 	memory          *device.Pinned[uint64]
-	share           int      // the bytes past which memory does not grow ahead of need
+	budget          int      // the bytes past which memory does not grow ahead of need
 	inputs, outputs [][]byte // in memory
-	args            []kernel.Arg
-	params          []param
-	bins            [][]byte
+	bins            [][]byte // of the tallies that a Func asked for
 }
 
 const cacheLineWords = 8
@@ -38,9 +37,10 @@ func paddedWords(a array, rows int) int {
 	return (a.bytes()*rows + line - 1) / line * cacheLineWords
 }
 
-// reset makes b the batch of the items in s, with room for their rows.
-func (b *Batch) reset(p *plan, s span) error {
-	b.first, b.Offset, b.Len = s.Lo, s.Lo, s.Hi-s.Lo
+// reset makes b the batch of some items at a sweep point, with room for their rows.
+func (b *Batch) reset(p *plan, at *point, items ranges.Range) error {
+	b.point, b.Seed = at, at.seed
+	b.first, b.Offset, b.Len = items.Lo, items.Lo, items.Len()
 	words := 0
 	for _, arrays := range [][]array{p.inputs, p.outputs} {
 		for _, a := range arrays {
@@ -78,7 +78,7 @@ func (b *Batch) reserve(words int) error {
 	if err := b.release(); err != nil {
 		return err
 	}
-	memory, err := device.AllocPinned[uint64](b.lane.Device(), max(words, min(2*held, b.share/8)))
+	memory, err := device.AllocPinned[uint64](b.device, max(words, min(2*held, b.budget/8)))
 	if err == nil {
 		b.memory = memory
 	}

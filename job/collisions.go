@@ -5,7 +5,6 @@ import (
 	"os"
 	"slices"
 
-	"github.com/fanfold/fanfold/internal/include"
 	"github.com/fanfold/fanfold/job/internal/staging"
 )
 
@@ -30,26 +29,11 @@ func (u use) same(other use) bool {
 }
 
 func (j *Job) reads() []use {
-	uses := []use{newUse("the job file", j.path)}
-	if j.kernel != "" {
-		uses = append(uses, newUse("the kernel", j.kernel))
-		for _, path := range headers(j.kernel) {
-			uses = append(uses, newUse("a header of the kernel", path))
-		}
-	}
+	uses := append([]use{newUse("the job file", j.path)}, j.source.reads()...)
 	for _, a := range slices.Concat(j.inputs, j.tables) {
 		uses = append(uses, newUse(a.String(), a.file))
 	}
 	return uses
-}
-
-// headers lists the files that a kernel includes. One that cannot be read is reported when it is loaded.
-func headers(kernel string) []string {
-	if regularFile(kernel) != nil {
-		return nil
-	}
-	source, _ := include.Expand(kernel, nil)
-	return source.Headers
 }
 
 // writes lists what a run writes for the sake of some results, which share one file.

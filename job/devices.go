@@ -32,7 +32,7 @@ func (j *Job) open(withTables bool) (*session, error) {
 		err = p.loadTables()
 	}
 	if err == nil {
-		s.work, err = p.newWork()
+		s.work, err = p.source.open(p)
 	}
 	if err != nil {
 		p.close()
@@ -51,8 +51,8 @@ func (s *session) close() error {
 func (s *session) openDevices(ctx context.Context, o Options) (err error) {
 	spec := s.devices
 	auto := strings.TrimSpace(spec) == "auto"
-	if auto && s.function != "" {
-		spec = "cpu"
+	if auto {
+		spec = s.kind.autoDevices
 	}
 	if s.crew != nil {
 		if spec, err = s.crew.shareDevices(spec); err != nil {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/dispatcher"
+	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/lanes"
-	"github.com/fanfold/fanfold/internal/lanes/poolbridge"
 	"github.com/fanfold/fanfold/job/internal/checkpoint"
 	"github.com/fanfold/fanfold/pool"
 )
@@ -37,9 +37,7 @@ type engine struct {
 	reducers   []*tally // in order of name
 	dispatcher *dispatcher.WorkDispatcher[span, struct{}]
 
-	// The sweep point of the current run.
-	firstRow int
-	compute  Func
+	current *point // the sweep point that is running
 }
 
 func (s *session) newEngine(to sink, observers []dispatcher.Observer) (*engine, error) {
@@ -60,8 +58,11 @@ func (e *engine) start(observers []dispatcher.Observer) (err error) {
 		return err
 	}
 	e.batches = pool.PerLane(
-		func(l *pool.Lane) (*Batch, error) { return &Batch{lane: l, share: bufferBytes / count}, nil },
-		func(_ *pool.Lane, b *Batch) error { return b.release() })
+		func(l *pool.Lane) (*Batch, error) {
+			w, err := e.work.start(l, e.reducers)
+			return &Batch{device: l.Device(), worker: w, budget: bufferBytes / count}, err
+		},
+		func(_ *pool.Lane, b *Batch) error { return errors.Join(b.worker.stop(), b.release()) })
 	opts := []dispatcher.Option{dispatcher.Pool(append(laneOptions, e.batches)...), dispatcher.Window(batchesPerLane * count)}
 	if size := e.itemBytes(); size > 0 {
 		opts = append(opts, dispatcher.MemoryLimit(batchesPerLane*bufferBytes, size))
@@ -86,9 +87,9 @@ func (e *engine) layOutLanes(ds []device.Device) (opts []pool.Option, total int,
 	if err != nil {
 		return nil, 0, err
 	}
-	counts := map[device.Device]int{}
+	counts := map[dev.Handle]int{}
 	for _, l := range wanted.Lanes {
-		counts[poolbridge.PublicLane(l).Device()]++
+		counts[l.Handle()]++
 	}
 	affordable := min(len(wanted.Lanes), bufferBytes/max(1, e.itemBytes()))
 	for _, d := range ds {
@@ -100,7 +101,7 @@ func (e *engine) layOutLanes(ds []device.Device) (opts []pool.Option, total int,
 
 func (e *engine) read(_ context.Context, running *dispatcher.Batch, s span) (*Batch, error) {
 	b := e.batches.Get(running.Lane())
-	if err := b.reset(e.plan, s); err != nil {
+	if err := b.reset(e.plan, e.current, s); err != nil {
 		return nil, err
 	}
 	for i, r := range e.inputRows {
@@ -112,12 +113,12 @@ func (e *engine) read(_ context.Context, running *dispatcher.Batch, s span) (*Ba
 }
 
 func (e *engine) apply(ctx context.Context, _ *dispatcher.Batch, b *Batch) (*Batch, error) {
-	return b, e.compute(ctx, b)
+	return b, b.worker.run(ctx, b)
 }
 
 func (e *engine) write(_ context.Context, _ *dispatcher.Batch, b *Batch) (struct{}, error) {
 	for i, rows := range b.outputs {
-		if err := e.sink.write(i, e.firstRow+b.first, rows); err != nil {
+		if err := e.sink.write(i, b.point.index*e.items+b.first, rows); err != nil {
 			return struct{}{}, err
 		}
 	}
@@ -127,7 +128,7 @@ func (e *engine) write(_ context.Context, _ *dispatcher.Batch, b *Batch) (struct
 // run does the items that f gives at one sweep point, and returns totals with their tallies
 // combined in. totals is in order of name, or empty before the point's first run.
 func (e *engine) run(ctx context.Context, index int, f *feed, totals []checkpoint.Tally) ([]checkpoint.Tally, error) {
-	e.firstRow, e.compute = index*e.items, e.work.at(e.point(index), e.reducers)
+	e.current = e.point(index)
 	f.most = e.batch
 	if err := e.each(ctx, index, f); err != nil {
 		return nil, err

@@ -15,6 +15,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/fanfold/fanfold/internal/elem"
@@ -44,8 +45,8 @@ func Schema() string { return schema }
 // A Job is a parsed job file. Run and Check do not change it, so it can be run again.
 type Job struct {
 	path     string
-	kernel   string // a path; exactly one of kernel and function is set
-	function string
+	kind     *workKind
+	source   workSource
 	items    int // -1 if the inputs say
 	seed     uint64
 	fastMath bool
@@ -131,6 +132,27 @@ func (j *Job) resolve(path string) string {
 
 func (j *Job) param(name string) int {
 	return slices.IndexFunc(j.params, func(p param) bool { return p.name == name })
+}
+
+func indexOf(arrays []array, name string) int {
+	return slices.IndexFunc(arrays, func(a array) bool { return a.name == name })
+}
+
+// byName sorts arrays, so that their order in the job file changes no checkpoint or compiled kernel.
+func byName(arrays []array) []array {
+	return slices.SortedFunc(slices.Values(arrays), func(a, b array) int { return strings.Compare(a.name, b.name) })
+}
+
+// lineOf returns the line that declares a name, or 0.
+func (j *Job) lineOf(name string) int {
+	arrays := slices.Concat(j.inputs, j.tables, j.results())
+	if i := indexOf(arrays, name); i >= 0 {
+		return arrays[i].line
+	}
+	if i := j.param(name); i >= 0 {
+		return j.params[i].line
+	}
+	return 0
 }
 
 // Load reads a job file. It opens none of the files that the job names. Its errors are of type

@@ -13,8 +13,7 @@ import (
 
 // The words that a job file may use. The schema lists them too.
 var (
-	sectionKeys = []string{"version", "kernel", "function", "inputs", "tables", "params", "outputs", "tallies", "sweep"}
-	topKeys     = slices.Concat(sectionKeys, slices.Sorted(maps.Keys(scalarKeys)))
+	sectionKeys = []string{"inputs", "tables", "params", "outputs", "tallies", "sweep"}
 	paramKeys   = []string{"dtype", "value"}
 	arrayKeys   = map[string][]string{
 		"input":  {"file"},
@@ -28,10 +27,18 @@ var (
 	mathModes  = []string{"strict", "fast"}
 )
 
+func topKeys() []string {
+	keys := []string{"version"}
+	for _, k := range workKinds {
+		keys = append(keys, k.key)
+	}
+	return slices.Concat(keys, sectionKeys, slices.Sorted(maps.Keys(scalarKeys)))
+}
+
 // A parser turns the tree of a job file into a Job.
 type parser struct {
 	*Job
-	declared map[string]int // the line of each name that the kernel sees
+	declared map[string]int // the line of each name that the work sees
 }
 
 func parse(path string, data []byte) (*Job, error) {
@@ -56,7 +63,7 @@ func (p parser) document(root *yamltree.Node) error {
 	if root.Kind != yamltree.Map {
 		return p.errorf(root.Line, "a job file holds keys and values, such as `kernel: decay.c`; `fanfold init` writes one")
 	}
-	// The version says what the other keys mean, the sweep refers to the params, and math to the kernel.
+	// The version says what the other keys mean, the sweep refers to the params, and math to the kind of work.
 	order := map[string]int{"version": -1, "sweep": 1, mathKey: 1}
 	slices.SortStableFunc(root.Entries, func(a, b yamltree.Entry) int { return order[a.Key] - order[b.Key] })
 	for _, e := range root.Entries {
@@ -66,10 +73,8 @@ func (p parser) document(root *yamltree.Node) error {
 		}
 	}
 	switch {
-	case p.kernel == "" && p.function == "":
+	case p.kind == nil:
 		return p.errorf(root.Line, "the key kernel is missing: name the C file to run")
-	case p.kernel != "" && p.function != "":
-		return p.errorf(p.lines["function"], "give kernel or function, not both")
 	case p.items < 0 && len(p.inputs) == 0:
 		return p.errorf(root.Line, "give inputs, or the number of items as `items: 1000`")
 	case len(p.results()) == 0:
@@ -87,10 +92,6 @@ func (p parser) key(e yamltree.Entry) (err error) {
 			}
 			return nil
 		})
-	case "kernel":
-		p.kernel, err = p.filePath(e)
-	case "function":
-		p.function, err = p.text(e)
 	case "inputs":
 		p.inputs, err = p.arrays(e, "input")
 	case "tables":
@@ -104,15 +105,27 @@ func (p parser) key(e yamltree.Entry) (err error) {
 	case "sweep":
 		return p.eachName(e, "{rate: [0.1, 0.5]}", p.addAxis)
 	default:
+		if kind := findWorkKind(e.Key); kind != nil {
+			return p.work(kind, e)
+		}
 		set := scalarKeys[e.Key]
 		if set == nil {
-			return p.errorf(e.Line, "%s", unknown("key", e.Key, topKeys))
+			return p.errorf(e.Line, "%s", unknown("key", e.Key, topKeys()))
 		}
 		if e.Key == "devices" && e.Value.Kind == yamltree.List {
 			return p.deviceList(e)
 		}
 		return p.convert(e, func(text string) error { return set(p.Job, text) })
 	}
+	return err
+}
+
+func (p parser) work(kind *workKind, e yamltree.Entry) (err error) {
+	if p.kind != nil {
+		return p.errorf(e.Line, "give %s or %s, not both", p.kind.key, kind.key)
+	}
+	p.kind = kind
+	p.source, err = kind.parse(p, e)
 	return err
 }
 
@@ -217,7 +230,7 @@ func (p parser) eachName(section yamltree.Entry, example string, visit func(yaml
 	return nil
 }
 
-// declare checks a name that the kernel will see, and returns its entry keyed for messages.
+// declare checks a name that the work will see, and returns its entry keyed for messages.
 func (p parser) declare(e yamltree.Entry, role string) (yamltree.Entry, error) {
 	if role == "param" && e.Key == seedKey {
 		return e, p.errorf(e.Line, "the param name seed is reserved; seed is a key of its own, outside params")

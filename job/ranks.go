@@ -101,7 +101,7 @@ func (c *crew) open(j *Job) (*session, error) {
 	}
 	s := &session{plan: p, crew: c}
 	if err = c.shareTables(p); err == nil {
-		s.work, err = p.newWork()
+		s.work, err = p.source.open(p)
 		err = c.agree(err)
 	}
 	if err == nil {

@@ -60,7 +60,7 @@ func TestSchemaAgreesWithParser(t *testing.T) {
 
 func TestSchemaListsTheParsersWords(t *testing.T) {
 	for fragment, want := range map[string][]string{
-		"":                    topKeys,
+		"":                    topKeys(),
 		"/definitions/output": arrayKeys["output"],
 		"/definitions/tally":  arrayKeys["tally"],
 		"/definitions/sources/additionalProperties/anyOf/1": arrayKeys["input"],

@@ -34,8 +34,8 @@ const mathKey = "math"
 
 func (j *Job) setMath(text string) error {
 	switch {
-	case j.function != "":
-		return errors.New("this key is for a C kernel, and the job has a Go function")
+	case j.kind != nil && !j.kind.hasMathModes:
+		return errors.New("this key is for a C kernel, and the job has " + j.kind.noun)
 	case !slices.Contains(mathModes, text):
 		return errors.New(unknown("mode", text, mathModes))
 	}

@@ -17,6 +17,7 @@ type axis struct {
 
 // A point is one combination of the swept values. A job with no sweep has one.
 type point struct {
+	index  int
 	seed   uint64
 	params []param
 }
@@ -33,8 +34,8 @@ func (j *Job) sweepShape() []int {
 func (j *Job) points() int { return product(j.sweepShape()) }
 
 // point returns a combination by its number; the last swept name varies fastest.
-func (j *Job) point(index int) point {
-	p := point{seed: j.seed, params: slices.Clone(j.params)}
+func (j *Job) point(index int) *point {
+	p := &point{index: index, seed: j.seed, params: slices.Clone(j.params)}
 	for _, a := range slices.Backward(j.sweep) {
 		value := a.values[index%len(a.values)]
 		index /= len(a.values)

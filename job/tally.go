@@ -3,7 +3,6 @@ package job
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/fanfold/fanfold/collective"
 	"github.com/fanfold/fanfold/internal/elem"
@@ -11,38 +10,51 @@ import (
 	"github.com/fanfold/fanfold/internal/fold/reducerbridge"
 	partials "github.com/fanfold/fanfold/internal/fold/tally"
 	"github.com/fanfold/fanfold/internal/fold/vec"
-	"github.com/fanfold/fanfold/internal/lanes/poolbridge"
 	"github.com/fanfold/fanfold/job/internal/checkpoint"
 	"github.com/fanfold/fanfold/kernel"
 	"github.com/fanfold/fanfold/pool"
 )
 
-// reducerOps maps opNames to operators.
-var reducerOps = map[string]collective.Op{"sum": collective.Sum, "min": collective.Min, "max": collective.Max}
+// tallyOps has a line for each of opNames.
+var tallyOps = map[string]elem.Op{"sum": elem.Sum, "min": elem.Min, "max": elem.Max}
 
-// reducerArgs has a line for each of tallyTypes.
-var reducerArgs = map[elem.Type]func(name string, t *partials.Tally) kernel.Arg{
-	elem.Int32: reducerArg[int32], elem.Uint32: reducerArg[uint32], elem.Float32: reducerArg[float32],
-	elem.Int64: reducerArg[int64], elem.Uint64: reducerArg[uint64], elem.Float64: reducerArg[float64],
-}
-
-func reducerArg[T kernel.Count](name string, t *partials.Tally) kernel.Arg {
-	return kernel.Reducer(name, reducerbridge.Reducer[T](t))
-}
-
-func (a array) binOp() elem.Op { return elem.Op(reducerOps[a.op]) }
-
-// byName sorts arrays, so that their order in the job file changes no checkpoint or compiled kernel.
-func byName(arrays []array) []array {
-	return slices.SortedFunc(slices.Values(arrays), func(a, b array) int { return strings.Compare(a.name, b.name) })
-}
-
-// A tally is a collective reducer whose element type is known only at run time.
+// A tally is a job's reducer, whose element type is known only at run time.
 type tally struct {
 	array
 	reducer *partials.Tally
+	typed   typedReducer
 	lowered bool
 	latest  []byte // reused from run to run
+}
+
+// A typedReducer is a tally's reducer as work sees it: through the public API, like any user's code.
+type typedReducer interface {
+	kernelArg(name string) kernel.Arg
+	// hostBins returns the partial bins of a lane whose device is host-addressable.
+	hostBins(*pool.Lane) ([]byte, error)
+}
+
+// typedReducers has a line for each of tallyTypes.
+var typedReducers = map[elem.Type]func(*partials.Tally) typedReducer{
+	elem.Int32: typedAs[int32], elem.Uint32: typedAs[uint32], elem.Float32: typedAs[float32],
+	elem.Int64: typedAs[int64], elem.Uint64: typedAs[uint64], elem.Float64: typedAs[float64],
+}
+
+type reducerOf[T kernel.Count] struct{ *collective.Reducer[T] }
+
+func typedAs[T kernel.Count](t *partials.Tally) typedReducer {
+	return reducerOf[T]{reducerbridge.Reducer[T](t)}
+}
+
+func (r reducerOf[T]) kernelArg(name string) kernel.Arg { return kernel.Reducer(name, r.Reducer) }
+
+func (r reducerOf[T]) hostBins(l *pool.Lane) ([]byte, error) {
+	buffer, err := r.Partial(l)
+	if err != nil {
+		return nil, err
+	}
+	bins, err := buffer.Host()
+	return elem.Bytes(bins), err
 }
 
 // newTallies returns the job's tallies in order of name. They hold no memory until a batch runs.
@@ -50,24 +62,13 @@ func (j *Job) newTallies() ([]*tally, error) {
 	var all []*tally
 	planes := j.digitPlanes()
 	for _, a := range byName(j.tallies) {
-		r, err := partials.New(a.binOp(), a.dtype, a.elements(), partials.Config{DigitBytes: planes[a.name] * a.planeBytes()})
+		r, err := partials.New(tallyOps[a.op], a.dtype, a.elements(), partials.Config{DigitBytes: planes[a.name] * a.planeBytes()})
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, &tally{array: a, reducer: r, lowered: j.lowers(a)})
+		all = append(all, &tally{array: a, reducer: r, typed: typedReducers[a.dtype](r), lowered: j.lowers(a)})
 	}
 	return all, nil
-}
-
-func (t *tally) arg() kernel.Arg { return reducerArgs[t.dtype](t.name, t.reducer) }
-
-// partial returns the accumulator of a CPU lane.
-func (t *tally) partial(l *pool.Lane) ([]byte, error) {
-	buffer, err := t.reducer.Partial(poolbridge.Lane(l))
-	if err != nil {
-		return nil, err
-	}
-	return buffer.Host()
 }
 
 // drain combines the run that has just ended into total, which is empty before the first. With a
@@ -86,7 +87,7 @@ func (t *tally) drain(ctx context.Context, total *checkpoint.Tally, c *crew) err
 	if err := t.finish(ctx, t.latest, c); err != nil {
 		return err
 	}
-	vec.Reduce(t.binOp(), t.dtype, [][]byte{total.Bins}, [][]byte{total.Bins, t.latest})
+	vec.Reduce(tallyOps[t.op], t.dtype, [][]byte{total.Bins}, [][]byte{total.Bins, t.latest})
 	return nil
 }
 

@@ -12,7 +12,7 @@ import (
 
 // lowers reports whether a tally is kept as an exact.Sum until its sweep point is finished.
 func (j *Job) lowers(a array) bool {
-	return j.kernel != "" && partials.Lowerable(a.binOp(), a.dtype)
+	return j.kind.exactSums && partials.Lowerable(tallyOps[a.op], a.dtype)
 }
 
 // planeBytes returns the size of one of a tally's digit planes.

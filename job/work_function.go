@@ -10,8 +10,11 @@ import (
 	"sync"
 
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/elem"
+	"github.com/fanfold/fanfold/job/internal/yamltree"
 	"github.com/fanfold/fanfold/kernel"
+	"github.com/fanfold/fanfold/pool"
 )
 
 // A Func is a Go work function. It is called on many CPU lanes at once, each with its own batch.
@@ -56,14 +59,15 @@ func registered(name string) (func(*Binding) Func, error) {
 // A Binding offers a job's names to a registered function. Asking it for a name that the job
 // lacks, or with another type, refuses the job before any item runs.
 type Binding struct {
-	plan    *plan
-	tallies []int // those asked for, by their place in order of name
-	err     error
+	plan     *plan
+	function string
+	tallies  []int // those asked for, by their place in order of name
+	err      error
 }
 
 func (b *Binding) refuse(line int, format string, args ...any) {
 	if b.err == nil {
-		b.err = b.plan.errorf(line, "function %s needs %s", b.plan.function, fmt.Sprintf(format, args...))
+		b.err = b.plan.errorf(line, "function %s needs %s", b.function, fmt.Sprintf(format, args...))
 	}
 }
 
@@ -111,64 +115,94 @@ func Param[T kernel.Element](b *Binding, name string) func(*Batch) T {
 	} else if p, want := b.plan.params[i], elem.TypeOf[T](); p.dtype != want {
 		b.refuse(p.line, "param %s to be %s, not %s", name, want, p.dtype)
 	}
-	return func(batch *Batch) T { return scalarAs[T](batch.params[i].value) }
+	return func(batch *Batch) T { return scalarAs[T](batch.point.params[i].value) }
 }
 
-type goWork struct {
-	*Binding
-	run     Func
-	program *watchedFile // opened now, as it may be rebuilt before a checkpoint reads it
+var functionKind = &workKind{
+	key: "function", noun: "a Go function", autoDevices: "cpu",
+	parse: func(p parser, e yamltree.Entry) (workSource, error) {
+		name, err := p.text(e)
+		return functionName(name), err
+	},
 }
 
-func newGoWork(p *plan) (work, error) {
-	bind, err := registered(p.function)
+// A functionName is a name given to [Register].
+type functionName string
+
+func (functionName) reads() []use { return nil }
+
+func (name functionName) open(p *plan) (work, error) {
+	bind, err := registered(string(name))
 	if err != nil {
 		return nil, p.errorf(p.lines["function"], "%w", err)
 	}
-	w := goWork{Binding: &Binding{plan: p}}
-	if w.run = bind(w.Binding); w.err != nil {
+	w := functionWork{Binding: &Binding{plan: p, function: string(name)}}
+	if w.call = bind(w.Binding); w.err != nil {
 		return nil, w.err
 	}
-	if w.run == nil {
-		return nil, fmt.Errorf("the function registered as %s is nil", p.function)
+	if w.call == nil {
+		return nil, fmt.Errorf("the function registered as %s is nil", name)
 	}
 	path, err := os.Executable()
 	if err == nil {
 		w.program, err = watch(path)
 	}
-	return w, err
+	if err != nil {
+		return nil, err
+	}
+	return w, nil
 }
 
-func (w goWork) prepare(_ context.Context, d device.Device) error {
-	if d.Kind() != device.CPU {
-		return w.plan.errorf(w.plan.lines["devices"], "the Go function %s runs on the CPU only, not on %s", w.plan.function, d)
+type functionWork struct {
+	*Binding
+	call    Func
+	program *watchedFile // opened at the start, as it may be rebuilt before a checkpoint reads it
+}
+
+func (w functionWork) prepare(_ context.Context, d device.Device) error {
+	if !dev.Of(d).Info().HostAddressable {
+		return w.plan.errorf(w.plan.lines["devices"], "the Go function %s runs on the CPU only, not on %s", w.function, d)
 	}
 	return nil
 }
 
-func (w goWork) at(p point, tallies []*tally) Func {
-	return func(ctx context.Context, b *Batch) error {
-		b.Seed, b.params, b.bins = p.seed, p.params, b.bins[:0]
-		for _, i := range w.tallies {
-			bins, err := tallies[i].partial(b.lane)
-			if err != nil {
-				return err
-			}
-			b.bins = append(b.bins, bins)
-		}
-		for _, rows := range b.outputs {
-			clear(rows) // what an item leaves unwritten must not depend on the batch before
-		}
-		return w.run(ctx, b)
-	}
-}
-
-func (goWork) explain(context.Context, func(string)) ([]string, error) { return nil, nil }
+func (functionWork) explain(context.Context, func(string)) ([]string, error) { return nil, nil }
 
 // digest covers the whole program, since any of it may decide the answer.
-func (w goWork) digest() (string, error) {
+func (w functionWork) digest() (string, error) {
 	sum, err := w.program.contentDigest()
-	return w.plan.function + " " + sum, err
+	return w.function + " " + sum, err
 }
 
-func (w goWork) Close() error { return w.program.Close() }
+func (w functionWork) Close() error { return w.program.Close() }
+
+func (w functionWork) start(l *pool.Lane, tallies []*tally) (worker, error) {
+	started := &functionWorker{call: w.call, lane: l}
+	for _, i := range w.tallies {
+		started.tallies = append(started.tallies, tallies[i])
+	}
+	return started, nil
+}
+
+type functionWorker struct {
+	call    Func
+	lane    *pool.Lane
+	tallies []*tally // in the order that the function asked for them
+}
+
+func (w *functionWorker) run(ctx context.Context, b *Batch) error {
+	b.bins = b.bins[:0]
+	for _, t := range w.tallies {
+		bins, err := t.typed.hostBins(w.lane)
+		if err != nil {
+			return err
+		}
+		b.bins = append(b.bins, bins)
+	}
+	for _, rows := range b.outputs {
+		clear(rows) // what an item leaves unwritten must not depend on the batch before
+	}
+	return w.call(ctx, b)
+}
+
+func (*functionWorker) stop() error { return nil }

@@ -1,0 +1,147 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/fanfold/fanfold/collective"
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/elem"
+	"github.com/fanfold/fanfold/internal/include"
+	"github.com/fanfold/fanfold/job/internal/yamltree"
+	"github.com/fanfold/fanfold/kernel"
+	"github.com/fanfold/fanfold/pool"
+)
+
+var kernelKind = &workKind{
+	key: "kernel", noun: "a C kernel", autoDevices: "auto", hasMathModes: true, exactSums: true,
+	parse: func(p parser, e yamltree.Entry) (workSource, error) {
+		path, err := p.filePath(e)
+		return kernelFile(path), err
+	},
+}
+
+// A kernelFile is the path of a kernel's C source.
+type kernelFile string
+
+func (f kernelFile) reads() []use {
+	uses := []use{newUse("the kernel", string(f))}
+	if regularFile(string(f)) == nil {
+		source, _ := include.Expand(string(f), nil) // open reports a file that cannot be read
+		for _, path := range source.Headers {
+			uses = append(uses, newUse("a header of the kernel", path))
+		}
+	}
+	return uses
+}
+
+func (f kernelFile) open(p *plan) (work, error) {
+	line := p.lines["kernel"]
+	if err := regularFile(string(f)); err != nil {
+		return nil, p.errorf(line, "kernel: %w", err)
+	}
+	spec := kernel.Spec{Path: string(f), FastMath: p.fastMath}
+	for _, a := range byName(p.inputs) {
+		spec.Inputs = append(spec.Inputs, kernel.Field{Name: a.name, Type: kernel.Type(a.dtype), Shape: a.shape})
+	}
+	for _, a := range byName(p.outputs) {
+		spec.Outputs = append(spec.Outputs, kernel.Field{Name: a.name, Type: kernel.Type(a.dtype), Shape: a.shape})
+	}
+	for _, a := range byName(p.tables) {
+		table := kernel.Table{Name: a.name, Type: kernel.Type(a.dtype)}
+		if p.tableData != nil {
+			table.Data = p.tableData[indexOf(p.tables, a.name)]
+		}
+		spec.Tables = append(spec.Tables, table)
+	}
+	for _, name := range slices.Sorted(slices.Values(p.paramNames())) {
+		spec.Params = append(spec.Params, kernel.Param{Name: name, Type: kernel.Type(p.params[p.param(name)].dtype)})
+	}
+	for _, a := range byName(p.tallies) {
+		spec.Tallies = append(spec.Tallies, kernel.Tally{Name: a.name, Type: kernel.Type(a.dtype), Shape: a.shape, Op: collective.Op(tallyOps[a.op])})
+	}
+	k, err := kernel.New(spec)
+	if bad, ok := errors.AsType[*kernel.NameError](err); ok {
+		return nil, p.errorf(p.lineOf(bad.Name), "%w", err)
+	} else if err != nil {
+		return nil, p.errorf(line, "%w", err)
+	}
+	return kernelWork{k, p}, nil
+}
+
+type kernelWork struct {
+	*kernel.Kernel
+	plan *plan
+}
+
+func (w kernelWork) prepare(ctx context.Context, d device.Device) error {
+	err := w.Compile(ctx, d)
+	if _, ok := errors.AsType[*kernel.CompileError](err); ok {
+		return w.plan.errorf(w.plan.lines["kernel"], "%w", err)
+	}
+	return err
+}
+
+func (w kernelWork) explain(ctx context.Context, warn func(string)) ([]string, error) {
+	e, _ := w.Explain(ctx) // a job for GPUs alone need not compile for the CPU, and any other already has
+	for _, caveat := range e.Caveats {
+		warn(caveat)
+	}
+	return e.Loops, context.Cause(ctx)
+}
+
+func (w kernelWork) digest() (string, error) { return w.Digest(), nil }
+
+func (w kernelWork) start(l *pool.Lane, tallies []*tally) (worker, error) {
+	return &kernelWorker{kernelWork: w, lane: l, tallies: tallies}, nil
+}
+
+type kernelWorker struct {
+	kernelWork
+	lane    *pool.Lane
+	tallies []*tally
+
+	// The first pointArgs of args are kept while the batches are of one sweep point.
+	point     *point
+	args      []kernel.Arg
+	pointArgs int
+}
+
+func (w *kernelWorker) run(ctx context.Context, b *Batch) error {
+	if w.point != b.point {
+		w.moveTo(b.point)
+	}
+	w.args = w.args[:w.pointArgs]
+	for i, a := range w.plan.inputs {
+		w.args = append(w.args, kernel.Bytes(a.name, b.inputs[i]))
+	}
+	for i, a := range w.plan.outputs {
+		w.args = append(w.args, kernel.Bytes(a.name, b.outputs[i]))
+	}
+	return w.Run(ctx, w.lane, b.Offset, b.Len, w.args...)
+}
+
+func (w *kernelWorker) moveTo(p *point) {
+	w.args = append(w.args[:0], kernel.Seed(p.seed))
+	for _, v := range p.params {
+		w.args = append(w.args, paramArgs[v.dtype](v))
+	}
+	for _, t := range w.tallies {
+		w.args = append(w.args, t.typed.kernelArg(t.name))
+	}
+	w.point, w.pointArgs = p, len(w.args)
+}
+
+func (*kernelWorker) stop() error { return nil }
+
+func paramArg[T kernel.Element](p param) kernel.Arg {
+	return kernel.Value(p.name, scalarAs[T](p.value))
+}
+
+// paramArgs has a line for each of allTypes.
+var paramArgs = map[elem.Type]func(param) kernel.Arg{
+	elem.Bool: paramArg[bool], elem.Float32: paramArg[float32], elem.Float64: paramArg[float64],
+	elem.Int8: paramArg[int8], elem.Int16: paramArg[int16], elem.Int32: paramArg[int32], elem.Int64: paramArg[int64],
+	elem.Uint8: paramArg[uint8], elem.Uint16: paramArg[uint16], elem.Uint32: paramArg[uint32], elem.Uint64: paramArg[uint64],
+}
