@@ -51,7 +51,7 @@ func TestSharesOfFourGPUs(t *testing.T) {
 			}
 		}
 		_, err := Open(t.Context(), world, []string{"cuda", "cuda:9", "cuda"}[world.Rank()])
-		if err == nil || errors.Is(err, device.ErrUnavailable) != (world.Rank() == 1) {
+		if _, elsewhere := errors.AsType[*cluster.RankError](err); !errors.Is(err, device.ErrUnavailable) || elsewhere == (world.Rank() == 1) {
 			t.Errorf("with a GPU missing on rank 1: %v", err)
 		}
 	})
