@@ -6,13 +6,11 @@ import (
 	"github.com/ebitengine/purego"
 )
 
-// Open loads one library by soname or path, keeping its symbols to itself.
-func Open(path string) (*Library, error) { return open(path, purego.RTLD_LOCAL) }
-
-// OpenGlobal is like Open, but lets libraries loaded later see the symbols, as plug-ins need.
-func OpenGlobal(path string) (*Library, error) { return open(path, purego.RTLD_GLOBAL) }
-
-func open(path string, scope int) (*Library, error) {
+func open(path string, global bool) (*Library, error) {
+	scope := purego.RTLD_LOCAL
+	if global {
+		scope = purego.RTLD_GLOBAL
+	}
 	handle, err := purego.Dlopen(path, purego.RTLD_NOW|scope)
 	if err != nil {
 		return nil, err

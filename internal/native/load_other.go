@@ -6,11 +6,7 @@ import "errors"
 
 var errLinuxOnly = errors.New("fanfold loads native libraries only on Linux")
 
-// Open fails on this system.
-func Open(string) (*Library, error) { return nil, errLinuxOnly }
-
-// OpenGlobal fails on this system.
-func OpenGlobal(string) (*Library, error) { return nil, errLinuxOnly }
+func open(string, bool) (*Library, error) { return nil, errLinuxOnly }
 
 // Symbol fails on this system.
 func (l *Library) Symbol(string) (uintptr, error) { return l.handle, errLinuxOnly }

@@ -3,10 +3,6 @@
 package native
 
 import (
-	"errors"
-	"fmt"
-	"os"
-	"strings"
 	"unsafe"
 )
 
@@ -17,27 +13,9 @@ type Library struct {
 	handle uintptr
 }
 
-// Find opens the file that the environment variable names or, if that is unset, the first of
-// names that loads. Its error says what was looked for.
-func Find(variable string, names ...string) (*Library, error) {
-	if path := os.Getenv(variable); path != "" {
-		lib, err := Open(path)
-		if err != nil {
-			return nil, fmt.Errorf("cannot load %s=%s: %w", variable, path, err)
-		}
-		return lib, nil
-	}
-	var causes []error
-	for _, name := range names {
-		lib, err := Open(name)
-		if err == nil {
-			return lib, nil
-		}
-		causes = append(causes, err)
-	}
-	return nil, fmt.Errorf("cannot load %s (set %s to its path): %w",
-		strings.Join(names, " or "), variable, errors.Join(causes...))
-}
+// Open loads one library by soname or path, keeping its symbols to itself. The empty path is the
+// program. A library that may be installed anywhere is for a [Search].
+func Open(path string) (*Library, error) { return open(path, false) }
 
 // Pointer turns an address that C code returned into a pointer. It must not be Go memory.
 func Pointer(address uintptr) unsafe.Pointer {

@@ -6,29 +6,28 @@ package cuda
 
 import (
 	"bytes"
-	"os"
 	"runtime"
 	"sync"
 	"unsafe"
 
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/native"
 )
 
-// pathVariable names the environment variable that overrides the search for the driver.
-const pathVariable = "FANFOLD_LIBCUDA"
+var search = native.Search{Variable: "FANFOLD_LIBCUDA", Sonames: []string{"libcuda.so.1"}}
 
 // A Driver is the loaded library.
 type Driver struct{ addresses [len(symbols)]uintptr }
 
-var loaded sync.Map // the value of pathVariable to its *Driver
+var loaded sync.Map // *Driver by the search's override, which tests change
 
 // Load finds the driver and all its entry points. It does not initialise it.
 func Load() (*Driver, error) {
-	key := os.Getenv(pathVariable)
+	key := search.Override()
 	if d, ok := loaded.Load(key); ok {
 		return d.(*Driver), nil
 	}
-	library, err := native.Find(pathVariable, "libcuda.so.1")
+	library, err := search.Load()
 	if err != nil {
 		return nil, err
 	}
@@ -123,6 +122,12 @@ func (d Device) Name() (string, error) {
 	name, address := onHeap(make([]byte, size))
 	err := d.driver.do(cuDeviceGetName, address, size, d.handle)
 	return untilNUL(name), err
+}
+
+// UUID identifies the GPU in every process, whichever GPUs each can see.
+func (d Device) UUID() ([16]byte, error) {
+	out, err := d.driver.invoke(cuDeviceGetUuid, 1, d.handle) // the result fills both words
+	return [16]byte(elem.Bytes(out[:])), err
 }
 
 // An Attribute is a CUdevice_attribute.

@@ -10,6 +10,7 @@ const (
 	cuDeviceGetCount
 	cuDeviceGet
 	cuDeviceGetName
+	cuDeviceGetUuid
 	cuDeviceGetAttribute
 	cuDeviceCanAccessPeer
 	cuDevicePrimaryCtxRetain
@@ -57,6 +58,7 @@ var symbols = [...]string{
 	cuDeviceGetCount:          "cuDeviceGetCount",
 	cuDeviceGet:               "cuDeviceGet",
 	cuDeviceGetName:           "cuDeviceGetName",
+	cuDeviceGetUuid:           "cuDeviceGetUuid",
 	cuDeviceGetAttribute:      "cuDeviceGetAttribute",
 	cuDeviceCanAccessPeer:     "cuDeviceCanAccessPeer",
 	cuDevicePrimaryCtxRetain:  "cuDevicePrimaryCtxRetain",

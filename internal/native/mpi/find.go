@@ -1,7 +1,6 @@
 package mpi
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -34,45 +33,26 @@ func findLoaded() *native.Library {
 
 // find loads the library that belongs to the launcher. Open MPI's plug-ins need it in the global scope.
 func (l *Launch) find() (*native.Library, error) {
-	if path := os.Getenv(libraryVariable); path != "" {
-		lib, err := native.OpenGlobal(path)
-		if err != nil {
-			return nil, fmt.Errorf("cannot load %s=%s: %w", libraryVariable, path, err)
-		}
-		return lib, nil
+	search := native.Search{Variable: libraryVariable, Sonames: l.sonames, Before: besideLauncher(), Global: true}
+	lib, err := search.Load()
+	if err != nil && search.Override() == "" {
+		err = fmt.Errorf("%s shows an MPI launcher, but %w", l.Variable, err)
 	}
-	var causes []error
-	for _, name := range append(besideLauncher(l.sonames), l.sonames...) {
-		lib, err := native.OpenGlobal(name)
-		if err == nil {
-			return lib, nil
-		}
-		causes = append(causes, err)
-	}
-	return nil, fmt.Errorf("%s shows an MPI launcher, but cannot load %s (set %s to its path): %w",
-		l.Variable, strings.Join(l.sonames, " or "), libraryVariable, errors.Join(causes...))
+	return lib, err
 }
 
-// besideLauncher lists the libraries installed with the launcher among this process's ancestors. A
-// bare soname would find the system's library even under another installation's launcher.
-func besideLauncher(sonames []string) (paths []string) {
+// besideLauncher returns the installation of the launcher among this process's ancestors, if there
+// is one. A bare soname would find the system's library even under another installation's launcher.
+func besideLauncher() []native.Place {
 	launcher := regexp.MustCompile(`^(mpirun|mpiexec|orterun|orted|prterun|prted?|hydra_pmi_proxy)\b`)
 	for pid := os.Getppid(); pid > 0; pid = parentOf(pid) {
 		program, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid))
-		if err != nil || !launcher.MatchString(filepath.Base(program)) {
-			continue
+		if err == nil && launcher.MatchString(filepath.Base(program)) {
+			root := filepath.Dir(filepath.Dir(program))
+			return []native.Place{{filepath.Join(root, "lib"), filepath.Join(root, "lib64"), filepath.Join(root, "lib/release")}}
 		}
-		for _, name := range sonames {
-			for _, dir := range []string{"../lib", "../lib64", "../lib/release"} {
-				path := filepath.Join(filepath.Dir(program), dir, name)
-				if _, err := os.Stat(path); err == nil {
-					paths = append(paths, path)
-				}
-			}
-		}
-		break
 	}
-	return paths
+	return nil
 }
 
 // parentOf returns 0 if the parent is unknown.

@@ -2,7 +2,6 @@ package mpi
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -13,12 +12,8 @@ import (
 // FANFOLD_LIBMPI names. It initialises none, and leaves the signal handlers as they were.
 func Installed() (found []string, err error) {
 	defer saveSignals()()
-	names := []string{"libmpi.so.40", "libmpi.so.12", "libmpich.so.12", "libmpi_abi.so.1"}
-	path := os.Getenv(libraryVariable)
-	if path != "" {
-		names = []string{path}
-	}
-	for _, name := range names {
+	search := native.Search{Variable: libraryVariable, Sonames: allSonames}
+	for _, name := range search.Candidates() {
 		var file *native.Library
 		var l *Library
 		if file, err = native.Open(name); err == nil {
@@ -31,8 +26,8 @@ func Installed() (found []string, err error) {
 	switch {
 	case len(found) > 0:
 		return found, nil
-	case path != "":
-		return nil, fmt.Errorf("cannot load %s=%s: %w", libraryVariable, path, err)
+	case search.Override() != "":
+		return nil, search.Failure(err)
 	}
-	return nil, fmt.Errorf("cannot load any of %s (a launcher's own is found when it starts a job)", strings.Join(names, ", "))
+	return nil, fmt.Errorf("cannot load any of %s (a launcher's own is found when it starts a job)", strings.Join(allSonames, ", "))
 }

@@ -38,9 +38,11 @@ type Library struct {
 	initRank initRankFunc
 }
 
+var search = native.Search{Variable: "FANFOLD_LIBNCCL", Sonames: []string{"libnccl.so.2"}}
+
 // Load finds NCCL by its soname or at $FANFOLD_LIBNCCL. The system loads a file only once.
 func Load() (*Library, error) {
-	shared, err := native.Find("FANFOLD_LIBNCCL", "libnccl.so.2")
+	shared, err := search.Load()
 	if err != nil {
 		return nil, err
 	}

@@ -26,9 +26,6 @@ type Compiler struct {
 }
 
 var (
-	// Every release from 11.2 to 11.8 has the soname 11.2.
-	sonames = []string{"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2"}
-
 	entryPoints = []string{
 		"nvrtcVersion", "nvrtcGetErrorString", "nvrtcGetNumSupportedArchs", "nvrtcGetSupportedArchs",
 		"nvrtcCreateProgram", "nvrtcDestroyProgram", "nvrtcCompileProgram",
@@ -44,7 +41,7 @@ var (
 func Load() (*Compiler, error) { return loadOnce() }
 
 func load() (*Compiler, error) {
-	lib, err := native.Find("FANFOLD_NVRTC", candidates()...)
+	lib, err := search().Load()
 	if err != nil {
 		return nil, fmt.Errorf("NVRTC is missing (it comes with the CUDA toolkit, or as cuda-nvrtc from conda-forge): %w", err)
 	}
@@ -60,24 +57,15 @@ func load() (*Compiler, error) {
 	return c, c.preloadBuiltins()
 }
 
-// candidates lists the sonames, then the files of those names that exist in toolkit folders.
-func candidates() []string {
-	names := append([]string(nil), sonames...)
-	roots := []string{os.Getenv("CUDA_HOME"), os.Getenv("CUDA_PATH"), os.Getenv("CONDA_PREFIX"), "/usr/local/cuda", "/opt/cuda"}
-	for _, root := range roots {
-		if root == "" {
-			continue
-		}
-		for _, folder := range []string{"lib64", "lib"} {
-			for _, soname := range sonames {
-				path := filepath.Join(root, folder, soname)
-				if _, err := os.Stat(path); err == nil {
-					names = append(names, path)
-				}
-			}
+func search() native.Search {
+	// Every release from 11.2 to 11.8 has the soname 11.2.
+	s := native.Search{Variable: "FANFOLD_NVRTC", Sonames: []string{"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2"}}
+	for _, root := range []string{os.Getenv("CUDA_HOME"), os.Getenv("CUDA_PATH"), os.Getenv("CONDA_PREFIX"), "/usr/local/cuda", "/opt/cuda"} {
+		if root != "" {
+			s.After = append(s.After, native.Place{filepath.Join(root, "lib64")}, native.Place{filepath.Join(root, "lib")})
 		}
 	}
-	return names
+	return s
 }
 
 func (c *Compiler) describe() error {
