@@ -3,7 +3,6 @@ package collective
 import (
 	"context"
 	"fmt"
-	"unsafe"
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev/bridge"
@@ -61,15 +60,23 @@ func NewReducer[T Number](op Op, n int, opts ...ReducerOption) (*Reducer[T], err
 		}
 		opt(&config)
 	}
-	t, err := tally.New(elem.Op(op), elem.TypeOf[T](), n, tally.Config(config))
-	return (*Reducer[T])(unsafe.Pointer(t)), err
+	if op == Mean {
+		return nil, fmt.Errorf("%w: a mean of partials would depend on the number of lanes; sum, then divide by the items", device.ErrInvalid)
+	}
+	layout, err := tally.Lower(op.String(), elem.TypeOf[T](), n)
+	if err != nil {
+		return nil, err
+	}
+	r := new(Reducer[T])
+	r.tally.Init(layout, tally.Config(config))
+	return r, nil
 }
 
 // Op returns the operator that batches must accumulate with.
-func (r *Reducer[T]) Op() Op { return Op(r.tally.Op()) }
+func (r *Reducer[T]) Op() Op { return Op(r.tally.Layout().Op) }
 
 // Len returns the number of elements.
-func (r *Reducer[T]) Len() int { return r.tally.Len() }
+func (r *Reducer[T]) Len() int { return r.tally.Layout().ResultLen }
 
 // Partial returns the buffer, on the lane's device, that the lane's current batch must combine its
 // contribution into. It holds the operator's identity or earlier contributions, and is the batch's

@@ -34,8 +34,9 @@ func TestExactSumsOnRanks(t *testing.T) {
 		if !r.last() {
 			config.DigitBytes = 1 << 20
 		}
-		core, err := tally.New(elem.Sum, elem.Float64, 1, config)
+		layout, err := tally.Lower("sum", elem.Float64, 1)
 		r.must(err)
+		core := tally.New(layout, config)
 		defer core.Close()
 		sum, got := reducerbridge.Reducer[float64](core), []float64{0}
 		for _, term := range []float64{3, 0} { // a zero needs no digits

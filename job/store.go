@@ -128,7 +128,7 @@ func (s *store) fits(state *checkpoint.State) bool {
 	for _, started := range state.Started {
 		sized := slices.EqualFunc(started.Tallies, tallies, func(t checkpoint.Tally, a array) bool {
 			if t.Sum != nil {
-				return p.lowers(a) && t.Sum.Len == a.elements()
+				return p.lowers(a) && t.Sum.Len == a.layout().Bins
 			}
 			return len(t.Bins) == a.bytes()
 		})

@@ -2,21 +2,21 @@ package job
 
 import (
 	"context"
-	"slices"
 
 	"github.com/fanfold/fanfold/collective"
 	"github.com/fanfold/fanfold/internal/elem"
-	"github.com/fanfold/fanfold/internal/fold/exact"
 	"github.com/fanfold/fanfold/internal/fold/reducerbridge"
 	partials "github.com/fanfold/fanfold/internal/fold/tally"
-	"github.com/fanfold/fanfold/internal/fold/vec"
 	"github.com/fanfold/fanfold/job/internal/checkpoint"
 	"github.com/fanfold/fanfold/kernel"
 	"github.com/fanfold/fanfold/pool"
 )
 
-// tallyOps has a line for each of opNames.
-var tallyOps = map[string]elem.Op{"sum": elem.Sum, "min": elem.Min, "max": elem.Max}
+// layout returns the planes of a tally. newTallies reports what has none.
+func (a array) layout() partials.Layout {
+	l, _ := partials.Lower(a.op, a.dtype, a.elements())
+	return l
+}
 
 // A tally is a job's reducer, whose element type is known only at run time.
 type tally struct {
@@ -62,11 +62,12 @@ func (j *Job) newTallies() ([]*tally, error) {
 	var all []*tally
 	planes := j.digitPlanes()
 	for _, a := range byName(j.tallies) {
-		r, err := partials.New(tallyOps[a.op], a.dtype, a.elements(), partials.Config{DigitBytes: planes[a.name] * a.planeBytes()})
+		layout, err := partials.Lower(a.op, a.dtype, a.elements())
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, &tally{array: a, reducer: r, typed: typedReducers[a.dtype](r), lowered: j.lowers(a)})
+		r := partials.New(layout, partials.Config{DigitBytes: planes[a.name] * a.planeBytes()})
+		all = append(all, &tally{array: a, reducer: r, typed: typedReducers[a.dtype](r), lowered: layout.Lowered(j.kind.exactSums)})
 	}
 	return all, nil
 }
@@ -75,7 +76,7 @@ func (j *Job) newTallies() ([]*tally, error) {
 // crew it is a collective, and takes in the run on every rank.
 func (t *tally) drain(ctx context.Context, total *checkpoint.Tally, c *crew) error {
 	if t.lowered {
-		return t.drainUnrounded(ctx, total, c)
+		return t.drainTotals(ctx, total, c)
 	}
 	if total.Bins == nil {
 		total.Bins = make([]byte, t.bytes())
@@ -87,7 +88,7 @@ func (t *tally) drain(ctx context.Context, total *checkpoint.Tally, c *crew) err
 	if err := t.finish(ctx, t.latest, c); err != nil {
 		return err
 	}
-	vec.Reduce(tallyOps[t.op], t.dtype, [][]byte{total.Bins}, [][]byte{total.Bins, t.latest})
+	t.reducer.Layout().Add((*partials.Totals)(total), partials.Totals{Bins: t.latest})
 	return nil
 }
 
@@ -98,41 +99,20 @@ func (t *tally) finish(ctx context.Context, dst []byte, c *crew) error {
 	return c.group.Fuse(ctx, t.reducer, dst, nil)
 }
 
-func (t *tally) drainUnrounded(ctx context.Context, total *checkpoint.Tally, c *crew) (err error) {
-	var latest *exact.Sum
+func (t *tally) drainTotals(ctx context.Context, total *checkpoint.Tally, c *crew) (err error) {
+	var latest partials.Totals
 	if c == nil {
-		latest, err = t.reducer.FinishUnrounded(ctx)
+		latest, err = t.reducer.Drain(ctx)
 	} else {
-		latest, err = c.group.FuseUnrounded(ctx, t.reducer)
+		latest, err = c.group.FuseTotals(ctx, t.reducer)
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		t.reducer.Layout().Add((*partials.Totals)(total), latest)
 	}
-	if total.Sum == nil {
-		*total = checkpoint.Tally{Sum: &exact.Sum{Len: t.elements(), Rest: t.widen(total.Bins)}}
-	}
-	total.Sum.Add(latest)
-	return nil
-}
-
-// widen makes a rest plane of the plain sums that a checkpoint of version 1 holds.
-func (t *tally) widen(bins []byte) (rest []float64) {
-	if t.dtype == elem.Float64 {
-		return elem.View[float64](bins)
-	}
-	rest = slices.Grow(rest, len(bins)/4)
-	for _, x := range elem.View[float32](bins) {
-		rest = append(rest, float64(x))
-	}
-	return rest
+	return err
 }
 
 // finalBins returns what goes in a tally's file, once total covers every item of a sweep point.
 func (a array) finalBins(total checkpoint.Tally) []byte {
-	if total.Sum == nil {
-		return total.Bins
-	}
-	bins := make([]byte, a.bytes())
-	total.Sum.Round(a.dtype, bins)
-	return bins
+	return a.layout().Result(partials.Totals(total))
 }

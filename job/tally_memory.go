@@ -12,11 +12,11 @@ import (
 
 // lowers reports whether a tally is kept as an exact.Sum until its sweep point is finished.
 func (j *Job) lowers(a array) bool {
-	return j.kind.exactSums && partials.Lowerable(tallyOps[a.op], a.dtype)
+	return j.kind.exactSums && a.layout().Exact
 }
 
 // planeBytes returns the size of one of a tally's digit planes.
-func (a array) planeBytes() int { return 8 * a.elements() }
+func (a array) planeBytes() int { return 8 * a.layout().Bins }
 
 // digitPlanes shares what the tallies leave of maxTallyBytes among those that should be exact, and
 // returns how many planes each may have, by name. They take turns, the smallest first, so that one

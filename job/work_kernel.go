@@ -59,7 +59,7 @@ func (f kernelFile) open(p *plan) (work, error) {
 		spec.Params = append(spec.Params, kernel.Param{Name: name, Type: kernel.Type(p.params[p.param(name)].dtype)})
 	}
 	for _, a := range byName(p.tallies) {
-		spec.Tallies = append(spec.Tallies, kernel.Tally{Name: a.name, Type: kernel.Type(a.dtype), Shape: a.shape, Op: collective.Op(tallyOps[a.op])})
+		spec.Tallies = append(spec.Tallies, kernel.Tally{Name: a.name, Type: kernel.Type(a.dtype), Shape: a.shape, Op: collective.Op(a.layout().Op)})
 	}
 	k, err := kernel.New(spec)
 	if bad, ok := errors.AsType[*kernel.NameError](err); ok {

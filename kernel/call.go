@@ -143,7 +143,7 @@ func (c *call) bindField(l *lanes.Lane, number int, a *Arg) error {
 	}
 	elements := to.size / f.typ.Size()
 	if a.kind == reducerArg {
-		elements = a.reducer.Len()
+		elements = a.reducer.Layout().Bins
 	}
 	length, err := c.rowLength(f, elements)
 	c.words[f.word+1] = uint64(length)
@@ -196,7 +196,7 @@ func (c *call) bindReducer(l *lanes.Lane, number int, r *tally.Tally) error {
 	if r == nil {
 		return errors.New("the reducer is nil")
 	}
-	if want, got := c.fields[number].op, r.Op(); got != want {
+	if want, got := c.fields[number].op, r.Layout().Op; got != want {
 		return fmt.Errorf("declared with %v, but its reducer has %v", want, got)
 	}
 	if s := c.sum(number); s != nil {

@@ -54,7 +54,7 @@ func (s *sum) bindBuffer(address uintptr, t elem.Type) {
 
 func (s *sum) bindReducer(l *lanes.Lane, r *tally.Tally, fast bool) error {
 	s.lane, s.tally = l, r
-	if err := r.Serve(l); err != nil || !fast {
+	if err := r.Claim(l); err != nil || !fast {
 		return err
 	}
 	s.taken, s.plain = digitPlanes, 1
@@ -103,8 +103,8 @@ func (s *sum) stage(l *lanes.Lane, bins int, repeated bool) (err error) {
 		s.open = everyPlane
 	default:
 		// The highest of each run of planes only takes carries.
-		asked := s.tally.Asked()
-		if s.open = asked&(asked>>1) | 1<<restPlane; bins <= smallSum {
+		requested := s.tally.Requested()
+		if s.open = requested&(requested>>1) | 1<<restPlane; bins <= smallSum {
 			s.open |= usualPlanes
 		}
 	}

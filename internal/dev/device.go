@@ -94,6 +94,9 @@ func Compare(a, b *Device) int {
 	return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.serial, b.serial))
 }
 
+// SameHardware reports whether two devices are on one CPU or one GPU.
+func SameHardware(a, b *Device) bool { return a.GPU == b.GPU && a.Ordinal == b.Ordinal }
+
 // Info describes the hardware.
 func (d *Device) Info() backend.Info { return d.info }
 

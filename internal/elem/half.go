@@ -63,3 +63,31 @@ func halfOf(pointer any) Type {
 }
 
 var collectivePath = strings.TrimSuffix(reflect.TypeFor[BF16]().PkgPath(), "internal/elem") + "collective"
+
+// Widen sets dst to the values of halves, which are of type t.
+func (t Type) Widen(dst []float32, halves []uint16) {
+	dst = dst[:len(halves)]
+	if t == Float16 {
+		for i, h := range halves {
+			dst[i] = float16.Float16(h).Float32()
+		}
+		return
+	}
+	for i, h := range halves {
+		dst[i] = BF16(h).Float32()
+	}
+}
+
+// Narrow rounds xs to halves of type t.
+func (t Type) Narrow(halves []uint16, xs []float32) {
+	halves = halves[:len(xs)]
+	if t == Float16 {
+		for i, x := range xs {
+			halves[i] = uint16(ToF16(x))
+		}
+		return
+	}
+	for i, x := range xs {
+		halves[i] = uint16(ToBF16(x))
+	}
+}

@@ -1,74 +1,63 @@
 package tally
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/exact"
 )
 
-// Finish combines the partials into dst, then resets. If it fails, they still add up to the same.
+// Finish combines the partials, writes the result to dst, and resets. If it fails, the partials
+// still add up to the same.
 func (t *Tally) Finish(ctx context.Context, dst []byte) error {
-	return t.finish(ctx, len(dst), func() error { return t.toHost(ctx, dst) })
+	return t.finish(ctx, len(dst), func() error { return t.resultToHost(ctx, dst) })
 }
 
-// FinishOn is Finish into a buffer on any device, on which no work may be queued. If the tally is
-// not lowered and every partial is on that buffer's GPU, nothing crosses to the host.
+// FinishOn is Finish into a region on any device, on which no work may be queued. If the tally is
+// not lowered and every partial is on that region's GPU, nothing crosses to the host.
 func (t *Tally) FinishOn(ctx context.Context, dst dev.Region) error {
-	to := dst
-	if err := to.Check(); err != nil {
+	if err := dst.Check(); err != nil {
 		return err
 	}
-	return t.finish(ctx, to.Len(), func() error {
-		err := t.toDevice(ctx, to)
-		to.SetStale(err != nil)
+	return t.finish(ctx, dst.Len(), func() error {
+		err := t.resultToDevice(ctx, dst)
+		dst.SetStale(err != nil)
 		return err
 	})
 }
 
-// FinishUnrounded is Finish for a float sum that has more to be added to it.
-func (t *Tally) FinishUnrounded(ctx context.Context) (sum *exact.Sum, err error) {
-	if t.digits == nil {
-		return nil, errNotLowerable
-	}
-	err = t.finish(ctx, t.plain.bytes, func() (err error) {
-		sum, err = t.unrounded(ctx)
+// Drain is Finish without finalising, for a caller that has more to combine: other ranks, or later runs.
+func (t *Tally) Drain(ctx context.Context) (totals Totals, err error) {
+	err = t.finish(ctx, t.layout.ResultBytes(), func() (err error) {
+		totals, err = t.totals(ctx)
 		return err
 	})
-	return sum, err
+	return totals, err
 }
 
-// Round completes FinishUnrounded: it writes sum to dst, as the result that Inexact speaks of.
-func (t *Tally) Round(sum *exact.Sum, dst []byte) {
-	sum.Round(t.Type(), dst)
+// Finalise completes Drain of a lowered tally: it writes the result to dst, and Inexact then speaks of it.
+func (t *Tally) Finalise(totals Totals, dst []byte) {
+	t.layout.finalise(totals, dst)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.wasInexact = sum.Inexact
+	t.wasInexact = totals.Sum != nil && totals.Sum.Inexact
 }
 
-// Inexact reports whether a digit plane was refused to the last result.
+// Inexact reports whether some terms of the last result were rounded, because a digit plane was refused.
 func (t *Tally) Inexact() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.wasInexact
 }
 
-func (t *Tally) finish(ctx context.Context, bytes int, combine func() error) error {
+func (t *Tally) finish(ctx context.Context, resultBytes int, combine func() error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if err := t.idle(); err != nil {
+	if err := cmp.Or(t.checkIdle(), t.failure, t.layout.CheckResult(resultBytes), context.Cause(ctx)); err != nil {
 		return err
-	}
-	switch {
-	case t.failure != nil:
-		return t.failure
-	case bytes != t.plain.bytes:
-		return fmt.Errorf("%w: the reducer has %d elements and the destination %d", dev.ErrLength, t.Len(), bytes/t.Type().Size())
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
 	}
 	if err := combine(); err != nil {
 		return err
@@ -77,51 +66,56 @@ func (t *Tally) finish(ctx context.Context, bytes int, combine func() error) err
 	return t.reset()
 }
 
-func (t *Tally) toDevice(ctx context.Context, dst dev.Region) error {
+func (t *Tally) resultToDevice(ctx context.Context, dst dev.Region) error {
 	d := dst.Device()
-	if !d.Info().Asynchronous {
+	if d.Info().HostAddressable {
 		host, err := dst.Host()
 		if err != nil {
 			return err
 		}
-		return t.toHost(ctx, host)
+		return t.resultToHost(ctx, host)
 	}
-	h, err := holdingsOf(t.plain.sites)
+	srcs, err := t.plain.sources()
 	if err != nil {
 		return err
 	}
-	if !t.Lowered() && len(h.host) == 0 && len(h.gpus) == 1 && h.gpus[0].site.device.Ordinal == d.Ordinal {
-		gpu := h.gpus[0]
-		return errors.Join(gpu.fuse(ctx, t.plain.pass, dst), gpu.site.drain(ctx))
+	if !t.Lowered() && len(srcs.host) == 0 && len(srcs.gpus) == 1 && dev.SameHardware(srcs.gpus[0].leader.device, d) {
+		gpu := srcs.gpus[0]
+		return errors.Join(gpu.fuse(ctx, t.plain.pass, dst), gpu.leader.sync(ctx))
 	}
-	result := make([]byte, t.plain.bytes)
-	if err := t.toHost(ctx, result); err != nil {
+	result := make([]byte, dst.Len())
+	if err := t.resultToHost(ctx, result); err != nil {
 		return err
 	}
-	s := t.plain.siteOf(d)
-	if err := s.openStream(ctx); err != nil {
+	on := t.plain.on(d)
+	if err := on.openStream(ctx); err != nil {
 		return err
 	}
-	return errors.Join(s.stream.Upload(dst, result), s.drain(ctx))
+	return errors.Join(on.stream.Upload(dst, result), on.sync(ctx))
 }
 
-func (t *Tally) toHost(ctx context.Context, dst []byte) error {
-	if t.Lowered() {
-		sum, err := t.unrounded(ctx)
-		if err == nil {
-			sum.Round(t.Type(), dst)
-		}
-		return err
+func (t *Tally) resultToHost(ctx context.Context, dst []byte) error {
+	if !t.Lowered() {
+		return t.plain.combineInto(ctx, dst)
 	}
-	h, err := holdingsOf(t.plain.sites)
-	if err != nil {
-		return err
+	totals, err := t.totals(ctx)
+	if err == nil {
+		t.layout.finalise(totals, dst)
 	}
-	return t.plain.toHost(ctx, h, dst)
+	return err
 }
 
-func (t *Tally) unrounded(ctx context.Context) (_ *exact.Sum, err error) {
-	sum := &exact.Sum{Len: t.Len(), Inexact: t.refused}
+func (t *Tally) totals(ctx context.Context) (totals Totals, err error) {
+	if t.layout.Exact {
+		totals.Sum, err = t.exactTotal(ctx)
+		return totals, err
+	}
+	totals.Bins = make([]byte, t.plain.bytes)
+	return totals, t.plain.combineInto(ctx, totals.Bins)
+}
+
+func (t *Tally) exactTotal(ctx context.Context) (_ *exact.Sum, err error) {
+	sum := &exact.Sum{Len: t.layout.Bins, Inexact: t.refused}
 	for i := range t.digits {
 		if sum.Digits[i], err = combined[int64](ctx, &t.digits[i]); err != nil {
 			return nil, err
@@ -144,10 +138,9 @@ func (t *Tally) unrounded(ctx context.Context) (_ *exact.Sum, err error) {
 
 // combined returns the sum of a plane's partials, or nil if none is in use.
 func combined[T int64 | float32 | float64](ctx context.Context, p *plane) ([]T, error) {
-	h, err := holdingsOf(p.sites)
-	if err != nil || h.empty() {
+	if srcs, err := p.sources(); err != nil || srcs.empty() {
 		return nil, err
 	}
 	bins := make([]T, p.bytes/p.pass.Type.Size())
-	return bins, p.toHost(ctx, h, elem.Bytes(bins))
+	return bins, p.combineInto(ctx, elem.Bytes(bins))
 }

@@ -13,99 +13,87 @@ import (
 
 // A plane is one array of primitive bins, with its partials on every device.
 type plane struct {
-	kind     planeKind
+	role     planeRole
 	pass     fused.Pass
 	bytes    int
 	identity []byte
 	bit      uint64 // of a digit plane, in the tally's masks
 
 	// These change under the tally's mutex.
-	sites []*site                 // in device order
-	seats atomic.Pointer[[]*seat] // by lane ID; replaced, never modified
+	devices  []*devicePartials          // in device order
+	bindings atomic.Pointer[[]*binding] // by lane ID; replaced, never modified
 }
 
-// A planeKind says how an isolated attempt comes to count.
-type planeKind uint8
+// A planeRole decides how a plane gets its partials, and how a batch that may be retried, and so
+// accumulates apart from the lane's total, is committed.
+type planeRole uint8
 
 const (
-	// merging starts an attempt from the identity, and combines it into the lane's total.
-	merging planeKind = iota
-	// carrying starts an attempt as a copy of the total, which it then replaces. Only a kernel
-	// carries, so digits that were merged would grow without bound.
-	carrying
-	// binless has nothing to count. Its seats only learn of batches that fail.
-	binless
+	// A batch starts a plainPlane from the identity, and is combined into the total.
+	plainPlane planeRole = iota
+	// A batch starts a digitPlane as a copy of the total, which it then replaces. Only a kernel
+	// propagates carries, so digits that were combined here would grow without bound.
+	digitPlane
+	// An emptyPlane has no bins. Its bindings only learn of batches that fail.
+	emptyPlane
 )
 
 func (p *plane) init(op elem.Op, dtype elem.Type, n int) {
-	p.pass, p.bytes, p.identity = fused.Pass{Op: op, Type: dtype}, n*dtype.Size(), identityBytes(op, dtype)
+	p.pass, p.bytes, p.identity = fused.Pass{Op: op, Type: dtype}, n*dtype.Size(), dtype.Encode(op.Identity(dtype))
 }
 
-func identityBytes(op elem.Op, dtype elem.Type) []byte {
-	switch bits := op.Identity(dtype); dtype.Size() {
-	case 1:
-		return []byte{byte(bits)}
-	case 2:
-		return elem.Bytes([]uint16{uint16(bits)})
-	case 4:
-		return elem.Bytes([]uint32{uint32(bits)})
-	default:
-		return elem.Bytes([]uint64{bits})
+func (p *plane) on(d *dev.Device) *devicePartials {
+	if i := slices.IndexFunc(p.devices, func(s *devicePartials) bool { return s.device == d }); i >= 0 {
+		return p.devices[i]
 	}
-}
-
-func (p *plane) siteOf(d *dev.Device) *site {
-	if i := slices.IndexFunc(p.sites, func(s *site) bool { return s.device == d }); i >= 0 {
-		return p.sites[i]
-	}
-	s := &site{device: d}
-	p.sites = append(p.sites, s)
-	slices.SortStableFunc(p.sites, func(a, b *site) int { return dev.Compare(a.device, b.device) })
+	s := &devicePartials{device: d}
+	p.devices = append(p.devices, s)
+	slices.SortStableFunc(p.devices, func(a, b *devicePartials) int { return dev.Compare(a.device, b.device) })
 	return s
 }
 
-func (p *plane) seated() []*seat {
-	if seats := p.seats.Load(); seats != nil {
-		return *seats
+func (p *plane) bound() []*binding {
+	if bindings := p.bindings.Load(); bindings != nil {
+		return *bindings
 	}
 	return nil
 }
 
-func (p *plane) findSeat(l *lanes.Lane) *seat {
-	if seats := p.seated(); l.ID() < len(seats) {
-		if s := seats[l.ID()]; s != nil && s.lane == l && s.isolated == l.Run().Isolated() {
-			return s
+func (p *plane) findBinding(l *lanes.Lane) *binding {
+	if bindings := p.bound(); l.ID() < len(bindings) {
+		if b := bindings[l.ID()]; b != nil && b.lane == l && b.isolated == l.Run().Isolated() {
+			return b
 		}
 	}
 	return nil
 }
 
-func (p *plane) addSeat(s *seat) {
-	old := p.seated()
-	seats := make([]*seat, max(len(old), s.lane.ID()+1))
-	copy(seats, old)
-	seats[s.lane.ID()] = s
-	p.seats.Store(&seats)
+func (p *plane) addBinding(b *binding) {
+	old := p.bound()
+	bindings := make([]*binding, max(len(old), b.lane.ID()+1))
+	copy(bindings, old)
+	bindings[b.lane.ID()] = b
+	p.bindings.Store(&bindings)
 }
 
 func (p *plane) reset() {
-	for _, s := range p.sites {
+	for _, s := range p.devices {
 		for _, partial := range s.partials {
 			partial.used = false
 		}
 	}
-	if p.kind == carrying { // a seat stands for a grant or a refusal, and those end here
-		p.seats.Store(nil)
+	if p.role == digitPlane { // a binding records a grant or a refusal, and those last only until a reset
+		p.bindings.Store(nil)
 	}
 }
 
-func (p *plane) dropSites(unwanted func(*site) bool) (err error) {
-	p.sites = slices.DeleteFunc(p.sites, func(s *site) bool {
+func (p *plane) freePartials(unwanted func(*devicePartials) bool) (err error) {
+	p.devices = slices.DeleteFunc(p.devices, func(s *devicePartials) bool {
 		if !unwanted(s) {
 			return false
 		}
 		err = errors.Join(err, s.free())
-		p.seats.Store(nil)
+		p.bindings.Store(nil)
 		return true
 	})
 	return err

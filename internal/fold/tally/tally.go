@@ -1,22 +1,18 @@
-// Package tally is collective.Reducer in bytes, for packages that choose the element type at run
-// time or want the result left on a device. That type documents the behaviour, and a pointer to
-// it converts to a *Tally.
+// Package tally accumulates a run's batches into partial results that stay on their devices, and
+// combines those at the end. It is collective.Reducer in bytes, and that type documents the behaviour.
 //
-// A tally is planes of bins. Most have one, of their own type. For kernels, a sum of float32s or
-// float64s is lowered to the digit planes and the rest plane of package exact.
+// A tally is stored as planes: arrays of bins that one primitive operator combines. Its kind says which
+// planes it has, and how they are finalised into the result. Each lane has its own partial of a plane
+// or, where memory is short, shares one with the other lanes of its device.
 package tally
 
 import (
 	"errors"
 	"fmt"
-	"math"
 	"sync"
 	"sync/atomic"
 
 	"github.com/fanfold/fanfold/internal/dev"
-	"github.com/fanfold/fanfold/internal/elem"
-	"github.com/fanfold/fanfold/internal/fold/exact"
-	"github.com/fanfold/fanfold/internal/fold/vec"
 	"github.com/fanfold/fanfold/internal/lanes"
 )
 
@@ -30,30 +26,31 @@ var errClosed = fmt.Errorf("reducer %w", dev.ErrClosed)
 
 // Config holds the options of a Tally.
 type Config struct {
-	// PerDevice has the lanes of a device take turns at one partial, even if memory is not short.
+	// PerDevice has the lanes of a device share one partial, even if memory is not short.
 	PerDevice bool
 	// DigitBytes is the most that the digit planes may take for one partial.
 	DigitBytes int
 }
 
-// A Tally is the partial results of n elements, on the devices whose lanes have asked for one.
+// A Tally is the partials of its planes, on the devices whose lanes have asked for one.
 type Tally struct {
+	layout Layout
 	config Config
 	onEnd  func(error) // endRun, bound once
 
-	plain   plane   // of the tally's own type
-	binless plane   // seats the lanes that Serve was called for
-	rest    *plane  // plain, if that is of float64; nil unless the tally is a float sum
-	digits  []plane // nil unless the tally is a float sum
+	plain  plane
+	empty  plane   // has no bins; it binds the lanes that only call Claim
+	rest   *plane  // nil unless the layout is Exact; plain itself, if that is of float64
+	digits []plane // nil unless the layout is Exact
 
-	// A batch's steady path only reads these, and the planes' seats.
-	run    atomic.Pointer[lanes.Run] // changes under mu
-	served atomic.Bool               // whether a kernel has contributed since the last reset
-	asked  atomic.Uint64
+	// After a lane's first batch, its batches only read these and the planes' bindings.
+	run       atomic.Pointer[lanes.Run] // changes under mu
+	byKernel  atomic.Bool               // whether a kernel has contributed since the last reset
+	requested atomic.Uint64             // see Requested
 
 	mu         sync.Mutex
-	stocked    []*plane // those that may have sites
-	granted    uint64   // the digit planes that count against the limit, until the next reset
+	active     []*plane // those that may have partials
+	granted    uint64   // a bit for each digit plane that counts against the limit, until the next reset
 	refused    bool     // whether a lane went without a digit plane since the last reset
 	wasInexact bool     // refused, for the last result
 	failure    error
@@ -61,46 +58,28 @@ type Tally struct {
 }
 
 // New returns an empty tally. It allocates nothing on any device yet.
-func New(op elem.Op, dtype elem.Type, n int, config Config) (*Tally, error) {
-	switch {
-	case !vec.HasOp(op) || !vec.HasType(dtype):
-		return nil, fmt.Errorf("%w: a reducer cannot take the %v of %v", dev.ErrInvalid, op, dtype)
-	case op == elem.Mean:
-		return nil, fmt.Errorf("%w: a mean of partials would depend on the number of lanes; sum, then divide by the items",
-			dev.ErrInvalid)
-	case n < 0 || n > math.MaxInt/16:
-		return nil, fmt.Errorf("%w: a reducer of %d elements", dev.ErrLength, n)
-	}
-	t := &Tally{config: config}
-	t.onEnd = t.endRun
-	t.plain.init(op, dtype, n)
-	t.binless.kind = binless
-	t.stocked = []*plane{&t.plain}
-	if !Lowerable(op, dtype) {
-		return t, nil
-	}
-	if t.rest = &t.plain; dtype != elem.Float64 {
-		t.rest = new(plane)
-		t.rest.init(elem.Sum, elem.Float64, n)
-		t.stocked = append(t.stocked, t.rest)
-	}
-	t.digits = make([]plane, exact.Planes)
-	for i := range t.digits {
-		p := &t.digits[i]
-		p.init(elem.Sum, elem.Int64, n)
-		p.kind, p.bit = carrying, 1<<i
-	}
-	return t, nil
+func New(l Layout, config Config) *Tally {
+	t := new(Tally)
+	t.Init(l, config)
+	return t
 }
 
-// Op returns the operator.
-func (t *Tally) Op() elem.Op { return t.plain.pass.Op }
+// Init is New in place, for a zero Tally.
+func (t *Tally) Init(l Layout, config Config) {
+	t.layout, t.config, t.onEnd = l, config, t.endRun
+	t.plain.init(l.Op, l.Type, l.Bins)
+	t.empty.role = emptyPlane
+	t.active = []*plane{&t.plain}
+	if l.Exact {
+		t.addExactPlanes()
+	}
+}
 
-// Type returns the element type.
-func (t *Tally) Type() elem.Type { return t.plain.pass.Type }
+// Layout returns the layout that the tally was made with.
+func (t *Tally) Layout() *Layout { return &t.layout }
 
-// Len returns the number of elements.
-func (t *Tally) Len() int { return t.plain.bytes / t.Type().Size() }
+// Lowered is Layout.Lowered for what has been contributed since the last reset.
+func (t *Tally) Lowered() bool { return t.layout.Lowered(t.byKernel.Load()) }
 
 // claim makes run the one that is served, unless there is another.
 func (t *Tally) claim(run *lanes.Run) error {
@@ -127,7 +106,7 @@ func (t *Tally) endRun(err error) {
 	}
 	t.run.Store(nil)
 	if t.closed {
-		_ = t.dropSites(everySite) // Close has returned, so nobody is left to tell
+		_ = t.freePartials(everyDevice) // Close has returned, so nobody is left to tell
 	}
 }
 
@@ -145,7 +124,7 @@ func (t *Tally) fail(what string, cause error) {
 	}
 }
 
-func (t *Tally) idle() error {
+func (t *Tally) checkIdle() error {
 	switch {
 	case t.closed:
 		return errClosed
@@ -159,7 +138,7 @@ func (t *Tally) idle() error {
 func (t *Tally) Reset() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if err := t.idle(); err != nil {
+	if err := t.checkIdle(); err != nil {
 		return err
 	}
 	return t.reset()
@@ -168,11 +147,11 @@ func (t *Tally) Reset() error {
 // reset touches no device memory: each lane fills its own partial when it next takes it.
 func (t *Tally) reset() error {
 	t.failure, t.granted, t.refused = nil, 0, false
-	t.served.Store(false)
-	for _, p := range t.stocked {
+	t.byKernel.Store(false)
+	for _, p := range t.active {
 		p.reset()
 	}
-	return t.dropSites(func(s *site) bool { return s.device.Err() != nil })
+	return t.freePartials(func(s *devicePartials) bool { return s.device.Err() != nil })
 }
 
 // Close frees the partials, at the end of the run if there is one.
@@ -183,14 +162,14 @@ func (t *Tally) Close() error {
 	if t.run.Load() != nil {
 		return nil
 	}
-	return t.dropSites(everySite)
+	return t.freePartials(everyDevice)
 }
 
-func everySite(*site) bool { return true }
+func everyDevice(*devicePartials) bool { return true }
 
-func (t *Tally) dropSites(unwanted func(*site) bool) (err error) {
-	for _, p := range t.stocked {
-		err = errors.Join(err, p.dropSites(unwanted))
+func (t *Tally) freePartials(unwanted func(*devicePartials) bool) (err error) {
+	for _, p := range t.active {
+		err = errors.Join(err, p.freePartials(unwanted))
 	}
 	return err
 }

@@ -5,7 +5,6 @@ import (
 	"math/bits"
 	"unsafe"
 
-	"github.com/x448/float16"
 	"golang.org/x/exp/constraints"
 
 	"github.com/fanfold/fanfold/internal/elem"
@@ -129,35 +128,16 @@ func reduceHalves(op elem.Op, t elem.Type, b block) {
 	var halves [blockLen]uint16
 	n := (b.hi - b.lo) / 2
 	acc, next := accBuf[:n], nextBuf[:n]
-	widen(t, acc, elements(b.srcs[0][b.lo:b.hi], &halves))
+	t.Widen(acc, elements(b.srcs[0][b.lo:b.hi], &halves))
 	for _, src := range b.srcs[1:] {
-		widen(t, next, elements(src[b.lo:b.hi], &halves))
+		t.Widen(next, elements(src[b.lo:b.hi], &halves))
 		Combine(op, acc, next)
 	}
 	if op == elem.Mean {
 		divide(acc, len(b.srcs))
 	}
-	for i, x := range acc {
-		if t == elem.Float16 {
-			halves[i] = uint16(elem.ToF16(x))
-		} else {
-			halves[i] = uint16(elem.ToBF16(x))
-		}
-	}
+	t.Narrow(halves[:], acc)
 	b.store(elem.Bytes(halves[:n]))
-}
-
-func widen(t elem.Type, dst []float32, halves []uint16) {
-	dst = dst[:len(halves)]
-	if t == elem.Float16 {
-		for i, h := range halves {
-			dst[i] = float16.Float16(h).Float32()
-		}
-		return
-	}
-	for i, h := range halves {
-		dst[i] = elem.BF16(h).Float32()
-	}
 }
 
 func reduceIntegers[T constraints.Integer](op elem.Op, b block) {

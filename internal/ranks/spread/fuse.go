@@ -30,18 +30,16 @@ func (g *Group) Fuse(ctx context.Context, t *tally.Tally, dst []byte, invalid er
 	}
 	defer leave()
 	if invalid == nil {
-		if size := t.Type().Size(); len(dst) != t.Len()*size {
-			invalid = fmt.Errorf("%w: the reducer has %d elements and the destination %d", device.ErrLength, t.Len(), len(dst)/size)
-		}
+		invalid = t.Layout().CheckResult(len(dst))
 	}
 	lowered, err := g.beginFuse(ctx, patient, t, invalid)
 	if err != nil {
 		return err
 	}
 	if lowered {
-		sum, err := g.fuseDigits(ctx, patient, t)
+		totals, err := g.fuseTotals(ctx, patient, t)
 		if err == nil {
-			t.Round(sum, dst)
+			t.Finalise(totals, dst)
 		}
 		return err
 	}
@@ -54,7 +52,7 @@ func (g *Group) Fuse(ctx context.Context, t *tally.Tally, dst []byte, invalid er
 	if _, _, err := g.begin(patient, err); err != nil {
 		return err
 	}
-	return g.allReduce(patient, t.Op(), t.Type(), dst, own)
+	return g.allReduce(patient, t.Layout().Op, t.Layout().Type, dst, own)
 }
 
 // beginFuse is a collective that checks that the ranks' tallies match, and links the ranks. It
@@ -62,7 +60,7 @@ func (g *Group) Fuse(ctx context.Context, t *tally.Tally, dst []byte, invalid er
 func (g *Group) beginFuse(ctx, patient context.Context, t *tally.Tally, invalid error) (lowered bool, err error) {
 	shape := []int{0, 0, 0}
 	if invalid == nil {
-		shape, lowered = []int{int(t.Op()), int(t.Type()), t.Len()}, t.Lowered()
+		shape, lowered = []int{int(t.Layout().Op), int(t.Layout().Type), t.Layout().Bins}, t.Lowered()
 		if ctx.Err() != nil {
 			invalid = cancellation(ctx)
 		}

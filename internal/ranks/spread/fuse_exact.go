@@ -10,53 +10,64 @@ import (
 	"github.com/fanfold/fanfold/internal/fold/tally"
 )
 
-// FuseUnrounded is Fuse for a float sum that has more to be added to it.
-func (g *Group) FuseUnrounded(ctx context.Context, t *tally.Tally) (*exact.Sum, error) {
+// FuseTotals is Fuse without finalising, for a tally that has more to be added to it.
+func (g *Group) FuseTotals(ctx context.Context, t *tally.Tally) (none tally.Totals, err error) {
 	patient, leave, err := g.enter(ctx)
 	if err != nil {
-		return nil, err
+		return none, err
 	}
 	defer leave()
 	if _, err := g.beginFuse(ctx, patient, t, nil); err != nil {
-		return nil, err
+		return none, err
 	}
-	return g.fuseDigits(ctx, patient, t)
+	return g.fuseTotals(ctx, patient, t)
 }
 
-// fuseDigits reduces each plane that any rank has. Carried digits leave room for 2^23 ranks.
-func (g *Group) fuseDigits(ctx, patient context.Context, t *tally.Tally) (*exact.Sum, error) {
-	sum, err := t.FinishUnrounded(ctx)
+// fuseTotals is a collective that drains t and combines its planes across the ranks.
+func (g *Group) fuseTotals(ctx, patient context.Context, t *tally.Tally) (tally.Totals, error) {
+	totals, err := t.Drain(ctx)
+	layout, bytes := t.Layout(), len(totals.Bins)
+	if layout.Exact {
+		bytes = 8 * layout.Bins
+	}
 	var buffer device.Buffer[byte]
 	if err == nil {
-		sum.Carry()
-		if buffer, err = device.Alloc[byte](g.stream.Device(), 8*sum.Len); err == nil {
+		if buffer, err = device.Alloc[byte](g.stream.Device(), bytes); err == nil {
 			defer buffer.Free() //nolint:errcheck // the result does not depend on it
 		}
 	}
 	if _, _, err := g.begin(patient, err); err != nil {
-		return nil, err
+		return totals, err
 	}
+	if layout.Exact {
+		return totals, g.fuseDigits(patient, totals.Sum, buffer)
+	}
+	return totals, g.fuseBins(patient, layout.Op, layout.Type, totals.Bins, buffer)
+}
 
+// fuseDigits reduces each plane that any rank has. Carried digits leave room for 2^23 ranks.
+func (g *Group) fuseDigits(patient context.Context, sum *exact.Sum, buffer device.Buffer[byte]) (err error) {
+	sum.Carry()
 	const rest, inexact = exact.Planes, exact.Planes + 1
 	anyRank := []bool{rest: sum.Rest != nil, inexact: sum.Inexact}
 	for p, digits := range sum.Digits {
 		anyRank[p] = digits != nil
 	}
 	if err := cluster.AllReduce(patient, g.comm, cluster.Or, anyRank, anyRank); err != nil {
-		return nil, err
+		return err
 	}
 	sum.Inexact = anyRank[inexact]
 	for p := range sum.Digits {
 		if anyRank[p] {
 			if err := fusePlane(patient, g, &sum.Digits[p], sum.Len, buffer); err != nil {
-				return nil, err
+				return err
 			}
 		}
 	}
 	if anyRank[rest] {
 		err = fusePlane(patient, g, &sum.Rest, sum.Len, buffer)
 	}
-	return sum, err
+	return err
 }
 
 // fusePlane is a collective that sums a plane of n bins, which is nil on a rank that has none.
@@ -64,14 +75,18 @@ func fusePlane[T int64 | float64](ctx context.Context, g *Group, plane *[]T, n i
 	if *plane == nil {
 		*plane = make([]T, n)
 	}
+	return g.fuseBins(ctx, elem.Sum, elem.TypeOf[T](), elem.Bytes(*plane), buffer)
+}
+
+// fuseBins is a collective that combines the ranks' bins in place, by way of buffer.
+func (g *Group) fuseBins(ctx context.Context, op elem.Op, dtype elem.Type, bins []byte, buffer device.Buffer[byte]) error {
 	g.stream.Watch(ctx)
-	err := device.Upload(g.stream, buffer, elem.Bytes(*plane))
+	err := device.Upload(g.stream, buffer, bins)
 	if err == nil {
 		err = g.stream.Sync(ctx)
 	}
 	if _, _, err := g.begin(ctx, err); err != nil {
 		return err
 	}
-	dtype := elem.TypeOf[T]()
-	return g.allReduce(ctx, elem.Sum, dtype, elem.Bytes(*plane), buffer)
+	return g.allReduce(ctx, op, dtype, bins, buffer)
 }

@@ -21,7 +21,7 @@ import (
 // needs, and uses the rest plane for the others. It does not carry, so it suits a few dozen calls.
 func Add[T float32 | float64](ctx context.Context, t *tally.Tally, lane *pool.Lane, terms []T) error {
 	l := poolbridge.Lane(lane)
-	if err := t.Serve(l); err != nil {
+	if err := t.Claim(l); err != nil {
 		return err
 	}
 	sum := split(terms)

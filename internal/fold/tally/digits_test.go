@@ -61,9 +61,13 @@ func open(t *testing.T, spec string) []device.Device {
 }
 
 func newSum[T float32 | float64](t *testing.T, n int, config tally.Config) *tally.Tally {
-	dtype := elem.TypeOf[T]()
-	sum, err := tally.New(elem.Sum, dtype, n, config)
+	return newTally(t, "sum", elem.TypeOf[T](), n, config)
+}
+
+func newTally(t *testing.T, kind string, dtype elem.Type, n int, config tally.Config) *tally.Tally {
+	layout, err := tally.Lower(kind, dtype, n)
 	must(t, err)
+	sum := tally.New(layout, config)
 	t.Cleanup(func() { must(t, sum.Close()) })
 	return sum
 }
@@ -171,8 +175,8 @@ func TestTheLimitRefusesPlanesUntilTheNextResult(t *testing.T) {
 		t.Errorf("%d bytes are in use, want three digit planes and the rest", inUse)
 	}
 	must(t, sum.Reset())
-	if want := uint64(0b100_0010_1111) << units; sum.Asked() != want {
-		t.Errorf("asked for %b, want %b", sum.Asked(), want)
+	if want := uint64(0b100_0010_1111) << units; sum.Requested() != want {
+		t.Errorf("asked for %b, want %b", sum.Requested(), want)
 	}
 
 	cramped := newSum[float64](t, 1, tally.Config{DigitBytes: 3*8 - 1})
@@ -198,9 +202,9 @@ func TestPlanesTogetherLeaveHalfOfTheDeviceFree(t *testing.T) {
 	wantResult(t, sum, false, 0x1p80+0x1p40)
 }
 
-func TestServeClaimsTheTallyAndAllocatesNothing(t *testing.T) {
+func TestClaimTiesTheTallyToARunAndAllocatesNothing(t *testing.T) {
 	ds, sum := open(t, "cpu"), newSum[float32](t, 1, roomy)
-	serve := func(_ context.Context, l *pool.Lane, _ int) error { return sum.Serve(poolbridge.Lane(l)) }
+	serve := func(_ context.Context, l *pool.Lane, _ int) error { return sum.Claim(poolbridge.Lane(l)) }
 	failure := errors.New("bad item")
 	wantError(t, run(t, ds, 1, 1, func(ctx context.Context, l *pool.Lane, i int) error {
 		err := serve(ctx, l, i)
@@ -222,8 +226,7 @@ func TestServeClaimsTheTallyAndAllocatesNothing(t *testing.T) {
 }
 
 func TestOnlyFloatSumsHaveDigits(t *testing.T) {
-	least, err := tally.New(elem.Min, elem.Float64, 1, roomy)
-	must(t, err)
+	least := newTally(t, "min", elem.Float64, 1, roomy)
 	sum := newSum[float64](t, 1, roomy)
 	for _, ask := range []func(*lanes.Lane) error{
 		func(l *lanes.Lane) error { _, _, err := least.Digits(l, 0); return err },
@@ -248,7 +251,7 @@ func TestTheSteadyPathDoesNotAllocate(t *testing.T) {
 				_, _, digitsErr := sum.Digits(l, p)
 				err = errors.Join(err, digitsErr)
 			}
-			return errors.Join(err, sum.Serve(l))
+			return errors.Join(err, sum.Claim(l))
 		}
 		if n := testing.AllocsPerRun(2, func() { must(t, run(t, ds, 1, batches, all, append(opts, dispatcher.Sync())...)) }); n > batches/10 {
 			t.Errorf("%d options: %v allocations in %d batches", len(opts), n, batches)
