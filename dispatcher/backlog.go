@@ -52,7 +52,7 @@ func (r *run[I, O]) dropBacklog() {
 }
 
 // startBacklogs gives waiting tasks their turn ahead of new ones.
-func (d *WorkDispatcher[I, O]) startBacklogs(self *worker[I, O]) {
+func (d *WorkDispatcher[I, O]) startBacklogs() {
 	if len(d.withheld) > 0 {
 		d.endWithholding()
 	}
@@ -61,7 +61,11 @@ func (d *WorkDispatcher[I, O]) startBacklogs(self *worker[I, O]) {
 		if len(d.runs) > 1 {
 			i = (i + first) % len(d.runs)
 		}
-		if r := d.runs[i]; r.waiting > 0 && r.startBacklog(self) && len(d.runs) > 1 {
+		r := d.runs[i]
+		if r.waiting == 0 {
+			continue
+		}
+		if started := r.startBacklog(); started && len(d.runs) > 1 {
 			d.turn = i + 1
 		}
 	}
@@ -69,12 +73,12 @@ func (d *WorkDispatcher[I, O]) startBacklogs(self *worker[I, O]) {
 
 // startBacklog starts the run's waiting tasks that have a lane now, and reports whether there were
 // any. In sync mode it starts one at most.
-func (r *run[I, O]) startBacklog(self *worker[I, O]) (started bool) {
+func (r *run[I, O]) startBacklog() (started bool) {
 	if r.ctx.Err() != nil {
 		r.noticeCancellation()
 	}
 	if r.waiting > 0 {
-		r.yieldLane()
+		r.freeFetchLane()
 	}
 	before := r.active
 	for dev := 0; dev < len(r.queues); dev++ {
@@ -82,16 +86,16 @@ func (r *run[I, O]) startBacklog(self *worker[I, O]) (started bool) {
 			r.evacuate(dev)
 		}
 	}
-	r.startLoose(self)
+	r.startLoose()
 	for dev := 0; dev < len(r.queues); dev++ {
-		r.startQueued(dev, self)
+		r.startQueued(dev)
 	}
 	return r.active > before
 }
 
-func (r *run[I, O]) startQueued(dev int, self *worker[I, O]) {
+func (r *run[I, O]) startQueued(dev int) {
 	d := r.d
-	for !r.stopped && r.entered == nil && d.states[dev].Idle > 0 && !r.queues[dev].empty() {
+	for !r.state.stopped() && r.granted == nil && d.states[dev].Idle > 0 && !r.queues[dev].empty() {
 		front := r.queues[dev].front()
 		if front.placement == scheduler.AnyIdle && !d.sync && d.states[dev].Load > front.maxLoad {
 			// Other batches arrived while this one was generated. Starting it now could exceed the
@@ -103,8 +107,9 @@ func (r *run[I, O]) startQueued(dev int, self *worker[I, O]) {
 			return
 		}
 		t := r.takeBatch(&r.queues[dev])
-		if r.fit(&t) {
-			r.start(&t, self)
+		r.fit(&t)
+		if !r.state.stopped() {
+			r.start(&t)
 		}
 	}
 }
@@ -131,7 +136,7 @@ func (r *run[I, O]) takeBatch(queue *ring[task[I]]) task[I] {
 
 // evacuate moves the queue of a retired device to the others.
 func (r *run[I, O]) evacuate(dev int) {
-	for !r.stopped && !r.queues[dev].empty() {
+	for !r.state.stopped() && !r.queues[dev].empty() {
 		t := r.queues[dev].pop()
 		r.waiting--
 		r.addLoose(t)
@@ -147,21 +152,23 @@ func (r *run[I, O]) checkHome(t *task[I]) {
 	}
 }
 
-func (r *run[I, O]) startLoose(self *worker[I, O]) {
+func (r *run[I, O]) startLoose() {
 	if len(r.loose) == 0 {
 		return
 	}
 	now := time.Since(r.d.epoch)
-	for i := 0; i < len(r.loose) && r.entered == nil; {
+	for i := 0; i < len(r.loose) && r.granted == nil; {
 		t := r.loose[i]
-		if r.checkHome(&t); r.stopped {
+		r.checkHome(&t)
+		if r.state.stopped() {
 			return
 		}
 		if t.history.notBefore > now {
 			i++
 			continue
 		}
-		if t.history.alone = t.history.alone && !r.d.states[t.device].Retired; t.history.alone {
+		t.history.alone = t.history.alone && !r.d.states[t.device].Retired
+		if t.history.alone {
 			t.device = r.d.deviceToItself(&t)
 		} else {
 			t.device = r.d.deviceForRetry(&t)
@@ -172,31 +179,31 @@ func (r *run[I, O]) startLoose(self *worker[I, O]) {
 		}
 		r.loose = slices.Delete(r.loose, i, i+1)
 		r.waiting--
-		if !r.fit(&t) {
+		r.fit(&t)
+		if r.state.stopped() {
 			return
 		}
 		if t.history.alone {
-			r.startAlone(&t, self)
+			r.startAlone(&t)
 		} else {
-			r.start(&t, self)
+			r.start(&t)
 		}
 	}
 }
 
-// fit cuts a task down to what its device is known to hold, and leaves the rest waiting. It reports
-// whether the run goes on.
-func (r *run[I, O]) fit(t *task[I]) bool {
+// fit cuts a task down to what its device is known to hold, and leaves the rest waiting.
+func (r *run[I, O]) fit(t *task[I]) {
 	if limit := r.d.states[t.device].MaxBatch; limit > 0 && t.len > limit && r.splitter != nil {
 		r.splitOff(t, limit)
 	}
-	return !r.stopped
 }
 
 // splitOff leaves t its first n items, and has the others wait.
 func (r *run[I, O]) splitOff(t *task[I], n int) {
 	rest := *t
 	rest.offset, rest.len, rest.generate = t.offset+n, t.len-n, 0
-	if r.guarded(StageGenerate, func() { t.work, rest.work = r.splitter.Split(t.work, n) }) {
+	returned := r.guarded(StageGenerate, func() { t.work, rest.work = r.splitter.Split(t.work, n) })
+	if returned {
 		t.len = n
 		r.addLoose(rest)
 	}

@@ -24,7 +24,8 @@ func (r *run[I, O]) caller() caller[I, O] {
 // until there are some, or the run is finished.
 func (c *caller[I, O]) exchange(done int, into []result[O]) (_ []result[O], batches int) {
 	for {
-		if into, batches = c.poll(done, into); batches > 0 || c.over {
+		into, batches = c.poll(done, into)
+		if batches > 0 || c.over {
 			return into, batches
 		}
 		done = 0
@@ -40,15 +41,18 @@ func (c *caller[I, O]) exchange(done int, into []result[O]) (_ []result[O], batc
 func (c *caller[I, O]) poll(done int, into []result[O]) (_ []result[O], batches int) {
 	d := c.d
 	d.mu.Lock()
-	defer d.mu.Unlock()
-	if done > 0 && !c.finished {
+	defer d.unlock()
+	if done > 0 && c.state.inProgress() {
 		c.held -= done
 		d.now = max(d.now, d.clock())
 		d.kick()
 	}
 	c.finishIfDone()
 	into, batches = c.results.take(into, (d.window+1)/2)
-	c.over, c.asleep, c.roused = c.finished, batches == 0, false
+	c.over, c.reader = !c.state.inProgress(), readerBusy
+	if batches == 0 {
+		c.reader = readerAsleep
+	}
 	return into, batches
 }
 
@@ -64,7 +68,7 @@ func (c *caller[I, O]) sleep(alarm <-chan time.Time) {
 	case <-c.cancelled:
 		c.cancelled = nil
 		c.stopWith(func() {
-			if !c.finished {
+			if c.state.inProgress() {
 				c.noticeCancellation()
 			}
 		})
@@ -74,7 +78,7 @@ func (c *caller[I, O]) sleep(alarm <-chan time.Time) {
 // stopWith stops the run under the lock, and lets other runs have what it was waiting for.
 func (c *caller[I, O]) stopWith(stop func()) {
 	c.d.lock()
-	defer c.d.mu.Unlock()
+	defer c.d.unlock()
 	stop()
 	c.finishIfDone()
 	c.d.kick()
@@ -85,7 +89,8 @@ func (c *caller[I, O]) consume(use func(*result[O]) bool) {
 	var ready []result[O]
 	for batches := 0; ; {
 		clear(ready)
-		if ready, batches = c.exchange(batches, ready[:0]); batches == 0 {
+		ready, batches = c.exchange(batches, ready[:0])
+		if batches == 0 {
 			return
 		}
 		for i := range ready {
@@ -110,7 +115,7 @@ func (c *caller[I, O]) wait() {
 	for !c.over {
 		c.exchange(0, nil)
 	}
-	if c.stopped {
+	if c.state.stopped() {
 		c.shared.End(c.err())
 	} else {
 		c.shared.End(nil)

@@ -15,7 +15,7 @@ func (d *WorkDispatcher[I, O]) Run(ctx context.Context, g generator.WorkGenerato
 	defer c.unwind()
 	c.begin()
 	err := c.end()
-	if c.stopped {
+	if c.state.stopped() {
 		return nil, err
 	}
 	return c.results.collected(c.batches), err
@@ -74,7 +74,7 @@ func Reduce[I, O, Of any](ctx context.Context, d *WorkDispatcher[I, O], g genera
 	defer c.unwind()
 	c.begin()
 	c.wait()
-	if r := c.run; !r.stopped {
+	if r := c.run; !r.state.stopped() {
 		r.call(StageReduce, func() error {
 			return r.timeReduce(func() (err error) {
 				reduced, err = f(r.results.collected(r.batches))
@@ -83,7 +83,7 @@ func Reduce[I, O, Of any](ctx context.Context, d *WorkDispatcher[I, O], g genera
 		})
 	}
 	err := c.end()
-	if c.stopped {
+	if c.state.stopped() {
 		return none, err
 	}
 	return reduced, err
@@ -117,7 +117,7 @@ func Fold[I, O, Of any](ctx context.Context, d *WorkDispatcher[I, O], g generato
 		c.reduceFailed(newBatchError(StageReduce, d.devices[last.device].device, last.offset, last.len, err), err)
 	}
 	err := c.end()
-	if c.stopped {
+	if c.state.stopped() {
 		return none, err
 	}
 	return acc, err

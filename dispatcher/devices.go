@@ -9,6 +9,7 @@ import (
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/lanes"
 	"github.com/fanfold/fanfold/internal/lanes/poolbridge"
+	"github.com/fanfold/fanfold/pool"
 	"github.com/fanfold/fanfold/scheduler"
 )
 
@@ -22,26 +23,33 @@ type deviceLanes[I, O any] struct {
 	lastErr error // why it was retired
 }
 
-// hire makes a worker for each lane, all idle.
-func (d *WorkDispatcher[I, O]) hire(devices []device.Device, all []*lanes.Lane) {
+// addWorkers makes a worker for each lane, all idle.
+func (d *WorkDispatcher[I, O]) addWorkers(devices []device.Device, all []*lanes.Lane) {
 	d.states = make([]scheduler.DeviceState, len(devices))
 	d.syncView = make([]scheduler.DeviceState, len(devices))
 	d.devices = make([]deviceLanes[I, O], len(devices))
-	for _, l := range all {
-		w := &worker[I, O]{d: d, lane: l, device: slices.Index(devices, poolbridge.PublicLane(l).Device()), signal: make(chan struct{}, 1)}
-		w.batch.lane = poolbridge.PublicLane(l)
-		if d.labels || len(d.observers) > 0 {
-			w.batch.watch = &stopwatch{lane: w.batch.lane}
-		}
-		d.workers, d.lanes = append(d.workers, w), append(d.lanes, w.batch.lane)
-		d.devices[w.device].device, d.devices[w.device].locked = poolbridge.PublicLane(l).Device(), l.Locked()
-		d.states[w.device].Lanes++
-		d.states[w.device].MaxBatch = d.maxBatch
+	d.workers, d.lanes = make([]*worker[I, O], len(all)), make([]*pool.Lane, len(all))
+	d.busy = len(all)
+	for i, l := range slices.Backward(all) { // so that a device's first lane is the first to be used
+		d.lanes[i] = poolbridge.PublicLane(l)
+		dev := slices.Index(devices, d.lanes[i].Device())
+		d.devices[dev].device, d.devices[dev].locked = devices[dev], l.Locked()
+		d.states[dev].Lanes++
+		d.states[dev].MaxBatch = d.maxBatch
+		d.addWorker(l, dev)
 	}
-	for _, w := range slices.Backward(d.workers) {
-		d.busy++
-		d.release(w, 0)
+}
+
+// addWorker gives a lane that counts as busy a new worker, and releases it.
+func (d *WorkDispatcher[I, O]) addWorker(l *lanes.Lane, dev int) *worker[I, O] {
+	w := &worker[I, O]{d: d, lane: l, device: dev, wake: make(chan struct{}, 1)}
+	w.batch.lane = d.lanes[l.ID()]
+	if d.labels || len(d.observers) > 0 {
+		w.batch.watch = &stopwatch{lane: l, public: w.batch.lane}
 	}
+	d.workers[l.ID()] = w
+	d.release(w, 0)
+	return w
 }
 
 // occupy takes an idle lane of a device for a batch of n items.
@@ -60,6 +68,11 @@ func (d *WorkDispatcher[I, O]) occupy(dev, n int) *worker[I, O] {
 func (d *WorkDispatcher[I, O]) release(w *worker[I, O], n int) {
 	d.devices[w.device].idle = append(d.devices[w.device].idle, w)
 	d.busy--
+	d.lastFreed = w.device
+	w.run = nil
+	if w.current() >= laneRunning { // one that never began its work may have parked again
+		w.set(laneIdle)
+	}
 	state := &d.states[w.device]
 	state.Load -= n
 	if !state.Retired {
@@ -81,7 +94,7 @@ func (d *WorkDispatcher[I, O]) offer(dev int, shown bool) {
 // workerOn returns the worker that a goroutine is running a batch for, if any.
 func (d *WorkDispatcher[I, O]) workerOn(goroutine int64) *worker[I, O] {
 	for _, w := range d.workers {
-		if w.run != nil && w.run.entered != w && w.goroutine.Load() == goroutine {
+		if w.goroutine.Load() == goroutine && w.current() == laneRunning && w.run.granted != w {
 			return w
 		}
 	}

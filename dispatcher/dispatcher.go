@@ -20,11 +20,12 @@ import (
 type WorkDispatcher[I, O any] struct {
 	// mu guards everything that changes, in the dispatcher and in its runs. The fields written on
 	// every batch follow it, so that they reach a core together with the lock.
-	mu   sync.Mutex
-	idle int           // lanes on offer to the policy
-	busy int           // lanes that hold a batch or call a generator
-	now  time.Duration // the latest reading of clock
-	_    [64]byte
+	mu        sync.Mutex
+	idle      int           // idle lanes that the policy is shown
+	busy      int           // lanes that hold a batch or call a generator
+	now       time.Duration // the latest reading of clock
+	lastFreed int           // the device of the lane that was released last, which is likely to be awake
+	_         [64]byte
 
 	runs     []*run[I, O]
 	turn     int                     // which run is served first
@@ -33,7 +34,8 @@ type WorkDispatcher[I, O any] struct {
 	withheld []int                   // devices whose idle lanes are kept for a batch that waits
 	syncView []scheduler.DeviceState // what the policy sees in sync mode
 	closed   bool
-	drained  chan struct{} // closed once the dispatcher is, and its last run has finished
+	audit    func()        // set by tests, to check the invariants whenever mu is released
+	drained  chan struct{} // closed once Close was called and the last run has finished
 
 	config
 	maxBatch   int
@@ -88,12 +90,13 @@ func (d *WorkDispatcher[I, O]) start(s scheduler.WorkScheduler, opts []Option) (
 		return err
 	}
 	d.window, d.maxBatch = d.limits(len(set.Lanes))
-	d.hire(devices, set.Lanes)
+	d.addWorkers(devices, set.Lanes)
 	d.tearDown = set.Close
 	if d.sync {
 		return set.StartInline()
 	}
-	return set.Start(func(l *lanes.Lane) { d.workers[l.ID()].beginShift() })
+	workers := slices.Clone(d.workers) // a run may replace one before its goroutine has started
+	return set.Start(func(l *lanes.Lane) { workers[l.ID()].serve() })
 }
 
 // adopt makes the scheduler's policy and returns its devices.
@@ -130,10 +133,10 @@ func (d *WorkDispatcher[I, O]) Close() error {
 
 func (d *WorkDispatcher[I, O]) shut() (inside bool) {
 	d.mu.Lock()
-	defer d.mu.Unlock()
+	defer d.unlock()
 	if !d.closed {
 		d.closed = true
-		d.dismissIfDrained()
+		d.closeLanesIfDrained()
 		d.endRuns(ErrClosed)
 	}
 	return d.busy > 0 && d.calledFromBatch() || d.inGenerator(guard.Goroutine())
@@ -146,13 +149,13 @@ func (d *WorkDispatcher[I, O]) endRuns(cause error) {
 	}
 }
 
-func (d *WorkDispatcher[I, O]) dismissIfDrained() {
+func (d *WorkDispatcher[I, O]) closeLanesIfDrained() {
 	if !d.closed || len(d.runs) > 0 {
 		return
 	}
 	close(d.drained)
 	for _, w := range d.workers {
-		w.post(mailQuit)
+		w.set(laneClosed)
 	}
 }
 
@@ -169,4 +172,11 @@ func (d *WorkDispatcher[I, O]) lock() {
 	now := d.clock()
 	d.mu.Lock()
 	d.now = max(d.now, now)
+}
+
+func (d *WorkDispatcher[I, O]) unlock() {
+	if d.audit != nil {
+		d.audit()
+	}
+	d.mu.Unlock()
 }

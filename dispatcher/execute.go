@@ -7,7 +7,6 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/guard"
-	"github.com/fanfold/fanfold/internal/lanes/poolbridge"
 	"github.com/fanfold/fanfold/scheduler"
 )
 
@@ -83,7 +82,7 @@ func (w *worker[I, O]) conclude(ctx context.Context, err error) {
 }
 
 func (w *worker[I, O]) batchError(s Stage, err error) *BatchError {
-	e := newBatchError(s, poolbridge.PublicLane(w.lane).Device(), w.task.offset, w.task.len, err)
+	e := newBatchError(s, w.batch.lane.Device(), w.task.offset, w.task.len, err)
 	e.Attempts = len(w.task.history.failedOn) + 1
 	return e
 }
@@ -110,7 +109,6 @@ func (w *worker[I, O]) observe(err error) {
 func (w *worker[I, O]) settle() {
 	d, r, t := w.d, w.run, &w.task
 	n, failed := t.len, w.failed()
-	w.run = nil
 	r.active--
 	d.release(w, n)
 	if t.history.alone {
@@ -119,11 +117,7 @@ func (w *worker[I, O]) settle() {
 	if failed {
 		w.settleFailure(r)
 	} else {
-		if d.devices[w.device].streak != 0 {
-			d.devices[w.device].streak = 0
-		}
-		r.succeeded(t, w.out)
-		t.work, w.out = *new(I), *new(O)
+		w.fileResult(r)
 	}
 	if !d.hints.Static {
 		r.guarded(StageSchedule, func() {
@@ -147,17 +141,24 @@ func (w *worker[I, O]) settleFailure(r *run[I, O]) {
 	}
 }
 
-func (r *run[I, O]) succeeded(t *task[I], out O) {
-	if t.len != t.whole {
-		r.settlePiece(t, out, false)
-		return
+// fileResult hands the output of an attempt that succeeded to its run.
+func (w *worker[I, O]) fileResult(r *run[I, O]) {
+	t := &w.task
+	if dev := &w.d.devices[w.device]; dev.streak != 0 { // writing it would take its cache line from the other lanes
+		dev.streak = 0
 	}
-	r.results.put(t.batch, out, t.offset, t.len, t.device)
-	r.batchComplete()
+	if t.len == t.whole {
+		r.results.put(t.batch, w.out, t.offset, t.len, t.device)
+		r.batchComplete()
+	} else {
+		r.settlePiece(t, w.out, false)
+	}
+	t.work, w.out = *new(I), *new(O)
 }
 
 func (r *run[I, O]) settlePiece(t *task[I], out O, failed bool) {
-	if r.results.putPiece(t.batch, t.whole, result[O]{out, t.offset, t.len, t.device}, failed) {
+	complete := r.results.putPiece(t.batch, t.whole, result[O]{out, t.offset, t.len, t.device}, failed)
+	if complete {
 		r.batchComplete()
 	}
 }
@@ -166,12 +167,11 @@ func (r *run[I, O]) settlePiece(t *task[I], out O, failed bool) {
 func (r *run[I, O]) batchComplete() {
 	if !r.results.delivery.streams() {
 		r.held--
-	} else if r.asleep && r.results.ready() {
+	} else if r.reader == readerAsleep && r.results.ready() {
 		r.wakeCaller()
-		r.roused = true
 	}
 }
 
-// owesCaller reports whether a lane should offer its core to the caller of a stream. Busy lanes
+// readerNeedsCore reports whether a lane should offer its core to the reader of a stream. Busy lanes
 // would keep it from running until the window is full, and then all have to be woken again.
-func (r *run[I, O]) owesCaller() bool { return r.roused && 2*r.held > r.d.window }
+func (r *run[I, O]) readerNeedsCore() bool { return r.reader == readerWoken && 2*r.held > r.d.window }

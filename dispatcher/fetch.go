@@ -5,7 +5,6 @@ import (
 	"io"
 	"math"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/fanfold/fanfold/internal/guard"
@@ -19,12 +18,6 @@ import (
 // for, and by the run's own retries. So a new goroutine calls while anything else may want the
 // lane, and on lanes that are tied to a thread. It also makes a run's first call, so that a producer
 // which the generator starts then is not the child of a lane, and may run the dispatcher.
-type fetch[I, O any] struct {
-	planned        plan
-	fetchGoroutine atomic.Int64
-
-	entered *worker[I, O] // sync mode: the lane that the caller is to run a batch on
-}
 
 // generated is what a call of the generator gave.
 type generated[I any] struct {
@@ -47,42 +40,45 @@ func (r *run[I, O]) next(size int, g *generated[I]) {
 // accept checks what the generator returned, and makes t the run's next batch if there is one.
 func (r *run[I, O]) accept(p *plan, g *generated[I], t *task[I]) bool {
 	n, err := g.n, g.err
-	if r.exhausted = err == io.EOF; r.exhausted { //nolint:errorlint // a wrapped EOF is a failed read, as in package io
+	last := err == io.EOF //nolint:errorlint // a wrapped EOF is a failed read, as in package io
+	if last {
 		err = nil
 	}
 	switch {
 	// A source may well end because the context did, with items still to come.
-	case err != nil && guard.Echoes(r.ctx, err), r.exhausted && r.ctx.Err() != nil:
+	case err != nil && guard.Echoes(r.ctx, err), last && r.ctx.Err() != nil:
 		r.noticeCancellation()
 		return false
 	case err != nil:
-	case n < 0 || n > p.size || n == 0 && !r.exhausted:
+	case n < 0 || n > p.size || n == 0 && !last:
 		err = fmt.Errorf("the generator returned %d items, want 1 to %d, or io.EOF", n, p.size)
 	case n > 0 && p.surplus != nil:
 		r.fail(p.surplus)
 		return false
-	case r.exhausted && r.offset+n < r.total && !r.mayEndEarly():
+	case last && r.offset+n < r.total && !r.mayEndEarly():
 		err = fmt.Errorf("the generator ended after %d of the %d items that it announced", r.offset+n, r.total)
 	}
 	if err != nil {
 		r.generatorFailed(p, err)
 	}
-	if n == 0 || r.stopped {
+	if r.state.stopped() {
 		return false
 	}
-	t.work, t.generate = g.work, g.took
+	if last || r.inMemory && r.offset+n == r.total {
+		r.state = runDraining
+	}
+	if n == 0 {
+		return false
+	}
+	t.work, t.generate, t.history = g.work, g.took, history{}
 	t.offset, t.len, t.whole, t.batch = r.offset, n, n, r.batches
-	t.device, t.placement, t.maxLoad = p.device, p.placement, p.maxLoad
+	t.device, t.placement, t.maxLoad, t.cut = p.device, p.placement, p.maxLoad, p.cut
 	r.offset += n
 	if p.cut > 0 {
-		t.cut = p.cut
 		r.batches += (n-1)/p.cut + 1
 	} else {
 		r.batches++
 		r.held++
-	}
-	if r.inMemory && r.offset == r.total {
-		r.exhausted = true
 	}
 	return true
 }
@@ -101,22 +97,23 @@ func (r *run[I, O]) generatorFailed(p *plan, err error) {
 }
 
 // beginFetch has the generator called for a plan.
-func (r *run[I, O]) beginFetch(p plan, self *worker[I, O]) {
+func (r *run[I, O]) beginFetch(p plan) {
 	d := r.d
-	if p.surplus != nil && self != nil {
-		p.device = self.device
-	}
-	r.fetching, r.planned = true, p
+	r.planned = p
 	if len(d.runs) > 1 || r.waiting > 0 || r.batches == 0 || d.devices[p.device].locked || d.states[p.device].Idle == 0 {
-		go r.fetchAside()
+		r.fetch = fetchOffLane
+		go r.fetchHere()
 		return
 	}
-	r.fetcher = d.occupy(p.device, 0)
-	if r.offered = r.fetcher != self; r.offered {
-		r.fetcher.offer(r)
-	} else {
-		self.ownFetch = r
-	}
+	r.fetch = fetchOffered
+	r.offerFetch(p.device)
+}
+
+// offerFetch asks an idle lane of a device to call the generator.
+func (r *run[I, O]) offerFetch(dev int) {
+	r.fetcher = r.d.occupy(dev, 0)
+	r.fetcher.run = r
+	r.fetcher.set(laneOffered)
 }
 
 // callGenerator makes the planned call. Its outcome is in g, however the generator ended.
@@ -131,32 +128,34 @@ func (r *run[I, O]) callGenerator(g *generated[I]) {
 	returned = true
 }
 
-// fetchAside is a fetch by a goroutine that is no lane.
-func (r *run[I, O]) fetchAside() {
+// fetchHere makes the fetch on a goroutine that is no worker's: a new one, or in sync mode the caller's.
+func (r *run[I, O]) fetchHere() {
 	r.fetchGoroutine.Store(guard.Goroutine())
 	var g generated[I]
 	defer func() {
 		r.d.lock()
-		defer r.d.mu.Unlock()
-		r.endFetch(&g, nil)
-		r.d.schedule(nil)
+		defer r.d.unlock()
+		r.fetchGoroutine.Store(0)
+		r.endFetch(&g)
+		if !r.d.sync {
+			r.d.schedule()
+		}
 	}()
 	r.callGenerator(&g)
 }
 
-// endFetch takes in the outcome of callGenerator. self is the fetcher, if there still is one.
-func (r *run[I, O]) endFetch(g *generated[I], self *worker[I, O]) {
-	var t task[I]
-	r.fetching, r.offered, r.fetcher = false, false, nil
-	if self != nil {
-		r.d.release(self, 0)
-	} else {
-		r.fetchGoroutine.Store(0)
+// endFetch takes in the outcome of callGenerator. A lane that made the call gets the batch.
+func (r *run[I, O]) endFetch(g *generated[I]) {
+	onLane := r.fetch.holdsLane()
+	if onLane {
+		r.d.release(r.fetcher, 0)
 	}
-	switch {
-	case !r.accept(&r.planned, g, &t):
-	case self != nil && r.d.states[t.device].Idle > 0:
-		r.start(&t, self)
+	r.fetch, r.fetcher = fetchNone, nil
+	var t task[I]
+	switch accepted := r.accept(&r.planned, g, &t); {
+	case !accepted:
+	case onLane && r.d.states[t.device].Idle > 0:
+		r.start(&t)
 	default:
 		r.enqueue(&t)
 	}
@@ -169,34 +168,26 @@ func (d *WorkDispatcher[I, O]) inGenerator(goroutine int64) bool {
 	})
 }
 
-// takeOverFetch gives self, which is idle and awake, a fetch that another lane of its device has
-// yet to wake up for. The whole run waits for that call.
-func (r *run[I, O]) takeOverFetch(self *worker[I, O]) {
+// takeOverFetch gives w, which was just released and is awake, a fetch that another lane of its
+// device has yet to wake up for. The whole run waits for that call.
+func (r *run[I, O]) takeOverFetch(w *worker[I, O]) {
 	other := r.fetcher
-	if other.device != self.device || r.waiting > 0 || r.d.states[self.device].Idle == 0 {
+	if other.device != w.device || r.waiting > 0 || r.d.states[w.device].Idle == 0 {
 		return
 	}
-	r.offered = false
-	if other.withdraw(r) {
-		r.fetcher = r.d.occupy(self.device, 0)
-		r.fetcher.ownFetch = r
+	r.fetch = fetchOnLane
+	if withdrawn := other.change(laneOffered, laneIdle); withdrawn {
+		r.offerFetch(w.device)
 		r.d.release(other, 0)
 	}
 }
 
-// yieldLane frees the lane that is reserved for a fetch, because other work may need it. If its
-// goroutine is already in the generator, that one finishes the fetch, and a new one is the lane.
-func (r *run[I, O]) yieldLane() {
-	w := r.fetcher
-	if w == nil {
+// freeFetchLane frees the lane that a fetch holds, because other work may need it. A call of the
+// generator cannot be interrupted, so its worker finishes it, and a new worker takes over the lane.
+func (r *run[I, O]) freeFetchLane() {
+	if !r.fetch.holdsLane() {
 		return
 	}
-	r.fetcher, r.offered = nil, false
-	r.d.release(w, 0)
-	if w.withdraw(r) {
-		go r.fetchAside()
-		return
-	}
-	r.fetchGoroutine.Store(w.goroutine.Swap(0))
-	go w.beginShift()
+	r.fetch = fetchOffLane
+	go r.d.addWorker(r.fetcher.lane, r.fetcher.device).serve()
 }

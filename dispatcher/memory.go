@@ -10,10 +10,12 @@ func (r *run[I, O]) makeRoom(t *task[I]) bool {
 		r.addLoose(*t)
 		return true
 	}
-	if r.d.shrink(t); t.len == 1 || r.splitter == nil {
+	r.d.shrink(t)
+	if t.len == 1 || r.splitter == nil {
 		return false
 	}
-	if r.splitOff(t, (t.len+1)/2); !r.stopped {
+	r.splitOff(t, (t.len+1)/2)
+	if !r.state.stopped() {
 		r.addLoose(*t)
 	}
 	return true
@@ -48,10 +50,10 @@ func (d *WorkDispatcher[I, O]) deviceToItself(t *task[I]) int {
 	return t.device
 }
 
-func (r *run[I, O]) startAlone(t *task[I], self *worker[I, O]) {
+func (r *run[I, O]) startAlone(t *task[I]) {
 	defer r.d.withhold(t.device) // also after a policy's Goexit
 	r.d.devices[t.device].alone = true
-	r.start(t, self)
+	r.start(t)
 }
 
 // withhold hides a device's idle lanes until the next call of schedule.

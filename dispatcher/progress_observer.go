@@ -50,9 +50,8 @@ func (o *progressObserver) Observe(e Event) {
 	case e.Kind == RunStarted:
 		o.follow(&e)
 	case e.Kind == BatchEnded && e.Err == nil:
-		if p, due := o.count(&e); due {
-			defer o.delivering.Unlock()
-			o.deliver(p)
+		if r, now, due := o.count(&e); due {
+			o.deliverIfDue(r, now, o.every, o.deliver)
 		}
 	case e.Kind == RunEnded:
 		r := o.remove(e.Run)
@@ -73,51 +72,58 @@ func (o *progressObserver) follow(e *Event) {
 	o.runs[e.Run] = r
 }
 
-// count adds a batch. If a call is due, it returns holding o.delivering.
-func (o *progressObserver) count(e *Event) (_ Progress, due bool) {
+// count adds a batch to its run, and reports whether a call is due.
+func (o *progressObserver) count(e *Event) (r *followedRun, now time.Duration, due bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	r := o.runs[e.Run]
+	r = o.runs[e.Run]
 	r.add(e.Len, e.Start.Sub(r.start)+e.Elapsed, e.Elapsed)
 	r.raiseCrash()
-	return o.claim(r, max(r.ended, r.calledAt), o.every)
+	now = max(r.ended, r.calledAt)
+	return r, now, now-r.calledAt >= o.every
 }
 
-// claim takes o.delivering if it is free and interval has passed since the run's last call.
-func (o *progressObserver) claim(r *followedRun, now, interval time.Duration) (_ Progress, due bool) {
-	if now-r.calledAt < interval || !o.delivering.TryLock() {
+// deliverIfDue makes a call if interval has passed since the run's last, and no other is under way.
+func (o *progressObserver) deliverIfDue(r *followedRun, now, interval time.Duration, deliver func(Progress)) {
+	if free := o.delivering.TryLock(); !free {
+		return
+	}
+	defer o.delivering.Unlock()
+	if p, due := o.readIfDue(r, now, interval); due {
+		deliver(p)
+	}
+}
+
+func (o *progressObserver) readIfDue(r *followedRun, now, interval time.Duration) (_ Progress, due bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	now = max(now, r.calledAt)
+	if o.runs[r.run] != r || r.crash != nil || now-r.calledAt < interval {
 		return Progress{}, false
 	}
 	r.calledAt = now
 	return r.read(now), true
 }
 
+// tick is the call from a run's timer.
 func (o *progressObserver) tick(r *followedRun) {
-	p, due := o.rearm(r)
-	if !due {
-		return
-	}
-	guard.Then(func() error { o.deliver(p); return nil }, func(crash error) {
-		defer o.delivering.Unlock()
-		if crash != nil {
+	defer o.rearm(r)
+	o.deliverIfDue(r, time.Since(r.start), o.beat, func(p Progress) {
+		guard.Then(func() error { o.deliver(p); return nil }, func(crash error) {
 			o.mu.Lock()
 			defer o.mu.Unlock()
 			r.crash = crash
-		}
+		})
 	})
 }
 
-// rearm sets the timer of a run that is still going. If a call is due, it returns holding o.delivering.
-func (o *progressObserver) rearm(r *followedRun) (_ Progress, due bool) {
+// rearm sets the timer of a run that is still going.
+func (o *progressObserver) rearm(r *followedRun) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.runs[r.run] != r || r.crash != nil {
-		return Progress{}, false
+	if o.runs[r.run] == r && r.crash == nil {
+		r.timer.Reset(max(o.beat-(time.Since(r.start)-r.calledAt), shortestBeat))
 	}
-	now := time.Since(r.start)
-	p, due := o.claim(r, now, o.beat)
-	r.timer.Reset(max(o.beat-(now-r.calledAt), shortestBeat))
-	return p, due
 }
 
 func (o *progressObserver) remove(run uint64) *followedRun {

@@ -22,15 +22,17 @@ type history struct {
 // skipped, or the end of the run.
 func (r *run[I, O]) batchFailed(t *task[I], e *BatchError) {
 	d := r.d
-	if !d.tolerant() || r.stopped {
+	if !d.tolerant() || r.state.stopped() {
 		r.fail(e)
 		return
 	}
 	crashed, lost := e.Stack != nil, d.devices[t.device].device.Err() != nil
 	outOfMemory := d.retry && !crashed && !lost && errors.Is(e.Err, device.ErrOutOfMemory)
 	t.generate = 0
-	if outOfMemory && r.makeRoom(t) {
-		return
+	if outOfMemory {
+		if requeued := r.makeRoom(t); requeued {
+			return
+		}
 	}
 	retired := d.blame(t.device, e, t.placement != scheduler.Pinned)
 	homeless := lost && t.placement == scheduler.Pinned || d.checkSomeDeviceLeft() != nil

@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"sync/atomic"
 	"time"
-	"unsafe"
 
 	"github.com/fanfold/fanfold/generator"
 	"github.com/fanfold/fanfold/internal/guard"
@@ -19,32 +17,29 @@ import (
 // A run is one call of a dispatcher. Its goroutines share it under the dispatcher's lock until it
 // is finished, and from then on it is the caller's alone.
 type run[I, O any] struct {
-	// Written on every batch.
+	// Written on every batch, and so kept to one cache line.
 	offset  int           // items generated
 	batches int           // batches generated
 	held    int           // batches that count against the window
 	active  int           // batches on lanes
-	fetcher *worker[I, O] // the lane that is reserved for the batch being fetched, if any
-
-	fetching  bool // the generator is being called, outside the lock
-	offered   bool // fetcher was woken for that, and may not have started
-	exhausted bool
-	stopped   bool // nothing more will start
-	finished  bool // and nothing is running
-	asleep    bool // the caller waits for a result
-	roused    bool // and was woken, but has yet to run
-	_         [16]byte
+	fetcher *worker[I, O] // the worker that calls the generator, if any
+	state   runState
+	fetch   fetchState
+	reader  readerState
+	_       [21]byte
 
 	results results[O]
-	fetch[I, O]
 	backlog[I]
 
-	d           *WorkDispatcher[I, O]
-	source      generator.WorkGenerator[I]
-	splitter    generator.Splitter[I] // nil if the source is none
-	sourceState unsafe.Pointer        // where the source most likely keeps its position
-	inMemory    bool
-	total       int
+	planned        plan          // what the fetch asks for
+	fetchGoroutine atomic.Int64  // the goroutine that calls the generator, if that is no worker's
+	granted        *worker[I, O] // sync mode: the lane that the caller is to run its next batch on
+
+	d        *WorkDispatcher[I, O]
+	source   generator.WorkGenerator[I]
+	splitter generator.Splitter[I] // nil if the source is none
+	inMemory bool
+	total    int
 
 	parent  context.Context
 	ctx     context.Context
@@ -80,14 +75,11 @@ var lastRunID atomic.Uint64
 
 // newRun makes a run. The caller defers its end, and then calls begin.
 func (d *WorkDispatcher[I, O]) newRun(ctx context.Context, g generator.WorkGenerator[I], to delivery) *run[I, O] {
-	r := &run[I, O]{d: d, source: g, total: -1, parent: ctx, wake: make(chan struct{}, 1), finished: true}
+	r := &run[I, O]{d: d, source: g, total: -1, parent: ctx, wake: make(chan struct{}, 1)}
 	r.results.delivery = to
 	r.ctx, r.cancel = context.WithCancelCause(ctx)
 	r.onLanes = &laneContext{r.ctx, d}
 	r.splitter, _ = g.(generator.Splitter[I])
-	if v := reflect.ValueOf(g); v.Kind() == reflect.Pointer {
-		r.sourceState = v.UnsafePointer()
-	}
 	_, r.inMemory = g.(hint.InMemory)
 	if d.tolerant() {
 		r.shared.Isolate()
@@ -100,7 +92,7 @@ func (d *WorkDispatcher[I, O]) newRun(ctx context.Context, g generator.WorkGener
 	return r
 }
 
-// begin sets the run going, or leaves it finished with the reason why not.
+// begin starts the run, or stops it with the reason why it cannot start.
 func (r *run[I, O]) begin() {
 	if r.source == nil {
 		r.interrupt(errors.New("dispatcher: the generator is nil"))
@@ -122,7 +114,7 @@ func (r *run[I, O]) begin() {
 			return nil
 		})
 	}
-	if r.stopped {
+	if r.state.stopped() {
 		return
 	}
 	if err := r.join(); err != nil {
@@ -134,7 +126,7 @@ func (r *run[I, O]) begin() {
 func (r *run[I, O]) join() error {
 	d := r.d
 	d.lock()
-	defer d.mu.Unlock()
+	defer d.unlock()
 	if d.closed {
 		return ErrClosed
 	}
@@ -145,9 +137,12 @@ func (r *run[I, O]) join() error {
 		return err
 	}
 	if len(d.runs) == 1 {
-		d.runs[0].yieldLane()
+		d.runs[0].freeFetchLane()
 	}
-	r.finished, r.exhausted = false, r.inMemory && r.total == 0
+	r.state = runGenerating
+	if r.inMemory && r.total == 0 {
+		r.state = runDraining
+	}
 	d.runs = append(d.runs, r)
 	if r.total > 0 && d.hints.Batch > 0 {
 		r.results.expect((r.total-1)/d.hints.Batch + 1)
@@ -199,7 +194,7 @@ func (r *run[I, O]) guarded(s Stage, f func()) (returned bool) {
 func (r *run[I, O]) crashed(s Stage, crash *guard.Crash) {
 	r.fail(newBatchError(s, nil, r.offset, 0, crash))
 	if crash.Exiting() && !r.d.sync {
-		go r.d.reschedule() // this goroutine will not finish its pass
+		go r.d.reschedule() // this goroutine is ending in the middle of schedule
 	}
 }
 
@@ -226,7 +221,7 @@ func (r *run[I, O]) fail(e *BatchError) {
 
 // interrupt ends the run for a reason that is no batch's failure.
 func (r *run[I, O]) interrupt(cause error) {
-	if !r.stopped {
+	if !r.state.stopped() {
 		r.cause = cause
 		r.stop(cause)
 	}
@@ -242,26 +237,36 @@ func (r *run[I, O]) noticeCancellation() {
 }
 
 func (r *run[I, O]) stop(cause error) {
-	r.stopped = true
+	if r.state.inProgress() {
+		r.state = runStopping
+	} else {
+		r.state = runStopped
+	}
 	r.cancel(cause)
 	r.dropBacklog()
 }
 
 // finishIfDone hands the run back to its caller once nothing of it runs or ever will.
 func (r *run[I, O]) finishIfDone() {
-	if r.active > 0 || r.fetching || r.finished || !r.stopped && (!r.exhausted || r.waiting > 0) {
+	switch {
+	case r.active > 0 || r.fetch != fetchNone:
+		return
+	case r.state == runStopping:
+		r.state = runStopped
+	case r.state == runDraining && r.waiting == 0:
+		r.state = runCompleted
+	default:
 		return
 	}
 	d := r.d
 	i := slices.Index(d.runs, r)
 	d.runs = slices.Delete(d.runs, i, i+1)
-	r.finished = true
 	r.wakeCaller()
-	d.dismissIfDrained()
+	d.closeLanesIfDrained()
 }
 
 func (r *run[I, O]) wakeCaller() {
-	r.asleep = false
+	r.reader = readerWoken
 	select {
 	case r.wake <- struct{}{}:
 	default:
@@ -269,4 +274,4 @@ func (r *run[I, O]) wakeCaller() {
 }
 
 // err is the error of a finished run.
-func (r *run[I, O]) err() error { return newRunError(r.failures, r.cause, !r.stopped) }
+func (r *run[I, O]) err() error { return newRunError(r.failures, r.cause, !r.state.stopped()) }

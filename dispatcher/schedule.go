@@ -10,9 +10,9 @@ import (
 )
 
 // schedule starts every batch that can start, and finishes the runs that are done. Whoever changes
-// what can start calls it, with the lock held; self is the caller's own worker if that is idle.
-func (d *WorkDispatcher[I, O]) schedule(self *worker[I, O]) {
-	d.startBacklogs(self)
+// what can start calls it, with the lock held.
+func (d *WorkDispatcher[I, O]) schedule() {
+	d.startBacklogs()
 	// Concurrent runs take turns, one batch each.
 	for refusals := 0; d.idle > 0 && refusals < len(d.runs); {
 		if d.turn >= len(d.runs) {
@@ -22,7 +22,8 @@ func (d *WorkDispatcher[I, O]) schedule(self *worker[I, O]) {
 		if len(d.runs) > 1 {
 			d.turn++
 		}
-		if refusals++; r.advance(self) {
+		refusals++
+		if advanced := r.advance(); advanced {
 			refusals = 0
 		}
 	}
@@ -36,8 +37,8 @@ func (d *WorkDispatcher[I, O]) schedule(self *worker[I, O]) {
 // reschedule is schedule for a goroutine of our own that does not hold the lock.
 func (d *WorkDispatcher[I, O]) reschedule() {
 	d.lock()
-	defer d.mu.Unlock()
-	d.schedule(nil)
+	defer d.unlock()
+	d.schedule()
 }
 
 // kick is schedule for a user's goroutine, which a Goexit in a user's policy must not end. In
@@ -49,26 +50,28 @@ func (d *WorkDispatcher[I, O]) kick() {
 			r.wakeCaller()
 		}
 	case d.hints.Builtin:
-		d.schedule(nil)
+		d.schedule()
 	case d.idle > 0 || len(d.withheld) > 0:
 		go d.reschedule()
 	}
 }
 
 // advance generates the run's next batch, or has that begun. It reports whether there may be more.
-func (r *run[I, O]) advance(self *worker[I, O]) bool {
-	p := r.plan()
+func (r *run[I, O]) advance() bool {
+	var p plan
+	r.plan(&p, 0)
 	if p.size == 0 {
 		return false
 	}
 	if !r.inMemory {
-		r.beginFetch(p, self)
+		r.beginFetch(p)
 		return false
 	}
 	var g generated[I]
 	var t task[I]
-	if r.next(p.size, &g); r.accept(&p, &g, &t) {
-		r.place(&t, self)
+	r.next(p.size, &g)
+	if accepted := r.accept(&p, &g, &t); accepted {
+		r.place(&t)
 	}
 	return true
 }
@@ -84,29 +87,46 @@ type plan struct {
 	surplus *BatchError
 }
 
-// plan asks the policy for the run's next batch, if the run can have one.
-func (r *run[I, O]) plan() (p plan) {
+// plan admits the run's next batch and sizes it, or leaves p zero. Every batch comes through here.
+// fixed is the size that the policy is known to assign on device 0, or 0 if it must be asked.
+func (r *run[I, O]) plan(p *plan, fixed int) {
 	d := r.d
-	if r.exhausted || r.stopped || r.fetching || r.held >= d.window {
-		return p
-	}
-	if r.ctx.Err() != nil {
+	switch {
+	case r.state != runGenerating || r.fetch != fetchNone || r.held >= d.window:
+	case r.ctx.Err() != nil:
 		r.noticeCancellation()
-		return p
+	case r.offset == r.total:
+		*p = r.probe(StageGenerate, errSurplus)
+	case fixed > 0:
+		p.size, p.maxLoad = r.clamp(fixed, 0), math.MaxInt
+	default:
+		*p = r.askPolicy()
 	}
-	if r.offset == r.total {
-		return probe(StageGenerate, r.offset, errSurplus)
+}
+
+// clamp cuts a batch size down to what fits a device, and to the items that are left.
+func (r *run[I, O]) clamp(size, dev int) int {
+	if limit := r.d.states[dev].MaxBatch; limit > 0 {
+		size = min(size, limit)
 	}
+	if r.total >= 0 {
+		size = min(size, r.total-r.offset)
+	}
+	return size
+}
+
+func (r *run[I, O]) askPolicy() (p plan) {
+	d := r.d
 	states := d.states
 	if d.sync {
 		states = d.viewForSync()
 	}
 	a, err := r.assign(states)
 	switch {
-	case r.stopped:
+	case r.state.stopped():
 		return p
 	case err != nil && r.total < 0:
-		return probe(StageSchedule, r.offset, err)
+		return r.probe(StageSchedule, err)
 	case err == nil && a.Wait && (!d.sync && d.busy > 0 || r.waiting > 0):
 		return p
 	case err == nil:
@@ -116,31 +136,29 @@ func (r *run[I, O]) plan() (p plan) {
 		r.fail(newBatchError(StageSchedule, nil, r.offset, 0, err))
 		return p
 	}
-	p = plan{size: a.Size, device: a.Device, placement: a.Placement, maxLoad: math.MaxInt}
+	p = plan{size: r.clamp(a.Size, a.Device), device: a.Device, placement: a.Placement, maxLoad: math.MaxInt}
 	if !d.hints.Uncapped {
 		p.maxLoad = states[a.Device].Load
 	}
-	if limit := states[a.Device].MaxBatch; limit > 0 {
-		p.size = min(p.size, limit)
-	}
-	if a.Span > p.size && r.canSpan(a.Placement) {
+	if a.Span > p.size && r.canGenerateInBulk(a.Placement) {
 		p.size, p.cut = a.Span, p.size
-	}
-	if r.total >= 0 {
-		p.size = min(p.size, r.total-r.offset)
+		if r.total >= 0 {
+			p.size = min(p.size, r.total-r.offset)
+		}
 	}
 	return p
 }
 
 var errSurplus = errors.New("the generator has more items than it announced")
 
-func probe(s Stage, offset int, ifMore error) plan {
-	return plan{size: 1, surplus: &BatchError{Stage: s, Offset: offset, Err: ifMore}}
+// probe plans a call of the generator that should find its end. If it does not, the run fails.
+func (r *run[I, O]) probe(s Stage, ifMore error) plan {
+	return plan{size: 1, device: r.d.lastFreed, surplus: &BatchError{Stage: s, Offset: r.offset, Err: ifMore}}
 }
 
-// canSpan reports whether many batches may be generated as one, to be cut as lanes come free. That
-// holds no memory, but an ordered stream could not deliver the spans that run ahead.
-func (r *run[I, O]) canSpan(p scheduler.Placement) bool {
+// canGenerateInBulk reports whether many batches may be generated as one task, to be split as lanes
+// come free. That holds no memory, but an ordered stream could not deliver those that run ahead.
+func (r *run[I, O]) canGenerateInBulk(p scheduler.Placement) bool {
 	return p == scheduler.Pinned && r.inMemory && r.splitter != nil && !r.d.sync && r.results.delivery != streamInOrder
 }
 
@@ -178,29 +196,25 @@ func checkAssignment(a *scheduler.Assignment, states []scheduler.DeviceState) er
 }
 
 // place starts a new batch on its device, or has it wait there.
-func (r *run[I, O]) place(t *task[I], self *worker[I, O]) {
+func (r *run[I, O]) place(t *task[I]) {
 	if r.waiting == 0 && t.cut == 0 && r.d.states[t.device].Idle > 0 {
-		r.start(t, self)
+		r.start(t)
 		return
 	}
 	r.enqueue(t)
-	r.startBacklog(self)
+	r.startBacklog()
 }
 
 // start hands a task to an idle lane of its device.
-func (r *run[I, O]) start(t *task[I], self *worker[I, O]) {
+func (r *run[I, O]) start(t *task[I]) {
 	d := r.d
 	w := d.occupy(t.device, t.len)
 	w.run, w.task, w.since = r, *t, d.now
 	r.active++
+	w.set(laneRunning)
 	if d.sync {
-		r.entered = w
+		r.granted = w
 		return
-	}
-	if w == self {
-		w.hasOwnTask = true
-	} else {
-		w.post(mailTask)
 	}
 	if !d.hints.Static {
 		r.guarded(StageSchedule, func() {

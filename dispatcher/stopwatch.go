@@ -5,13 +5,14 @@ import (
 	"runtime/pprof"
 	"time"
 
-	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/lanes"
 	"github.com/fanfold/fanfold/pool"
 )
 
 // A stopwatch follows one lane's batch through its stages, for observers and for profile labels.
 type stopwatch struct {
-	lane   *pool.Lane
+	lane   *lanes.Lane
+	public *pool.Lane // lane, as events name it
 	event  Event
 	stage  Stage
 	labels *stageLabels // nil unless asked for
@@ -32,9 +33,9 @@ func newStageLabels(ctx context.Context, device string) stageLabels {
 }
 
 func (w *stopwatch) start(b *Batch, run uint64, generate time.Duration, labels *stageLabels) {
-	up, down := bridge.Stream(w.lane.Stream()).Moved()
+	up, down := w.lane.Stream().Moved()
 	w.event = Event{
-		Kind: BatchEnded, Run: run, Start: time.Now(), Lane: w.lane, Device: w.lane.Device(),
+		Kind: BatchEnded, Run: run, Start: time.Now(), Lane: w.public, Device: w.public.Device(),
 		Offset: b.Offset, Len: b.Len, Attempt: b.Attempt, Stages: StageTimes{Generate: generate},
 		BytesUploaded: -up, BytesDownloaded: -down,
 	}
@@ -72,7 +73,7 @@ func (w *stopwatch) stop() Event {
 		pprof.SetGoroutineLabels(w.labels.none)
 		w.labels = nil
 	}
-	up, down := bridge.Stream(w.lane.Stream()).Moved()
+	up, down := w.lane.Stream().Moved()
 	w.event.BytesUploaded += up
 	w.event.BytesDownloaded += down
 	return w.event

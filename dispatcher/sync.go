@@ -15,8 +15,8 @@ func (c *caller[I, O]) step() {
 	switch {
 	case w != nil:
 		w.executeInline()
-	case c.fetching:
-		c.fetchInline()
+	case c.fetch != fetchNone:
+		c.fetchHere()
 	case blocked && due > 0:
 		alarm := time.NewTimer(due)
 		defer alarm.Stop()
@@ -30,22 +30,24 @@ func (c *caller[I, O]) step() {
 func (r *run[I, O]) choose() (w *worker[I, O], due time.Duration, blocked bool) {
 	d := r.d
 	d.lock()
-	defer d.mu.Unlock()
+	defer d.unlock()
 	switch {
-	case r.entered != nil: // another caller has passed its lane on
+	case r.granted != nil: // another caller has passed its lane on
 	case r.waiting == 0 && r.inMemory:
-		r.advance(nil)
+		r.advance()
 	case r.waiting == 0:
-		r.planned = r.plan()
-		if r.fetching = r.planned.size > 0; r.fetching {
-			r.fetchGoroutine.Store(guard.Goroutine())
+		r.planned = plan{}
+		r.plan(&r.planned, 0)
+		if r.planned.size > 0 {
+			r.fetch = fetchOffLane
 		}
 	default:
 		// The clock is read first, so that a retry cannot fall due unseen by both.
 		due = r.untilNextRetry()
-		r.startBacklog(nil)
+		r.startBacklog()
 	}
-	if w, r.entered = r.entered, nil; w != nil {
+	w, r.granted = r.granted, nil
+	if w != nil && w.goroutine.Load() != guard.Goroutine() {
 		w.goroutine.Store(guard.Goroutine())
 	}
 	return w, due, r.waiting > 0
@@ -65,29 +67,19 @@ func (r *run[I, O]) untilNextRetry() time.Duration {
 	return first
 }
 
-func (r *run[I, O]) fetchInline() {
-	var g generated[I]
-	defer func() {
-		r.d.mu.Lock()
-		defer r.d.mu.Unlock()
-		r.endFetch(&g, nil)
-	}()
-	r.callGenerator(&g)
-}
-
 func (w *worker[I, O]) executeInline() {
 	d := w.d
 	defer func() {
 		w.lane.Leave()
 		d.lock()
-		defer d.mu.Unlock()
+		defer d.unlock()
 		if len(d.runs) == 1 {
 			w.settle()
 			return
 		}
 		d.kick()
 		w.settle()
-		d.startBacklogs(nil) // or this caller would be back for the lane before the others woke
+		d.startBacklogs() // or this caller would be back for the lane before the others woke
 	}()
 	if err := w.lane.Enter(); err != nil {
 		w.failure = w.batchError(d.firstStage, err)

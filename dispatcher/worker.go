@@ -1,7 +1,6 @@
 package dispatcher
 
 import (
-	"cmp"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -10,186 +9,165 @@ import (
 	"github.com/fanfold/fanfold/internal/lanes"
 )
 
-// A worker is a lane as the dispatcher sees it. When it finishes a batch it takes the lock once,
-// to hand in the result and to schedule; it parks only if that gave it nothing to do.
+// A worker drives one lane. After each batch or fetch it takes the lock once, to report the outcome
+// and to schedule, which usually gives it its next task without waking anyone.
 type worker[I, O any] struct {
 	d      *WorkDispatcher[I, O]
 	lane   *lanes.Lane
 	device int
 
-	// Set under the lock while the worker is idle, and then its own until it settles.
+	state     atomic.Int32  // a laneState
+	wake      chan struct{} // gets one value each time that the state leaves laneParked
+	goroutine atomic.Int64
+
+	// Set under the lock before the state is, and then the worker's own until it reports.
 	run   *run[I, O]
 	task  task[I]
 	since time.Duration
+
+	// The worker's own.
 	batch Batch
 	outcome[O]
+	generated generated[I]
+	spin      bool // work is likely to come within a microsecond
+	yield     bool // the reader of a stream needs this core first
 
-	// What the worker's own call of schedule gave it.
-	hasOwnTask bool
-	ownFetch   *run[I, O]
-
-	// What other goroutines give it.
-	mail      atomic.Int32
-	fetchFor  atomic.Pointer[run[I, O]]
-	signal    chan struct{}
-	goroutine atomic.Int64
-
-	_ [64]byte
+	_ [64]byte // keeps the next worker off these cache lines
 }
 
-const (
-	mailNone int32 = iota
-	mailTask
-	mailQuit
-)
+func (w *worker[I, O]) current() laneState { return laneState(w.state.Load()) }
 
-func (w *worker[I, O]) post(mail int32) {
-	w.mail.Store(mail)
-	w.ring()
-}
-
-// offer asks the worker to call a run's generator. Until it has begun, withdraw can take that back.
-func (w *worker[I, O]) offer(r *run[I, O]) {
-	w.fetchFor.Store(r)
-	w.ring()
-}
-
-func (w *worker[I, O]) withdraw(r *run[I, O]) bool { return w.fetchFor.CompareAndSwap(r, nil) }
-
-func (w *worker[I, O]) ring() {
-	select {
-	case w.signal <- struct{}{}:
-	default:
+// set gives the worker its next action, and wakes it if need be.
+func (w *worker[I, O]) set(next laneState) {
+	if was := laneState(w.state.Swap(int32(next))); was == laneParked {
+		w.wake <- struct{}{}
 	}
 }
 
-// A shift is what belongs to the goroutine that is a lane, rather than to the lane: the goroutine
-// may be replaced while it is in a generator, and must then leave the worker alone.
-type shift[I, O any] struct {
-	executed bool         // a batch is to be settled
-	fetched  *run[I, O]   // a fetch is to be ended
-	got      generated[I] // by it
-	execute  bool         // a batch is to be run
-	fetch    *run[I, O]   // a generator is to be called
-	spin     bool         // work is likely to come within a microsecond
-	yield    bool         // other goroutines go first
-	over     bool
-
-	_ [64]byte
+// change is for the states that the worker may leave without the lock. It reports whether it was first.
+func (w *worker[I, O]) change(from, to laneState) bool {
+	return w.state.CompareAndSwap(int32(from), int32(to))
 }
 
-// beginShift makes the calling goroutine the lane.
-func (w *worker[I, O]) beginShift() { w.serve(new(shift[I, O])) }
-
-// serve is the life of a lane's goroutine.
-func (w *worker[I, O]) serve(s *shift[I, O]) {
+// serve is the loop of the worker's goroutine.
+func (w *worker[I, O]) serve() {
+	done := false
 	defer func() {
 		if bug := recover(); bug != nil {
 			panic(bug) // users' panics are caught where they are called
 		}
 		switch {
-		case s.over:
+		case done:
 		case w.lane.Locked():
-			w.serve(s) // a Goexit cannot be stopped, but going on inside it keeps the thread
+			w.serve() // a Goexit cannot be stopped, but going on inside it keeps the thread
 		default:
-			go w.serve(s)
+			go w.serve()
 		}
 	}()
-	w.claim(s)
-	for !s.over {
-		switch {
-		case s.executed || s.fetched != nil:
-			if w.lockUnlessSteady(s) {
-				w.exchange(s)
-			}
-		case s.execute:
-			if s.yield && !w.lane.Locked() {
-				runtime.Gosched()
-			}
-			s.execute, s.executed, s.yield = false, true, false
-			w.execute()
-		case s.fetch != nil:
-			s.fetch, s.fetched = nil, s.fetch
-			s.fetched.callGenerator(&s.got)
-		default:
-			w.await(s)
+	w.goroutine.Store(guard.Goroutine())
+	for !done {
+		switch w.await() {
+		case laneRunning:
+			w.runBatch()
+		case laneFetching:
+			w.fetch()
+		case laneReplaced:
+			done = true
+		case laneClosed:
+			done = true
+			w.lane.Exit()
 		}
 	}
-}
-
-// claim records the calling goroutine as the lane, unless it has been replaced.
-func (w *worker[I, O]) claim(s *shift[I, O]) {
-	w.d.mu.Lock()
-	defer w.d.mu.Unlock()
-	if r := cmp.Or(s.fetched, s.fetch); r == nil || r.fetcher == w {
-		w.goroutine.Store(guard.Goroutine())
-	} else {
-		r.fetchGoroutine.Store(guard.Goroutine())
-	}
-}
-
-// exchange hands in what the goroutine did, and takes what it is to do next. It releases the lock.
-func (w *worker[I, O]) exchange(s *shift[I, O]) {
-	d := w.d
-	defer w.takeOwn(s)
-	switch r := s.fetched; {
-	case r == nil:
-		s.executed = false
-		w.settle()
-		if len(d.runs) == 1 && d.runs[0].offered {
-			d.runs[0].takeOverFetch(w)
-		}
-	case r.fetcher == w:
-		s.fetched = nil
-		r.endFetch(&s.got, w)
-	default:
-		s.over = true
-		r.endFetch(&s.got, nil)
-		d.schedule(nil)
-		return
-	}
-	d.schedule(w)
-}
-
-// takeOwn ends an exchange, also one that a policy's Goexit cut short.
-func (w *worker[I, O]) takeOwn(s *shift[I, O]) {
-	if !s.over {
-		s.execute, s.fetch = w.hasOwnTask, w.ownFetch
-		w.hasOwnTask, w.ownFetch, s.got = false, nil, generated[I]{}
-		s.yield = s.execute && w.run.owesCaller()
-		s.spin = !s.execute && len(w.d.runs) == 1 && w.d.runs[0].fetcher != nil
-	}
-	w.d.mu.Unlock()
 }
 
 // spins is how often an idle lane looks for work before it parks, while another is in a generator
 // that usually returns sooner than a parked lane can be woken.
 const spins = 2000
 
-// await blocks until another goroutine has given the worker something to do.
-func (w *worker[I, O]) await(s *shift[I, O]) {
-	looks := 1
-	if s.spin {
-		looks, s.spin = spins, false
-	}
-	for ; ; looks-- {
-		switch w.mail.Load() {
-		case mailTask:
-			w.mail.Store(mailNone)
-			s.execute = true
-			return
-		case mailQuit:
-			s.over = true
-			w.lane.Exit()
-			return
-		}
-		if w.fetchFor.Load() != nil {
-			if s.fetch = w.fetchFor.Swap(nil); s.fetch != nil {
-				return
+// await blocks until the worker has something to do, and returns what.
+func (w *worker[I, O]) await() laneState {
+	for looks := 0; ; looks++ {
+		switch state := w.current(); {
+		case state == laneOffered:
+			w.change(laneOffered, laneFetching)
+		case state != laneIdle:
+			return state
+		case !w.spin || looks >= spins:
+			if parked := w.change(laneIdle, laneParked); parked {
+				<-w.wake
 			}
 		}
-		if looks <= 1 {
-			<-w.signal
+	}
+}
+
+func (w *worker[I, O]) runBatch() {
+	if w.yield && !w.lane.Locked() {
+		runtime.Gosched()
+	}
+	defer w.reportBatch() // also after a Goexit
+	w.execute()
+}
+
+func (w *worker[I, O]) fetch() {
+	defer w.reportFetch() // also after a Goexit
+	w.run.callGenerator(&w.generated)
+}
+
+// reportBatch files the outcome of the worker's batch. On the fast path it first backs off a few
+// times while another lane is in the generator: most return within nanoseconds, and going idle for
+// that long would cost more than the wait.
+func (w *worker[I, O]) reportBatch() {
+	for backoff := spins / 16; ; backoff *= 2 {
+		if reported := w.tryReportBatch(backoff <= spins); reported {
+			return
+		}
+		for range backoff {
+			w.state.Load()
 		}
 	}
+}
+
+func (w *worker[I, O]) tryReportBatch(mayBackOff bool) (reported bool) {
+	w.d.lock()
+	defer w.d.unlock()
+	switch {
+	case !w.onFastPath():
+		w.settle()
+		w.findWork()
+	case mayBackOff && w.run.fetch != fetchNone:
+		return false
+	default:
+		w.continueAfterBatch()
+	}
+	return true
+}
+
+// reportFetch files what the generator gave the worker.
+func (w *worker[I, O]) reportFetch() {
+	d, r := w.d, w.run
+	d.lock()
+	defer d.unlock()
+	switch {
+	case r.fetch == fetchOffLane:
+		w.set(laneReplaced)
+		r.endFetch(&w.generated)
+		d.schedule()
+	case w.onFastPath():
+		w.continueAfterFetch()
+	default:
+		r.endFetch(&w.generated)
+		w.findWork()
+	}
+}
+
+// findWork schedules on behalf of a worker that was just released, and decides how it waits.
+func (w *worker[I, O]) findWork() {
+	d := w.d
+	w.generated = generated[I]{}
+	if len(d.runs) == 1 && d.runs[0].fetch == fetchOffered {
+		d.runs[0].takeOverFetch(w)
+	}
+	d.schedule()
+	w.spin = len(d.runs) == 1 && d.runs[0].fetch.holdsLane()
+	w.yield = w.current() == laneRunning && w.run.readerNeedsCore()
 }

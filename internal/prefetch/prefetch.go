@@ -1,2 +1,0 @@
-// Package prefetch asks for cache lines ahead of their use.
-package prefetch
