@@ -152,3 +152,48 @@ func BenchmarkTenTimesTheItems(b *testing.B) {
 	b.ReportMetric(ns[1]/ns[0], "x-time")
 	b.ReportMetric(float64(large)/float64(small), "x-memory")
 }
+
+//go:noinline
+func atDepth(frames int, f func()) {
+	if frames > 0 {
+		atDepth(frames-1, f)
+		return
+	}
+	f()
+}
+
+// BenchmarkRunBesideABusyLane compares a run of one empty batch that starts while another run keeps a
+// lane busy with one that has the dispatcher to itself. The target is at most 2, from any stack.
+func BenchmarkRunBesideABusyLane(b *testing.B) {
+	const repeats = 1000
+	for _, frames := range []int{0, 200} {
+		b.Run(fmt.Sprint(frames, "-frames"), func(b *testing.B) {
+			blocked := make(chan struct{})
+			work := func(ctx context.Context, _ *batch, in span) (span, error) {
+				if in.Lo == 1 {
+					close(blocked)
+					<-ctx.Done()
+				}
+				return in, nil
+			}
+			s := scheduler.Simple(open(b, "cpu")[0], 1)
+			lone, shared := build(b, s, work, withLanes(2)), build(b, s, work, withLanes(2))
+			go func() { _ = shared.Each(b.Context(), generator.Range(1, 2)) }()
+			<-blocked
+			runs := func(d *spanDispatcher) func() {
+				return func() {
+					atDepth(frames, func() {
+						for range repeats {
+							if _, err := d.Run(context.Background(), generator.Range(0, 1)); err != nil {
+								b.Fatal(err)
+							}
+						}
+					})
+				}
+			}
+			ns := race(b, runs(shared), runs(lone))
+			b.ReportMetric(ns[0]/repeats, "ns/run")
+			b.ReportMetric(ns[0]/ns[1], "x-lone-run")
+		})
+	}
+}

@@ -58,13 +58,15 @@ func (c *caller[I, O]) poll(done int, into []result[O]) (_ []result[O], batches 
 
 // sleep blocks until the run may have moved on.
 func (c *caller[I, O]) sleep(alarm <-chan time.Time) {
-	if c.cancelled == nil && alarm == nil {
+	if c.cancelled == nil && alarm == nil && c.nesting.alarm == nil {
 		<-c.wake
 		return
 	}
 	select {
 	case <-c.wake:
 	case <-alarm:
+	case <-c.nesting.alarm:
+		c.checkNesting(&c.nesting)
 	case <-c.cancelled:
 		c.cancelled = nil
 		c.stopWith(func() {

@@ -106,7 +106,7 @@ func Fold[I, O, Of any](ctx context.Context, d *WorkDispatcher[I, O], g generato
 		acc, err = f(acc, last.out)
 		return err
 	}
-	if err := d.protect(func() (err error) {
+	if err := c.protectReading(func() (err error) {
 		c.consume(func(r *result[O]) bool {
 			last = *r
 			err = c.timeReduce(foldLast)

@@ -70,7 +70,7 @@ func (d *WorkDispatcher[I, O]) release(w *worker[I, O], n int) {
 	d.busy--
 	d.lastFreed = w.device
 	w.run = nil
-	if w.current() >= laneRunning { // one that never began its work may have parked again
+	if s := w.current(); s == laneRunning || s == laneFetching { // one whose offer was withdrawn may be parked
 		w.set(laneIdle)
 	}
 	state := &d.states[w.device]
@@ -89,16 +89,6 @@ func (d *WorkDispatcher[I, O]) offer(dev int, shown bool) {
 	}
 	d.idle += n - d.states[dev].Idle
 	d.states[dev].Idle = n
-}
-
-// workerOn returns the worker that a goroutine is running a batch for, if any.
-func (d *WorkDispatcher[I, O]) workerOn(goroutine int64) *worker[I, O] {
-	for _, w := range d.workers {
-		if w.goroutine.Load() == goroutine && w.current() == laneRunning && w.run.granted != w {
-			return w
-		}
-	}
-	return nil
 }
 
 // checkDevices readies the devices for a run. Those that were retired for failing get one more

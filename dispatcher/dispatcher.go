@@ -27,15 +27,16 @@ type WorkDispatcher[I, O any] struct {
 	lastFreed int           // the device of the lane that was released last, which is likely to be awake
 	_         [64]byte
 
-	runs     []*run[I, O]
-	turn     int                     // which run is served first
-	states   []scheduler.DeviceState // by device
-	devices  []deviceLanes[I, O]
-	withheld []int                   // devices whose idle lanes are kept for a batch that waits
-	syncView []scheduler.DeviceState // what the policy sees in sync mode
-	closed   bool
-	audit    func()        // set by tests, to check the invariants whenever mu is released
-	drained  chan struct{} // closed once Close was called and the last run has finished
+	runs         []*run[I, O]
+	turn         int                     // which run is served first
+	states       []scheduler.DeviceState // by device
+	devices      []deviceLanes[I, O]
+	withheld     []int                   // devices whose idle lanes are kept for a batch that waits
+	syncView     []scheduler.DeviceState // what the policy sees in sync mode
+	nestingAlarm chan struct{}           // nil unless its timer is running
+	closed       bool
+	audit        func()        // set by tests, to check the invariants whenever mu is released
+	drained      chan struct{} // closed once Close was called and the last run has finished
 
 	config
 	maxBatch   int
@@ -46,7 +47,7 @@ type WorkDispatcher[I, O any] struct {
 	epoch      time.Time
 	workers    []*worker[I, O]
 	lanes      []*pool.Lane
-	tearDown   func() error
+	set        *lanes.Set
 }
 
 // New returns a dispatcher that calls work on each batch. It starts the lanes and blocks until they
@@ -91,7 +92,7 @@ func (d *WorkDispatcher[I, O]) start(s scheduler.WorkScheduler, opts []Option) (
 	}
 	d.window, d.maxBatch = d.limits(len(set.Lanes))
 	d.addWorkers(devices, set.Lanes)
-	d.tearDown = set.Close
+	d.set = set
 	if d.sync {
 		return set.StartInline()
 	}
@@ -121,17 +122,23 @@ func (d *WorkDispatcher[I, O]) adopt(s scheduler.WorkScheduler) ([]device.Device
 // Close cancels the runs in progress with [ErrClosed], waits for their batches, tears the lanes down
 // and returns the errors of their teardown hooks. Later calls return the same.
 //
-// Called from a batch or a generator of d, or in async mode from a goroutine that a batch started,
-// it cancels without waiting, since it would wait for its own caller; call it again from outside.
+// Called from a batch or a generator of d, or in async mode from a goroutine that a running batch
+// started, it cancels without waiting, since it would wait for its own caller; call it again from outside.
 func (d *WorkDispatcher[I, O]) Close() error {
-	if inside := d.shut(); inside {
+	var parent int64
+	if !d.sync && d.set.CallerOrigin() == lanes.OriginUnknown {
+		parent = guard.Parent() // too slow for under the lock
+	}
+	if nested := d.shut(parent); nested {
 		return nil
 	}
 	<-d.drained
-	return d.tearDown()
+	return d.set.Close()
 }
 
-func (d *WorkDispatcher[I, O]) shut() (inside bool) {
+// shut ends the runs, and reports whether they may be waiting for the caller, whose parent is given
+// if its origin is unknown.
+func (d *WorkDispatcher[I, O]) shut(parent int64) (nested bool) {
 	d.mu.Lock()
 	defer d.unlock()
 	if !d.closed {
@@ -139,7 +146,7 @@ func (d *WorkDispatcher[I, O]) shut() (inside bool) {
 		d.closeLanesIfDrained()
 		d.endRuns(ErrClosed)
 	}
-	return d.busy > 0 && d.calledFromBatch() || d.inGenerator(guard.Goroutine())
+	return d.callerOrigin() == lanes.OriginRunning || d.runsGenerator(guard.Goroutine()) || d.runsBatch(parent)
 }
 
 func (d *WorkDispatcher[I, O]) endRuns(cause error) {

@@ -16,7 +16,9 @@
 // reach those functions through their context. The generator is called by one goroutine at a time,
 // and finished batches are delivered while it blocks. Runs may be concurrent, and then take turns
 // at the lanes. A run started from inside a batch of the same dispatcher could wait for its own
-// lane, so it fails with [ErrNested].
+// lane, so it fails with [ErrNested]. A run is inside a batch if it has the context of a run with a
+// batch on a lane, or is on a batch's goroutine or, in async mode, on one that a running batch
+// started. Once a batch has ended, its goroutines are callers like any other.
 //
 // # Memory
 //

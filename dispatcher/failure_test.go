@@ -62,6 +62,7 @@ func (m *minefield) dispatcher(t *testing.T, ds []device.Device, mode dispatcher
 		dispatcher.Observe(observerFunc(func(e dispatcher.Event) { _ = m.step("observe", e.Offset) })))
 	must(t, err)
 	t.Cleanup(func() { must(t, d.Close()) })
+	dispatcher.Audit(t, d)
 	return d
 }
 

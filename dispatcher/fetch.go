@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/fanfold/fanfold/internal/guard"
@@ -17,7 +16,7 @@ import (
 // for one run's generator is missed by other runs, whose results may be what the generator waits
 // for, and by the run's own retries. So a new goroutine calls while anything else may want the
 // lane, and on lanes that are tied to a thread. It also makes a run's first call, so that a producer
-// which the generator starts then is not the child of a lane, and may run the dispatcher.
+// which the generator starts then is not the child of a lane, whatever profiler labels it sets.
 
 // generated is what a call of the generator gave.
 type generated[I any] struct {
@@ -159,13 +158,6 @@ func (r *run[I, O]) endFetch(g *generated[I]) {
 	default:
 		r.enqueue(&t)
 	}
-}
-
-// inGenerator reports whether a goroutine is calling the generator of some run.
-func (d *WorkDispatcher[I, O]) inGenerator(goroutine int64) bool {
-	return slices.ContainsFunc(d.runs, func(r *run[I, O]) bool {
-		return r.fetchGoroutine.Load() == goroutine || r.fetcher != nil && r.fetcher.goroutine.Load() == goroutine
-	})
 }
 
 // takeOverFetch gives w, which was just released and is awake, a fetch that another lane of its

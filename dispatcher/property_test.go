@@ -24,11 +24,17 @@ import (
 
 var seeds = flag.Int("seeds", 600, "how many random configurations to try")
 
+// A path says whether a trial has any scheduler, or else Simple with its fast path on or off.
+type path string
+
+const anyScheduler, fastPathOn, fastPathOff path = "any scheduler", "fast path on", "fast path off"
+
 // A trial is one random configuration, with faults that its options are enough to survive.
 type trial struct {
 	*rand.Rand
 	t     *testing.T
 	items int
+	path  path
 
 	retries, keepGoing, pinned, sync bool
 	poison                           int // an item that always fails, or -1
@@ -39,6 +45,12 @@ func (c *trial) oneIn(n int) bool { return c.IntN(n) == 0 }
 
 func (c *trial) scheduler(ds []device.Device) scheduler.WorkScheduler {
 	size := 1 + c.IntN(1<<c.IntN(8))
+	switch c.path {
+	case fastPathOn:
+		return scheduler.Simple(ds[0], size)
+	case fastPathOff:
+		return withoutFastPath{scheduler.Simple(ds[0], size)}
+	}
 	switch c.IntN(6) {
 	case 0:
 		return scheduler.Simple(ds[0], size)
@@ -135,7 +147,8 @@ func (c *trial) generator() generator.WorkGenerator[span] {
 
 type tallyKey struct{}
 
-func (c *trial) run() {
+// run returns the number of batches that took the fast path, if the trial is about that.
+func (c *trial) run() (continued int) {
 	c.items, c.noise, c.poison = c.IntN(1<<c.IntN(10)), c.Uint64(), -1
 	c.retries, c.keepGoing = c.oneIn(2), c.oneIn(3)
 	if c.oneIn(3) && c.items > 0 {
@@ -153,6 +166,10 @@ func (c *trial) run() {
 		return ctx.Value(tallyKey{}).(*collective.Reducer[int64])
 	}), c.options()...)
 	stuck := c.pinned && !slices.Equal(ds, healthy)
+	counts := func() (none dispatcher.PathCounts) { return none }
+	if c.path != anyScheduler {
+		counts = dispatcher.CountPaths(d)
+	}
 
 	for range 2 {
 		var runs sync.WaitGroup
@@ -165,6 +182,7 @@ func (c *trial) run() {
 		}
 		runs.Wait()
 	}
+	return counts().Continued
 }
 
 // check makes one run, and compares it with what a sequential loop over the items would give.
@@ -202,14 +220,22 @@ func (c *trial) check(d *spanDispatcher, name string, g generator.WorkGenerator[
 }
 
 func TestNoConfigurationChangesTheAnswer(t *testing.T) {
-	for seed := range uint64(*seeds) {
-		synctest.Test(t, func(t *testing.T) {
-			t.Cleanup(func() {
-				if t.Failed() {
-					t.Logf("seed %d", seed)
-				}
-			})
-			(&trial{Rand: rand.New(rand.NewPCG(seed, 1)), t: t}).run()
+	for _, path := range []path{anyScheduler, fastPathOn, fastPathOff} {
+		t.Run(string(path), func(t *testing.T) {
+			continued := 0
+			for seed := range uint64(*seeds) {
+				synctest.Test(t, func(t *testing.T) {
+					t.Cleanup(func() {
+						if t.Failed() {
+							t.Logf("seed %d", seed)
+						}
+					})
+					continued += (&trial{Rand: rand.New(rand.NewPCG(seed, 1)), t: t, path: path}).run()
+				})
+			}
+			if (continued > 0) != (path == fastPathOn) {
+				t.Errorf("%d batches took the fast path", continued)
+			}
 		})
 	}
 }
@@ -217,7 +243,9 @@ func TestNoConfigurationChangesTheAnswer(t *testing.T) {
 // On real time and real cores, with runs that are cancelled and left at arbitrary moments.
 func TestConcurrentRunsUnderStress(t *testing.T) {
 	ds := open(t, "cpu@2")
-	for _, s := range []scheduler.WorkScheduler{scheduler.Simple(ds[0], 1), scheduler.RoundRobin(ds, 2), scheduler.Adaptive(ds), &custom{devices: ds}} {
+	for _, s := range []scheduler.WorkScheduler{
+		scheduler.Simple(ds[0], 1), withoutFastPath{scheduler.Simple(ds[0], 1)}, scheduler.RoundRobin(ds, 2), scheduler.Adaptive(ds), &custom{devices: ds},
+	} {
 		d := build(t, s, echo, withLanes(3))
 		var runs sync.WaitGroup
 		var complete atomic.Int32

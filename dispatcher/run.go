@@ -47,6 +47,7 @@ type run[I, O any] struct {
 	onLanes *laneContext // an allocation of its own, because idle lanes keep it
 	wake    chan struct{}
 	shared  lanes.Run
+	nesting nestingWatch // the caller's own
 
 	failures []*BatchError
 	cause    error // what stopped the run, if none of its failures did
@@ -55,20 +56,6 @@ type run[I, O any] struct {
 	started  time.Time
 	reducing time.Duration
 	labels   []stageLabels // by device
-}
-
-// A laneContext is a run's context as its batches get it. It answers to the dispatcher as a key,
-// which gives away a nested run.
-type laneContext struct {
-	context.Context
-	dispatcher any
-}
-
-func (c *laneContext) Value(key any) any {
-	if key == c.dispatcher {
-		return key
-	}
-	return c.Context.Value(key)
 }
 
 var lastRunID atomic.Uint64
@@ -130,8 +117,13 @@ func (r *run[I, O]) join() error {
 	if d.closed {
 		return ErrClosed
 	}
-	if d.busy > 0 && (r.parent.Value(d) != nil || d.calledFromBatch()) {
-		return ErrNested
+	if d.busy > 0 {
+		switch origin := d.callerOrigin(); {
+		case origin == lanes.OriginRunning || d.hasBatchContext(r.parent):
+			return ErrNested
+		case origin == lanes.OriginUnknown:
+			r.nesting.alarm = d.nextNestingAlarm()
+		}
 	}
 	if err := d.checkDevices(); err != nil {
 		return err
@@ -149,20 +141,6 @@ func (r *run[I, O]) join() error {
 	}
 	d.kick()
 	return nil
-}
-
-// calledFromBatch knows a batch by its goroutine, or as the parent of the calling goroutine. In
-// sync mode that parent is the user's own, and may well have started other callers.
-func (d *WorkDispatcher[I, O]) calledFromBatch() bool {
-	self := guard.Goroutine()
-	if d.workerOn(self) != nil {
-		return true
-	}
-	if d.sync || d.inGenerator(self) {
-		return false
-	}
-	parent := guard.Parent()
-	return parent != 0 && d.workerOn(parent) != nil // 0 is also a lane that has yet to start
 }
 
 // call runs a user's function for the caller, before the run has joined or after it has finished.

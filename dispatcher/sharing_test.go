@@ -173,7 +173,9 @@ func TestFaultyRunsComeAndGoUnderStress(t *testing.T) {
 		return in, nil
 	}
 	for _, mode := range []dispatcher.Option{withLanes(1), withLanes(3), dispatcher.Sync()} {
-		for _, s := range []scheduler.WorkScheduler{scheduler.Simple(ds[0], 2), scheduler.RoundRobin(ds, 3), scheduler.Adaptive(ds), &custom{devices: ds}} {
+		for _, s := range []scheduler.WorkScheduler{
+			scheduler.Simple(ds[0], 2), withoutFastPath{scheduler.Simple(ds[0], 2)}, scheduler.RoundRobin(ds, 3), scheduler.Adaptive(ds), &custom{devices: ds},
+		} {
 			for _, callers := range []uint64{1, 3} {
 				d := build(t, s, work, mode, dispatcher.Retry(1, time.Duration(callers-1)*time.Microsecond))
 				var runs sync.WaitGroup

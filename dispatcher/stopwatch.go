@@ -50,6 +50,7 @@ func (w *stopwatch) enter(s Stage) {
 	w.stage = s
 	if w.labels != nil {
 		pprof.SetGoroutineLabels(w.labels.stages[s])
+		w.lane.Mark()
 	}
 }
 

@@ -55,8 +55,17 @@ func build[I, O any](t testing.TB, s scheduler.WorkScheduler, work dispatcher.Fu
 	d, err := dispatcher.New(s, work, opts...)
 	must(t, err)
 	t.Cleanup(func() { must(t, d.Close()) })
+	if _, timed := t.(*testing.B); !timed {
+		dispatcher.Audit(t, d)
+	}
+	if _, off := s.(withoutFastPath); off {
+		dispatcher.DisableFastPath(d)
+	}
 	return d
 }
+
+// withoutFastPath has build switch the fast path off.
+type withoutFastPath struct{ scheduler.WorkScheduler }
 
 func withLanes(n int) dispatcher.Option { return dispatcher.Pool(pool.Lanes(n)) }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/guard"
@@ -18,6 +19,7 @@ type call struct {
 	f       func(context.Context, *Lane) error
 	run     lanes.Run
 	running sync.WaitGroup
+	ended   atomic.Bool
 	errs    []error // by lane
 	losses  []error // by lane
 }

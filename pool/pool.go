@@ -78,7 +78,7 @@ func (p *Pool) Lanes() []*Lane {
 // drained. The first error, panic or runtime.Goexit cancels the others' context; every failure
 // is returned, naming its lane. Concurrent calls take turns.
 func (p *Pool) Each(ctx context.Context, f func(ctx context.Context, l *Lane) error) error {
-	if ctx.Value(p) != nil || p.onOwnLane() {
+	if outer, ok := ctx.Value(p).(*call); ok && !outer.ended.Load() || p.onOwnLane() {
 		return errNested
 	}
 	select {
@@ -96,7 +96,7 @@ func (p *Pool) Each(ctx context.Context, f func(ctx context.Context, l *Lane) er
 		return context.Cause(ctx)
 	}
 	c := &call{f: f, errs: make([]error, len(p.inboxes)), losses: make([]error, len(p.inboxes))}
-	c.ctx, c.cancel = context.WithCancelCause(context.WithValue(ctx, p, p))
+	c.ctx, c.cancel = context.WithCancelCause(context.WithValue(ctx, p, c))
 	defer c.cancel(nil)
 	defer context.AfterFunc(p.closed, func() { c.cancel(ErrClosed) })()
 	c.running.Add(len(p.inboxes))
@@ -104,6 +104,7 @@ func (p *Pool) Each(ctx context.Context, f func(ctx context.Context, l *Lane) er
 		inbox <- c
 	}
 	c.running.Wait()
+	c.ended.Store(true)
 	err := c.outcome()
 	c.run.End(err)
 	return err
@@ -119,9 +120,11 @@ func (p *Pool) Close() error {
 	return p.close()
 }
 
+// onOwnLane reports whether the caller is a lane, or a goroutine that the running call started.
 func (p *Pool) onOwnLane() bool {
-	return slices.Contains(p.goroutines, guard.Goroutine()) ||
-		len(p.turn) > 0 && slices.Contains(p.goroutines, guard.Parent())
+	origin := p.set.CallerOrigin()
+	return origin == lanes.OriginRunning || slices.Contains(p.goroutines, guard.Goroutine()) ||
+		origin == lanes.OriginUnknown && len(p.turn) > 0 && slices.Contains(p.goroutines, guard.Parent())
 }
 
 // serve runs calls until the pool closes. After a Goexit it goes on while the goroutine unwinds,

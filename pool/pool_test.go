@@ -209,3 +209,28 @@ func TestEachReportsTheCauseAndStaysUsable(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyTheGoroutinesOfTheRunningCallAreNested(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, err := pool.New(open(t, "cpu"), pool.Lanes(1))
+		must(t, err)
+		defer p.Close()
+		nothing := func(context.Context, *pool.Lane) error { return nil }
+		start, earlier := make(chan struct{}), make(chan error)
+		must(t, p.Each(t.Context(), func(ctx context.Context, _ *pool.Lane) error {
+			go func() { <-start; earlier <- p.Each(context.WithoutCancel(ctx), nothing) }()
+			return nil
+		}))
+		must(t, p.Each(t.Context(), func(context.Context, *pool.Lane) error {
+			close(start)
+			synctest.Wait()
+			nested := make(chan error)
+			go func() { nested <- p.Each(context.Background(), nothing) }()
+			if <-nested == nil {
+				t.Error("a nested Each succeeded")
+			}
+			return nil
+		}))
+		must(t, <-earlier)
+	})
+}

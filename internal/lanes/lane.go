@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/guard"
 )
 
 // A Lane is one worker of a device.
@@ -26,6 +27,7 @@ type Lane struct {
 	values  []hookValue
 	release func() // undoes Enter
 
+	marker       *guard.Marker // nil if inline; apart from the lane, since the goroutines of its batches keep it
 	run          *Run
 	participants []Participant
 
@@ -82,6 +84,7 @@ func (l *Lane) Enlist(p Participant) { l.participants = append(l.participants, p
 // Begin starts an attempt, which Commit or Abort must end.
 func (l *Lane) Begin(ctx context.Context, r *Run) {
 	l.run = r
+	l.Mark()
 	l.stream.Watch(ctx)
 }
 
@@ -118,4 +121,5 @@ func (l *Lane) end() {
 	}
 	l.arena.Release()
 	l.run = nil
+	l.expireMark()
 }

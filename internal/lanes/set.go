@@ -55,6 +55,9 @@ func Plan[D dev.Handle](handles []D, c Config) (*Set, error) {
 		for index := range count {
 			l := &Lane{set: s, team: team, handle: devices[i], device: dev.Of(devices[i]), index: index, id: len(s.Lanes), core: -1}
 			l.locked = c.Lock || l.device.Info().Asynchronous
+			if !c.Inline {
+				l.marker = new(guard.Marker)
+			}
 			if c.Pin && l.device.Info().HostAddressable {
 				l.core = cpuLanes
 				cpuLanes++

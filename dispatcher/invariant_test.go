@@ -1,0 +1,178 @@
+package dispatcher
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/fanfold/fanfold/scheduler"
+)
+
+// Audit has t fail if d ever releases its lock with an invariant broken.
+func Audit[I, O any](t testing.TB, d *WorkDispatcher[I, O]) {
+	d.lock()
+	defer d.unlock()
+	seen, broken := map[*run[I, O]]runState{}, false
+	d.audit = func() {
+		if broken {
+			return
+		}
+		err := errors.Join(d.checkLanes(), d.checkTransitions(seen))
+		for _, r := range d.runs {
+			err = errors.Join(err, r.check())
+		}
+		if err != nil {
+			broken = true
+			t.Errorf("broken invariant: %v", err)
+		}
+	}
+}
+
+// DisableFastPath sends every batch of d through the policy.
+func DisableFastPath[I, O any](d *WorkDispatcher[I, O]) {
+	d.lock()
+	defer d.unlock()
+	d.hints.Batch = 0
+}
+
+// PathCounts is how often a dispatcher did what the fast path skips, and how often it skipped that.
+type PathCounts struct{ Assigned, Started, Continued int }
+
+// CountPaths counts for an audited dispatcher whose policy is static.
+func CountPaths[I, O any](d *WorkDispatcher[I, O]) (read func() PathCounts) {
+	d.lock()
+	defer d.unlock()
+	var counts PathCounts
+	d.policy = countingPolicy{d.policy, &counts.Assigned}
+	audit, batchOn := d.audit, map[*worker[I, O]]int{}
+	d.audit = func() {
+		audit()
+		for _, w := range d.workers {
+			if w.current() != laneRunning {
+				continue
+			}
+			if w.since >= 0 { // only start sets it, and a static policy never reads it
+				counts.Started++
+			} else if batchOn[w] != w.task.batch {
+				counts.Continued++
+			}
+			w.since, batchOn[w] = -1, w.task.batch
+		}
+	}
+	return func() PathCounts {
+		d.lock()
+		defer d.unlock()
+		return counts
+	}
+}
+
+type countingPolicy struct {
+	scheduler.Policy
+	assigned *int
+}
+
+func (p countingPolicy) Assign(r scheduler.Request) (scheduler.Assignment, error) {
+	*p.assigned++
+	return p.Policy.Assign(r)
+}
+
+func (w *worker[I, O]) busy() bool {
+	s := w.current()
+	return s == laneRunning || s == laneOffered || s == laneFetching
+}
+
+// checkLanes compares the dispatcher's counts with the states of its lanes.
+func (d *WorkDispatcher[I, O]) checkLanes() error {
+	busy, shown := 0, 0
+	for i, dev := range d.devices {
+		idle, load, running, alone := 0, 0, 0, 0
+		for _, w := range d.workers {
+			switch {
+			case w.device != i:
+			case w.busy() == slices.Contains(dev.idle, w), w.busy() != slices.Contains(d.runs, w.run), w.current() == laneReplaced:
+				return fmt.Errorf("%v is in state %d, with run %p and idle lanes %v", w.lane, w.current(), w.run, dev.idle)
+			case !w.busy():
+				idle++
+			case w.current() == laneRunning:
+				load, running = load+w.task.len, running+1
+				if w.task.history.alone {
+					alone++
+				}
+			case w.run.fetcher != w || !w.run.fetch.holdsLane():
+				return fmt.Errorf("%v is held for a fetch that its run does not know of", w.lane)
+			}
+		}
+		state := d.states[i]
+		busy, shown = busy+state.Lanes-idle, shown+state.Idle
+		switch {
+		case idle != len(dev.idle) || state.Load != load:
+			return fmt.Errorf("%v has %d idle lanes and a load of %d, but counts %d and %d", dev.device, idle, load, len(dev.idle), state.Load)
+		case state.Idle > idle, state.Retired && state.Idle > 0, state.Idle < idle && !state.Retired && !slices.Contains(d.withheld, i):
+			return fmt.Errorf("%v has %d idle lanes, but shows %+v", dev.device, idle, state)
+		case dev.alone != (alone == 1), dev.alone && running > 1:
+			return fmt.Errorf("%v runs %d batches, %d of them exclusive, but exclusive is %v", dev.device, running, alone, dev.alone)
+		}
+	}
+	if d.busy != busy || d.idle != shown {
+		return fmt.Errorf("%d lanes are busy and %d shown idle, but the counts are %d and %d", busy, shown, d.busy, d.idle)
+	}
+	return nil
+}
+
+// check compares a run's counts with where its batches are.
+func (r *run[I, O]) check() error {
+	d := r.d
+	active, waiting := 0, len(r.loose)
+	for _, w := range d.workers {
+		if w.current() == laneRunning && w.run == r {
+			active++
+		}
+	}
+	for _, q := range r.queues {
+		waiting += q.tail - q.head
+	}
+	admissible := r.state == runGenerating && r.fetch == fetchNone && r.held < d.window
+	switch {
+	case !r.state.inProgress():
+		return fmt.Errorf("a run in state %d is still served", r.state)
+	case r.active != active || r.waiting != waiting:
+		return fmt.Errorf("%d batches run and %d wait, but the counts are %d and %d", active, waiting, r.active, r.waiting)
+	case r.held < 0 || r.held > d.window:
+		return fmt.Errorf("a run holds %d batches in a window of %d", r.held, d.window)
+	case r.total >= 0 && r.offset > r.total:
+		return fmt.Errorf("a run has generated %d of %d items", r.offset, r.total)
+	case r.state == runStopping && r.waiting > 0:
+		return errors.New("a stopping run has a backlog")
+	case r.state != runStopping && d.checkSomeDeviceLeft() != nil:
+		return errors.New("a run goes on with no device")
+	case r.fetch != fetchNone && (r.inMemory || r.state == runDraining), r.fetch == fetchNone && r.fetcher != nil:
+		return fmt.Errorf("a run in state %d has a fetch in state %d", r.state, r.fetch)
+	case r.fetch.holdsLane() && (r.fetcher.lane.Locked() || len(d.runs) > 1 || !slices.Contains(d.workers, r.fetcher)):
+		return errors.New("a fetch holds a lane that may be needed, or that cannot be taken from it")
+	case admissible && d.idle > 0 && d.hints.Static && d.hints.Uncapped && !d.sync:
+		return errors.New("a lane is idle although a batch could start")
+	}
+	return nil
+}
+
+// laterStates is where a run can be at any time after it was in a state.
+var laterStates = map[runState][]runState{
+	runGenerating: {runGenerating, runDraining, runStopping},
+	runDraining:   {runDraining, runStopping},
+	runStopping:   {runStopping},
+}
+
+func (d *WorkDispatcher[I, O]) checkTransitions(seen map[*run[I, O]]runState) error {
+	for r, was := range seen {
+		if !slices.Contains(d.runs, r) {
+			delete(seen, r)
+		} else if !slices.Contains(laterStates[was], r.state) {
+			return fmt.Errorf("a run went from state %d to %d", was, r.state)
+		}
+	}
+	for _, r := range d.runs {
+		seen[r] = r.state
+	}
+	return nil
+}

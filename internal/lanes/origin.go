@@ -1,0 +1,48 @@
+package lanes
+
+import (
+	"slices"
+
+	"github.com/fanfold/fanfold/internal/guard"
+)
+
+// An Origin says where a goroutine was started, as seen from a Set. A goroutine that a running batch
+// started must not wait for a lane, since that batch may be waiting for it.
+type Origin uint8
+
+const (
+	// OriginUnknown is elsewhere, or on a lane if the goroutine has set its profiler labels since.
+	// Only guard.Parent can tell which.
+	OriginUnknown Origin = iota
+	// OriginRunning is in an attempt that is still running.
+	OriginRunning
+	// OriginFinished is on a lane, but not in an attempt that is still running.
+	OriginFinished
+)
+
+// CallerOrigin returns the origin of the calling goroutine, in nanoseconds. Inline lanes run on their
+// callers' goroutines, and leave it unknown.
+func (s *Set) CallerOrigin() Origin {
+	marker, inProgress := guard.Marked()
+	switch {
+	case marker == nil || !slices.ContainsFunc(s.Lanes, func(l *Lane) bool { return l.marker == marker }):
+		return OriginUnknown
+	case inProgress:
+		return OriginRunning
+	}
+	return OriginFinished
+}
+
+// Mark has the goroutines that the current attempt starts recognised as its own. Begin calls it, and
+// so must whoever sets the lane's profiler labels afterwards.
+func (l *Lane) Mark() {
+	if l.marker != nil {
+		l.marker.Mark()
+	}
+}
+
+func (l *Lane) expireMark() {
+	if l.marker != nil {
+		l.marker.Expire()
+	}
+}
