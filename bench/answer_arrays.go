@@ -7,7 +7,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/fanfold/fanfold/internal/trial"
+	"github.com/fanfold/fanfold/job"
 	"github.com/fanfold/fanfold/kernel"
 )
 
@@ -15,12 +15,17 @@ import (
 const compareBytes = 256 << 10
 
 // arraySink lays a job's results end to end in the answer, so that any batch finds its own part.
-func arraySink(a *answer, arrays []trial.Array) trial.Sink {
+func arraySink(a *answer, arrays []job.Result) job.Sink {
 	starts := make([]int64, len(arrays)+1)
 	for i, array := range arrays {
-		starts[i+1] = starts[i] + array.Bytes
+		size := int64(array.Type.Size())
+		for _, axis := range array.Shape {
+			size *= int64(axis)
+		}
+		starts[i+1] = starts[i] + size
 	}
-	return func(i int, at int64, data []byte) error {
+	return func(i, first int, data []byte) error {
+		at := int64(first) * int64(arrays[i].Type.Size())
 		if a.recording {
 			_, err := a.file.WriteAt(data, starts[i]+at)
 			return fileError(err)
@@ -43,7 +48,7 @@ func arraySink(a *answer, arrays []trial.Array) trial.Sink {
 }
 
 // array compares the bytes from at on of an array that lies at start in the answer.
-func (c *Check) array(t Tolerance, array trial.Array, start, at int64, want, got []byte) {
+func (c *Check) array(t Tolerance, array job.Result, start, at int64, want, got []byte) {
 	size := array.Type.Size()
 	for i := 0; i < len(got); i += size {
 		w, g := want[i:i+size], got[i:i+size]
@@ -56,7 +61,7 @@ func (c *Check) array(t Tolerance, array trial.Array, start, at int64, want, got
 			continue
 		}
 		c.differ(start+at+int64(i), func() string {
-			return fmt.Sprintf("element %d of %s is %s, not %s", (at+int64(i))/int64(size), array.Name, kind.format(gotBits), kind.format(wantBits))
+			return fmt.Sprintf("element %d of %s %s is %s, not %s", (at+int64(i))/int64(size), array.Role, array.Name, kind.format(gotBits), kind.format(wantBits))
 		})
 	}
 }

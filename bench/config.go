@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/fanfold/fanfold/internal/trial"
+	"github.com/fanfold/fanfold/internal/schedulers"
 )
 
 // A Config is one way to run the work. Its fields mean what the job-file keys of the same names do.
@@ -24,7 +24,7 @@ type Config struct {
 // canonical spells alike the configurations that run alike.
 func (c Config) canonical() Config {
 	c.Devices = cmp.Or(strings.Join(strings.Fields(c.Devices), ""), "auto")
-	c.Scheduler = trial.SchedulerName(c.Scheduler, c.Batch)
+	c.Scheduler = schedulers.Resolve(c.Scheduler, c.Batch)
 	if c.Sync {
 		c.Lanes = 0
 	}

@@ -5,7 +5,6 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/dispatcher"
-	"github.com/fanfold/fanfold/internal/trial"
 	"github.com/fanfold/fanfold/job"
 )
 
@@ -14,49 +13,43 @@ import (
 //
 // If items is positive, only the first so many of each sweep point run.
 func Job(j *job.Job, items int) Subject {
-	return Subject{open: func() (workload, error) {
+	return Subject{open: func(ctx context.Context) (workload, error) {
 		if j == nil {
 			return nil, refusal("the job is nil")
 		}
-		opened, err := trial.Open(j, items)
-		if err != nil {
-			return nil, err
-		}
-		return &jobWork{job: opened, Description: opened.Describe()}, nil
+		prepared, err := j.Prepare(ctx, items)
+		return jobWork{prepared}, err
 	}}
 }
 
-type jobWork struct {
-	job trial.Job
-	trial.Description
-}
+type jobWork struct{ *job.Prepared }
 
-func (w *jobWork) describe() description {
+func (w jobWork) describe() description {
 	return description{name: w.Path, identity: w.Identity, base: Config(w.Settings), items: w.Items, preReads: true}
 }
 
-func (w *jobWork) openDevices(ctx context.Context, spec string, warn func(string)) ([]device.Device, error) {
-	return w.job.OpenDevices(ctx, spec, warn)
+func (w jobWork) openDevices(ctx context.Context, spec string, warn func(string)) ([]device.Device, error) {
+	return w.Devices(ctx, spec, job.Options{OnWarning: warn})
 }
 
-func (w *jobWork) close() error { return w.job.Close() }
+func (w jobWork) close() error { return w.Close() }
 
-func (w *jobWork) start(ds []device.Device, c Config, observers []dispatcher.Observer) (runner, error) {
-	engine, err := w.job.Start(ds, trial.Settings(c), observers)
-	return jobRunner{w.Description, engine}, err
+func (w jobWork) start(ctx context.Context, _ []device.Device, c Config, observers []dispatcher.Observer) (runner, error) {
+	r, err := w.Start(ctx, job.Settings(c), job.Options{Observers: observers})
+	return jobRunner{w.Prepared, r}, err
 }
 
 type jobRunner struct {
-	trial.Description
-	engine trial.Engine
+	job    *job.Prepared
+	runner *job.Runner
 }
 
 func (r jobRunner) prepare(a *answer) func(context.Context) (int, error) {
-	var sink trial.Sink
+	var sink job.Sink
 	if a != nil {
-		sink = arraySink(a, r.Results)
+		sink = arraySink(a, r.job.Results)
 	}
-	return func(ctx context.Context) (int, error) { return r.Items * r.Points, r.engine.Run(ctx, sink) }
+	return func(ctx context.Context) (int, error) { return r.job.Items * r.job.Points, r.runner.Run(ctx, sink) }
 }
 
-func (r jobRunner) close() error { return r.engine.Close() }
+func (r jobRunner) close() error { return r.runner.Close() }

@@ -7,9 +7,9 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/fanfold/fanfold/internal/schedulers"
 	"github.com/fanfold/fanfold/internal/testenv/gputest"
 	"github.com/fanfold/fanfold/internal/testenv/need"
-	"github.com/fanfold/fanfold/internal/trial"
 	"github.com/fanfold/fanfold/job"
 )
 
@@ -76,14 +76,14 @@ func TestJobDifferencesAreFound(t *testing.T) {
 }
 
 func TestJobLinesParseAsTheSameSettings(t *testing.T) {
-	o := Options{Devices: []string{"auto", "cpu@2", "cpu, cuda:0@2", "cuda:1"}, Schedulers: trial.Schedulers(),
+	o := Options{Devices: []string{"auto", "cpu@2", "cpu, cuda:0@2", "cuda:1"}, Schedulers: schedulers.Names(),
 		Batches: []int{0, 1 << 30}, Lanes: []int{0, 3}, Sync: []bool{false, true}}
 	dir := t.TempDir()
 	for i, c := range o.combinations(Config{}) {
 		if i%7 != 0 { // every value still comes up
 			continue
 		}
-		w, err := Job(load(t, dir, rootsJob+c.JobLines()), 0).open()
+		w, err := Job(load(t, dir, rootsJob+c.JobLines()), 0).open(t.Context())
 		must(t, err)
 		if got := w.describe().base; got != c {
 			t.Errorf("%sparses as %v", c.JobLines(), got)

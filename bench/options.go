@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fanfold/fanfold/internal/schedulers"
 	"github.com/fanfold/fanfold/internal/sentinel"
-	"github.com/fanfold/fanfold/internal/trial"
 )
 
 // ErrRefused matches the error of a benchmark whose options are wrong or ask for too much.
@@ -71,8 +71,8 @@ func (o Options) resolved() (Options, error) {
 	o.MinTime, o.Budget = cmp.Or(o.MinTime, 50*time.Millisecond), cmp.Or(o.Budget, 30*time.Minute)
 	o.Tolerance = cmp.Or(o.Tolerance, &Tolerance{Relative: 1e-5})
 	for _, name := range o.Schedulers {
-		if !slices.Contains(trial.Schedulers(), name) {
-			return o, refusal("unknown scheduler %q; use %s", name, strings.Join(trial.Schedulers(), ", "))
+		if !slices.Contains(schedulers.Names(), name) {
+			return o, refusal("unknown scheduler %q; use %s", name, strings.Join(schedulers.Names(), ", "))
 		}
 	}
 	combinations := 1.0

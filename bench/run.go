@@ -26,7 +26,7 @@ func Run(ctx context.Context, subject Subject, o Options) (_ *Result, err error)
 	if subject.open == nil {
 		return nil, refusal("the subject is the zero Subject")
 	}
-	w, err := subject.open()
+	w, err := subject.open(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -121,7 +121,7 @@ func (h *harness) step(ctx context.Context, verb string, m *Measurement, observe
 		if err != nil {
 			return err
 		}
-		r, err := h.work.start(ds, m.Config, observers)
+		r, err := h.work.start(ctx, ds, m.Config, observers)
 		if err != nil {
 			return err
 		}

@@ -9,7 +9,7 @@ import (
 
 // A Subject is work to benchmark, from [Map], [Fold], [Each] or [Job].
 type Subject struct {
-	open func() (workload, error)
+	open func(context.Context) (workload, error)
 }
 
 // A workload is a subject during one benchmark.
@@ -17,7 +17,8 @@ type workload interface {
 	describe() description
 	// openDevices returns devices that are ready for the work. close closes them.
 	openDevices(ctx context.Context, spec string, warn func(string)) ([]device.Device, error)
-	start(ds []device.Device, c Config, observers []dispatcher.Observer) (runner, error)
+	// start makes the lanes of a configuration, on the devices that openDevices last gave for it.
+	start(ctx context.Context, ds []device.Device, c Config, observers []dispatcher.Observer) (runner, error)
 	close() error
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/generator"
-	"github.com/fanfold/fanfold/internal/trial"
+	"github.com/fanfold/fanfold/internal/schedulers"
 	"github.com/fanfold/fanfold/pool"
 	"github.com/fanfold/fanfold/scheduler"
 )
@@ -84,7 +84,7 @@ type goWork[I, O any] struct {
 var openDevices = device.Open
 
 func (w goWork[I, O]) subject(complete bool) Subject {
-	return Subject{open: func() (workload, error) {
+	return Subject{open: func(context.Context) (workload, error) {
 		if !complete || w.generate == nil || w.work == nil {
 			return nil, refusal("a function of %q is nil", w.name)
 		}
@@ -107,7 +107,7 @@ func (w *goWork[I, O]) openDevices(_ context.Context, spec string, _ func(string
 
 func (w *goWork[I, O]) close() error { return device.CloseAll(w.opened) }
 
-func (w *goWork[I, O]) start(ds []device.Device, c Config, observers []dispatcher.Observer) (runner, error) {
+func (w *goWork[I, O]) start(_ context.Context, ds []device.Device, c Config, observers []dispatcher.Observer) (runner, error) {
 	r := &goRunner[I, O]{goWork: w}
 	opts := slices.Clone(w.opts)
 	if c.Lanes > 0 {
@@ -122,8 +122,8 @@ func (w *goWork[I, O]) start(ds []device.Device, c Config, observers []dispatche
 	for _, o := range observers {
 		opts = append(opts, dispatcher.Observe(o))
 	}
-	s := trial.NewScheduler(c.Scheduler, ds, c.Batch)
-	if c.Scheduler == trial.Adaptive && c.Batch > 0 {
+	s := schedulers.New(c.Scheduler, ds, c.Batch)
+	if c.Scheduler == schedulers.Adaptive && c.Batch > 0 {
 		s = cappedScheduler{s, c.Batch}
 	}
 	var err error

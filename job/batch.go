@@ -2,7 +2,6 @@ package job
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/elem"
@@ -94,17 +93,4 @@ func (b *Batch) release() error {
 		return err
 	}
 	return nil
-}
-
-// hostMemory allocates n bytes, or refuses what cannot fit: the runtime would end the process.
-func hostMemory(n int) ([]byte, error) {
-	cpu, err := device.Open("cpu")
-	if err != nil {
-		return nil, err
-	}
-	defer cpu[0].Close()
-	if _, total, err := cpu[0].Memory(); err == nil && total > 0 && int64(n) > total {
-		return nil, fmt.Errorf("it needs %d MiB of memory, and the machine has %d", n>>20, total>>20)
-	}
-	return make([]byte, n), nil
 }

@@ -3,14 +3,17 @@ package job
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/lanes"
+	"github.com/fanfold/fanfold/internal/ranges"
 	"github.com/fanfold/fanfold/job/internal/checkpoint"
 	"github.com/fanfold/fanfold/pool"
+	"github.com/fanfold/fanfold/scheduler"
 )
 
 const (
@@ -23,36 +26,31 @@ const (
 	retryBackoff   = 100 * time.Millisecond
 )
 
-// A sink takes rows of an output, from many lanes at once. Rows count through all sweep points.
-type sink interface {
-	write(output, row int, data []byte) error
-}
+type itemDispatcher = dispatcher.WorkDispatcher[ranges.Range, struct{}]
 
-// An engine runs ranges of items on a session's devices. It knows nothing of output files or
-// checkpoints.
+// An engine runs items on lanes, and gives their results to a sink. It knows nothing of output files.
 type engine struct {
 	*session
-	sink       sink
+	settings   Settings
+	sink       Sink
 	batches    *pool.State[*Batch]
 	reducers   []*tally // in order of name
-	dispatcher *dispatcher.WorkDispatcher[span, struct{}]
-
-	current *point // the sweep point that is running
+	dispatcher *itemDispatcher
+	current    *point // the sweep point that is running
 }
 
-func (s *session) newEngine(to sink, observers []dispatcher.Observer) (*engine, error) {
-	e := &engine{session: s, sink: to}
-	if err := e.start(observers); err != nil {
+func (s *session) newEngine(ds []device.Device, settings Settings, sink Sink, observers []dispatcher.Observer) (*engine, error) {
+	e := &engine{session: s, settings: settings, sink: sink}
+	if err := e.start(settings.newScheduler(ds), observers); err != nil {
 		return nil, errors.Join(err, e.close())
 	}
 	return e, nil
 }
 
-func (e *engine) start(observers []dispatcher.Observer) (err error) {
+func (e *engine) start(scheduler scheduler.WorkScheduler, observers []dispatcher.Observer) (err error) {
 	if e.reducers, err = e.newTallies(); err != nil {
 		return err
 	}
-	scheduler := e.newScheduler()
 	laneOptions, count, err := e.layOutLanes(scheduler.Devices())
 	if err != nil {
 		return err
@@ -67,7 +65,7 @@ func (e *engine) start(observers []dispatcher.Observer) (err error) {
 	if size := e.itemBytes(); size > 0 {
 		opts = append(opts, dispatcher.MemoryLimit(batchesPerLane*bufferBytes, size))
 	}
-	if e.sync {
+	if e.settings.Sync {
 		opts = append(opts, dispatcher.Sync())
 	}
 	if e.retries > 0 {
@@ -76,14 +74,14 @@ func (e *engine) start(observers []dispatcher.Observer) (err error) {
 	for _, o := range observers {
 		opts = append(opts, dispatcher.Observe(o))
 	}
-	e.dispatcher, err = dispatcher.NewStaged(scheduler, e.read, e.apply, e.write, opts...)
+	e.dispatcher, err = dispatcher.NewStaged(scheduler, e.read, e.compute, e.write, opts...)
 	return err
 }
 
 // layOutLanes fixes the number of lanes on each device. Every lane keeps room for at least one
 // item, so large items mean fewer lanes.
 func (e *engine) layOutLanes(ds []device.Device) (opts []pool.Option, total int, err error) {
-	wanted, err := lanes.Plan(ds, lanes.Config{Inline: e.sync, Count: e.lanes})
+	wanted, err := lanes.Plan(ds, lanes.Config{Inline: e.settings.Sync, Count: e.settings.Lanes})
 	if err != nil {
 		return nil, 0, err
 	}
@@ -99,58 +97,65 @@ func (e *engine) layOutLanes(ds []device.Device) (opts []pool.Option, total int,
 	return opts, total, nil
 }
 
-func (e *engine) read(_ context.Context, running *dispatcher.Batch, s span) (*Batch, error) {
+func (e *engine) read(_ context.Context, running *dispatcher.Batch, items ranges.Range) (*Batch, error) {
 	b := e.batches.Get(running.Lane())
-	if err := b.reset(e.plan, e.current, s); err != nil {
+	if err := b.reset(e.plan, e.current, items); err != nil {
 		return nil, err
 	}
 	for i, r := range e.inputRows {
-		if err := r.ReadRows(b.inputs[i], s.Lo, s.Hi); err != nil {
+		if err := r.ReadRows(b.inputs[i], items.Lo, items.Hi); err != nil {
 			return nil, err
 		}
 	}
 	return b, nil
 }
 
-func (e *engine) apply(ctx context.Context, _ *dispatcher.Batch, b *Batch) (*Batch, error) {
+func (e *engine) compute(ctx context.Context, _ *dispatcher.Batch, b *Batch) (*Batch, error) {
 	return b, b.worker.run(ctx, b)
 }
 
 func (e *engine) write(_ context.Context, _ *dispatcher.Batch, b *Batch) (struct{}, error) {
+	firstRow := b.point.index*e.items + b.first
 	for i, rows := range b.outputs {
-		if err := e.sink.write(i, b.point.index*e.items+b.first, rows); err != nil {
+		if err := e.sink(i, firstRow*e.outputs[i].elements(), rows); err != nil {
 			return struct{}{}, err
 		}
 	}
 	return struct{}{}, nil
 }
 
-// run does the items that f gives at one sweep point, and returns totals with their tallies
-// combined in. totals is in order of name, or empty before the point's first run.
-func (e *engine) run(ctx context.Context, index int, f *feed, totals []checkpoint.Tally) ([]checkpoint.Tally, error) {
-	e.current = e.point(index)
-	f.most = e.batch
-	if err := e.each(ctx, index, f); err != nil {
-		return nil, err
+// run is a collective that does the items which p lacks, or as many as f gives before it ends. It adds
+// them to p, with their tallies.
+func (e *engine) run(ctx context.Context, p *checkpoint.Point, f *feed) error {
+	e.current = e.point(p.Index)
+	f.todo, f.maxBatch = p.Done.Missing(e.items), e.settings.Batch
+	if len(p.Tallies) == 0 {
+		p.Tallies = make([]checkpoint.Tally, len(e.reducers))
 	}
-	if len(totals) == 0 {
-		totals = make([]checkpoint.Tally, len(e.reducers))
+	err := e.ranks.each(ctx, e.dispatcher, f)
+	for i := 0; i < len(e.reducers) && err == nil; i++ {
+		err = e.reducers[i].drain(ctx, &p.Tallies[i], e.ranks)
 	}
-	for i, t := range e.reducers {
-		if err := t.drain(ctx, &totals[i], e.crew); err != nil {
-			return nil, err
-		}
+	if err != nil && len(e.sweep) > 0 {
+		return fmt.Errorf("sweep at %s: %w", e.position(p.Index), err)
+	} else if err != nil {
+		return err
 	}
-	return totals, nil
+	for _, items := range f.given {
+		p.Done.Add(items)
+	}
+	return nil
 }
 
-func (e *engine) each(ctx context.Context, index int, f *feed) error {
-	if e.crew != nil {
-		return e.crew.each(ctx, e, index, f)
+// writeTallies gives the sink the tallies of a sweep point, all of whose items are done.
+func (e *engine) writeTallies(p *checkpoint.Point) error {
+	for i, t := range e.reducers {
+		result := len(e.outputs) + indexOf(e.tallies, t.name)
+		if err := e.sink(result, p.Index*t.elements(), t.finalBins(p.Tallies[i])); err != nil {
+			return err
+		}
 	}
-	err := e.dispatcher.Each(ctx, f)
-	f.locate(err)
-	return err
+	return nil
 }
 
 func (e *engine) close() error {

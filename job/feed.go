@@ -10,50 +10,44 @@ import (
 	"github.com/fanfold/fanfold/internal/ranges"
 )
 
-// A span is a range of items of one sweep point.
-type span = ranges.Range
-
-// A feed generates the items that are still to do, until it is time to stop. Ending the run that
-// way lets every batch finish, so the items that it gave out are exactly those that are done.
+// A feed generates the remaining items of a sweep point, and ends early at a deadline or a stop. Unlike
+// a cancelled run, that lets every batch finish, so the items that it gave are exactly those done.
 type feed struct {
 	todo     ranges.Set
 	given    ranges.Set
 	deadline time.Time // zero for none
 	stop     <-chan struct{}
-	most     int // the largest batch, or 0 for any
+	maxBatch int // 0 for no limit
 }
 
-func (f *feed) Next(_ context.Context, n int) (span, int, error) {
+func (f *feed) Next(_ context.Context, n int) (ranges.Range, int, error) {
 	// The deadline spares the first batch, so that every run makes progress.
 	due := len(f.given) > 0 && f.overdue()
 	if len(f.todo) == 0 || due || closed(f.stop) {
-		return span{}, 0, io.EOF
+		return ranges.Range{}, 0, io.EOF
 	}
-	if f.most > 0 {
-		n = min(n, f.most)
+	if f.maxBatch > 0 {
+		n = min(n, f.maxBatch)
 	}
 	s := f.give(n)
-	return s, s.Hi - s.Lo, nil
+	return s, s.Len(), nil
 }
 
 func (f *feed) overdue() bool { return !f.deadline.IsZero() && !time.Now().Before(f.deadline) }
 
 // give moves up to n adjacent items from todo to given.
-func (f *feed) give(n int) span {
-	next := &f.todo[0]
-	s := span{Lo: next.Lo, Hi: next.Lo + min(n, next.Hi-next.Lo)}
-	if next.Lo = s.Hi; next.Lo == next.Hi {
+func (f *feed) give(n int) ranges.Range {
+	var items ranges.Range
+	if items, f.todo[0] = f.todo[0].Cut(n); f.todo[0].Len() == 0 {
 		f.todo = f.todo[1:]
 	}
-	f.given.Add(s)
-	return s
+	f.given.Add(items)
+	return items
 }
 
 func (f *feed) Remaining() int { return f.todo.Count() }
 
-func (*feed) Split(s span, at int) (head, tail span) {
-	return span{Lo: s.Lo, Hi: s.Lo + at}, span{Lo: s.Lo + at, Hi: s.Hi}
-}
+func (*feed) Split(items ranges.Range, at int) (head, tail ranges.Range) { return items.Cut(at) }
 
 func (*feed) InMemory(hint.Token)      {}
 func (*feed) Interruptible(hint.Token) {}
@@ -69,10 +63,10 @@ func (f *feed) locate(err error) {
 func (f *feed) index(offset int) int {
 	for _, set := range []ranges.Set{f.given, f.todo} {
 		for _, s := range set {
-			if offset < s.Hi-s.Lo {
+			if offset < s.Len() {
 				return s.Lo + offset
 			}
-			offset -= s.Hi - s.Lo
+			offset -= s.Len()
 		}
 	}
 	return offset

@@ -112,7 +112,7 @@ func run(t testing.TB, text string, o Options) (Report, error) {
 	write(t, "job.yaml", text)
 	j, err := Load("job.yaml")
 	must(t, err)
-	if j.devices == "auto" && j.lines["devices"] == 0 {
+	if j.settings.Devices == "auto" && j.lines["devices"] == 0 {
 		must(t, j.Configure("devices", "cpu"))
 	}
 	return j.Run(t.Context(), o)

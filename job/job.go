@@ -5,6 +5,8 @@
 // [Job.Run] streams it through the devices. Outputs appear only when whole, and a run that was
 // stopped or killed can be resumed. The work is a C kernel (see package kernel) or a Go function
 // given to [Register]. docs/jobs.md describes the file.
+//
+// [Job.Prepare] is for running a job many times with its results in memory, as package bench does.
 package job
 
 import (
@@ -57,16 +59,9 @@ type Job struct {
 	tallies  []array
 	sweep    []axis
 	lines    map[string]int // of each top-level key that the file decides
-	settings
-}
 
-// settings are the keys that change how a job runs, and never its answer.
-type settings struct {
-	devices    string
-	scheduler  string // empty if left out
-	batch      int    // 0 if left out
-	lanes      int    // on each device; 0 if left out
-	sync       bool
+	// These change how a job runs, and never its answer.
+	settings   Settings
 	retries    int
 	checkpoint time.Duration // 0 when off
 }

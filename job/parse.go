@@ -45,7 +45,7 @@ func parse(path string, data []byte) (*Job, error) {
 	p := parser{
 		Job: &Job{
 			path: path, items: -1, lines: map[string]int{},
-			settings: settings{devices: "auto", checkpoint: defaultCheckpoint},
+			settings: Settings{Devices: "auto"}, checkpoint: defaultCheckpoint,
 		},
 		declared: map[string]int{},
 	}
@@ -208,7 +208,7 @@ func (p parser) deviceList(e yamltree.Entry) error {
 		}
 		names = append(names, name)
 	}
-	if p.devices = strings.Join(names, ","); p.devices == "" {
+	if p.settings.Devices = strings.Join(names, ","); p.settings.Devices == "" {
 		return p.errorf(e.Line, "devices has no value")
 	}
 	return nil

@@ -222,7 +222,7 @@ func TestSet(t *testing.T) {
 			t.Errorf("%s=%s was accepted", bad[0], bad[1])
 		}
 	}
-	if p := j.point(0); j.points() != 1 || p.seed != 9 || j.batch != 1000 || scalarAs[float64](p.params[0].value) != 2 {
+	if p := j.point(0); j.points() != 1 || p.seed != 9 || j.settings.Batch != 1000 || scalarAs[float64](p.params[0].value) != 2 {
 		t.Errorf("got %+v", j)
 	}
 	if !reflect.DeepEqual(original, mustParse(t, fullJob)) {

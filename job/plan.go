@@ -18,7 +18,7 @@ type plan struct {
 	files       map[string]*inputFile // of the inputs and tables, by path
 	inputRows   []format.Array
 	tableRows   []format.Array
-	tableData   [][]byte // nil until loadTables
+	tableData   [][]byte // nil if the job is only being checked
 	targets     []target // the outputs, then the tallies
 	outputFiles []outputFile
 }
@@ -44,17 +44,20 @@ type outputFile struct {
 	targets []target
 }
 
-func (j *Job) plan() (_ *plan, err error) {
+func (j *Job) newPlan() *plan {
 	own := *j
 	own.inputs, own.tables = slices.Clone(j.inputs), slices.Clone(j.tables)
-	p := &plan{Job: &own, files: map[string]*inputFile{}}
+	return &plan{Job: &own, files: map[string]*inputFile{}}
+}
+
+// check opens the files that the job reads, and finds the places of those that it writes.
+func (p *plan) check() error {
 	for _, step := range []func() error{p.openInputs, p.openTables, p.placeTargets, p.checkCollisions} {
 		if err := step(); err != nil {
-			p.close()
-			return nil, err
+			return err
 		}
 	}
-	return p, nil
+	return nil
 }
 
 func (p *plan) close() {
@@ -149,20 +152,6 @@ func (p *plan) openTables() error {
 	return nil
 }
 
-func (p *plan) loadTables() error {
-	for i, r := range p.tableRows {
-		data, err := hostMemory(r.Bytes())
-		if err == nil {
-			err = r.ReadRows(data, 0, r.Rows())
-		}
-		if err != nil {
-			return p.errorf(p.tables[i].line, "%s: %w", p.tables[i], err)
-		}
-		p.tableData = append(p.tableData, data)
-	}
-	return nil
-}
-
 // total returns the items of all sweep points.
 func (p *plan) total() int { return product([]int{p.points(), p.items}) }
 
@@ -180,11 +169,7 @@ func (p *plan) placeTargets() error {
 		return p.errorf(p.lines["sweep"], "the sweep has more than %d items in all", maxItems)
 	}
 	for _, a := range p.results() {
-		t := target{array: a, header: format.Header{DType: a.dtype, Shape: p.sweepShape()}}
-		if a.role == "output" {
-			t.header.Shape = append(t.header.Shape, p.items)
-		}
-		t.header.Shape = append(t.header.Shape, a.shape...)
+		t := target{array: a, header: format.Header{DType: a.dtype, Shape: p.resultShape(a)}}
 		err := t.header.Validate()
 		if err == nil {
 			t.path, err = writablePath(a.file)
@@ -197,6 +182,15 @@ func (p *plan) placeTargets() error {
 		p.addToOutputFile(t)
 	}
 	return nil
+}
+
+// resultShape returns the shape of an output or a tally over all sweep points.
+func (p *plan) resultShape(a array) []int {
+	shape := p.sweepShape()
+	if a.role == "output" {
+		shape = append(shape, p.items)
+	}
+	return append(shape, a.shape...)
 }
 
 // stagedPath returns where the rows of an output or tally go until its file is published at path.

@@ -53,6 +53,22 @@ type DeviceReport struct {
 	BytesDownloaded int64 `json:"bytes_downloaded"`
 }
 
+// mergeReports makes one report of those of all ranks, in order of rank.
+func mergeReports(all []Report) (whole Report) {
+	for rank, r := range all {
+		if rank == 0 {
+			whole = r
+			continue
+		}
+		whole.Ranks, whole.Ran = len(all), whole.Ran+r.Ran
+		for _, d := range r.Devices {
+			d.Rank = rank
+			whole.Devices = append(whole.Devices, d)
+		}
+	}
+	return whole
+}
+
 // Progress is how far a running job has got. Items count over all sweep points.
 type Progress struct {
 	// Done includes the items of the runs that this one resumes.
@@ -72,6 +88,10 @@ type meter struct {
 	devices   []device.Device // those of report.Devices
 	report    Report
 	elsewhere int // the items that other ranks have done
+}
+
+func (p *plan) newMeter() *meter {
+	return &meter{report: Report{Points: p.points(), Total: p.total(), Devices: []DeviceReport{}}}
 }
 
 func (m *meter) Observe(e dispatcher.Event) {

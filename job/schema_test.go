@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fanfold/fanfold/internal/trial"
+	"github.com/fanfold/fanfold/internal/schedulers"
 	"github.com/goccy/go-yaml"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 )
@@ -65,7 +65,7 @@ func TestSchemaListsTheParsersWords(t *testing.T) {
 		"/definitions/tally":  arrayKeys["tally"],
 		"/definitions/sources/additionalProperties/anyOf/1": arrayKeys["input"],
 		"/properties/params/additionalProperties/anyOf/1":   paramKeys,
-		"/properties/scheduler":                             trial.Schedulers(),
+		"/properties/scheduler":                             schedulers.Names(),
 		"/properties/math":                                  mathModes,
 		"/definitions/dtype":                                typeNames(allTypes),
 		"/definitions/tally/properties/dtype":               typeNames(tallyTypes),

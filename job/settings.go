@@ -7,22 +7,52 @@ import (
 	"math"
 	"slices"
 
-	"github.com/fanfold/fanfold/internal/trial"
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/schedulers"
+	"github.com/fanfold/fanfold/scheduler"
 )
+
+// Settings are the keys of a job file that decide how fast it runs, and never its answer. The zero
+// value of a field stands for a key that is left out.
+type Settings struct {
+	// Devices is a spec for [device.Open].
+	Devices string
+	// Scheduler is adaptive, first-idle, round-robin or simple.
+	Scheduler string
+	// Batch is the items in a batch, and Lanes the lanes of each device.
+	Batch, Lanes int
+	// Sync runs every batch on the caller's goroutine.
+	Sync bool
+}
+
+func (s Settings) check() error {
+	switch {
+	case s.Batch < 0:
+		return fmt.Errorf("batch: %d is negative", s.Batch)
+	case s.Lanes < 0 || s.Lanes > maxLanes:
+		return fmt.Errorf("lanes: %d is not from 0 to %d", s.Lanes, maxLanes)
+	}
+	return checkScheduler(schedulers.Resolve(s.Scheduler, s.Batch))
+}
+
+func checkScheduler(name string) error {
+	if !slices.Contains(schedulers.Names(), name) {
+		return errors.New(unknown("scheduler", name, schedulers.Names()))
+	}
+	return nil
+}
+
+func (s Settings) newScheduler(ds []device.Device) scheduler.WorkScheduler {
+	return schedulers.New(s.Scheduler, ds, s.Batch)
+}
 
 // scalarKeys reads each top-level key that holds one value and can be overridden.
 var scalarKeys = map[string]func(j *Job, text string) (err error){
-	"devices": func(j *Job, text string) error { j.devices = text; return nil },
-	"scheduler": func(j *Job, text string) error {
-		if !slices.Contains(trial.Schedulers(), text) {
-			return errors.New(unknown("scheduler", text, trial.Schedulers()))
-		}
-		j.scheduler = text
-		return nil
-	},
-	"batch":      func(j *Job, text string) (err error) { j.batch, err = countOrAuto(text, maxItems); return },
-	"lanes":      func(j *Job, text string) (err error) { j.lanes, err = countOrAuto(text, maxLanes); return },
-	"sync":       func(j *Job, text string) (err error) { j.sync, err = parseBool(text); return },
+	"devices":    func(j *Job, text string) error { j.settings.Devices = text; return nil },
+	"scheduler":  func(j *Job, text string) error { j.settings.Scheduler = text; return checkScheduler(text) },
+	"batch":      func(j *Job, text string) (err error) { j.settings.Batch, err = countOrAuto(text, maxItems); return },
+	"lanes":      func(j *Job, text string) (err error) { j.settings.Lanes, err = countOrAuto(text, maxLanes); return },
+	"sync":       func(j *Job, text string) (err error) { j.settings.Sync, err = parseBool(text); return },
 	"retries":    func(j *Job, text string) (err error) { j.retries, err = parseCount(text, 0, maxRetries); return },
 	"checkpoint": func(j *Job, text string) (err error) { j.checkpoint, err = parseInterval(text); return },
 	"items":      func(j *Job, text string) (err error) { j.items, err = parseCount(text, 0, maxItems); return },

@@ -10,12 +10,14 @@ import (
 	"sync"
 
 	"github.com/fanfold/fanfold/internal/npy"
+	"github.com/fanfold/fanfold/internal/ranges"
 	"github.com/fanfold/fanfold/job/internal/checkpoint"
 	"github.com/fanfold/fanfold/job/internal/format"
 	"github.com/fanfold/fanfold/job/internal/staging"
 )
 
-// A store holds a run's staged files and its record of what is in them.
+// A store holds a run's staged files and its record of what is in them. On ranks other than 0 it has
+// only the plan and the writers.
 type store struct {
 	plan     *plan
 	area     *staging.Area
@@ -25,11 +27,13 @@ type store struct {
 	resumed  bool
 	state    *checkpoint.State
 	exact    *exactness
-	crew     *crew // set on rank 0 once other ranks write too
 }
 
 // openStore locks the outputs and decides where to start. It changes no staged work until begin.
 func openStore(p *plan, w work, o Options) (*store, error) {
+	if o.Resume && o.Restart {
+		return nil, p.errorf(0, "a run cannot both resume and restart")
+	}
 	var paths, staged []string
 	for _, f := range p.outputFiles {
 		paths = append(paths, f.path)
@@ -172,9 +176,9 @@ func (s *store) closeWriters() error {
 	return errors.Join(errs...)
 }
 
-// write makes store the sink of an engine.
-func (s *store) write(output, row int, data []byte) error {
-	return s.writers[output].WriteElements(data, row*s.plan.outputs[output].elements())
+// write is the [Sink] of the staged files.
+func (s *store) write(result, first int, data []byte) error {
+	return s.writers[result].WriteElements(data, first)
 }
 
 // done returns the number of items, over all sweep points, that need not run again.
@@ -198,28 +202,14 @@ func (s *store) started(index int) *checkpoint.Point {
 	return started
 }
 
-// finish moves the tallies of a sweep point, all of whose items are done, to their files.
-func (s *store) finish(done *checkpoint.Point) error {
-	for i, a := range byName(s.plan.tallies) {
-		w := s.writers[slices.IndexFunc(s.plan.targets, func(t target) bool { return t.name == a.name })]
-		if err := w.WriteElements(a.finalBins(done.Tallies[i]), done.Index*a.elements()); err != nil {
-			return err
-		}
-	}
+// finish records that all items of a sweep point are done.
+func (s *store) finish(done *checkpoint.Point) {
 	s.state.Started = slices.DeleteFunc(s.state.Started, func(p *checkpoint.Point) bool { return p == done })
-	s.state.Finished.Add(span{Lo: done.Index, Hi: done.Index + 1})
-	return nil
+	s.state.Finished.Add(ranges.Sized(done.Index, 1))
 }
 
-// flush puts all that was written on disk, provided that it came from the inputs as they were.
+// flush puts this rank's writes on disk, and fails if a staged file or an input has changed under them.
 func (s *store) flush() error {
-	if s.crew != nil {
-		return s.crew.flush(s)
-	}
-	return s.flushOwn()
-}
-
-func (s *store) flushOwn() error {
 	errs := make([]error, len(s.writers))
 	var syncs sync.WaitGroup
 	for i, w := range s.writers {
@@ -248,18 +238,10 @@ func (s *store) saveState() (err error) {
 	return nil
 }
 
-// checkpoint records the progress so far. No batch may be running.
-func (s *store) checkpoint() error {
-	if err := s.flush(); err != nil {
-		return err
-	}
-	return s.saveState()
-}
-
-// publish gives the whole files their names.
+// publish gives the files their names, once they are whole and flushed.
 func (s *store) publish() error {
 	if !s.state.Publishing {
-		if err := errors.Join(s.flush(), s.closeWriters()); err != nil {
+		if err := s.closeWriters(); err != nil {
 			return err
 		}
 		if err := s.convert(); err != nil {

@@ -72,39 +72,39 @@ func (j *Job) newTallies() ([]*tally, error) {
 	return all, nil
 }
 
-// drain combines the run that has just ended into total, which is empty before the first. With a
-// crew it is a collective, and takes in the run on every rank.
-func (t *tally) drain(ctx context.Context, total *checkpoint.Tally, c *crew) error {
+// drain combines the run that has just ended into total, which is empty before the first. It is a
+// collective, and takes in the run on every rank.
+func (t *tally) drain(ctx context.Context, total *checkpoint.Tally, r *ranks) error {
 	if t.lowered {
-		return t.drainTotals(ctx, total, c)
+		return t.drainTotals(ctx, total, r)
 	}
 	if total.Bins == nil {
 		total.Bins = make([]byte, t.bytes())
-		return t.finish(ctx, total.Bins, c)
+		return t.finish(ctx, total.Bins, r)
 	}
 	if t.latest == nil {
 		t.latest = make([]byte, t.bytes())
 	}
-	if err := t.finish(ctx, t.latest, c); err != nil {
+	if err := t.finish(ctx, t.latest, r); err != nil {
 		return err
 	}
 	t.reducer.Layout().Add((*partials.Totals)(total), partials.Totals{Bins: t.latest})
 	return nil
 }
 
-func (t *tally) finish(ctx context.Context, dst []byte, c *crew) error {
-	if c == nil {
+func (t *tally) finish(ctx context.Context, dst []byte, r *ranks) error {
+	if r.alone() {
 		return t.reducer.Finish(ctx, dst)
 	}
-	return c.group.Fuse(ctx, t.reducer, dst, nil)
+	return r.group.Fuse(ctx, t.reducer, dst, nil)
 }
 
-func (t *tally) drainTotals(ctx context.Context, total *checkpoint.Tally, c *crew) (err error) {
+func (t *tally) drainTotals(ctx context.Context, total *checkpoint.Tally, r *ranks) (err error) {
 	var latest partials.Totals
-	if c == nil {
+	if r.alone() {
 		latest, err = t.reducer.Drain(ctx)
 	} else {
-		latest, err = c.group.FuseTotals(ctx, t.reducer)
+		latest, err = r.group.FuseTotals(ctx, t.reducer)
 	}
 	if err == nil {
 		t.reducer.Layout().Add((*partials.Totals)(total), latest)

@@ -1,0 +1,190 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/dispatcher"
+	"github.com/fanfold/fanfold/internal/ranges"
+	"github.com/fanfold/fanfold/job/internal/checkpoint"
+)
+
+// An execution is one rank's part in a call of [Job.Run]. Rank 0 owns the checkpoint and decides what
+// happens next; before each step that needs the other ranks, it broadcasts a command.
+type execution struct {
+	*session
+	options Options
+	meter   *meter
+	store   *store
+	engine  *engine // nil until start
+}
+
+// A command names a step that all ranks take together.
+type command struct {
+	Step  step
+	Point int        // for stepRun: the sweep point
+	Done  ranges.Set // for stepRun: the items to leave out
+}
+
+type step int
+
+const (
+	stepStart step = iota
+	stepRun
+	stepFlush
+	stepEnd
+)
+
+// announce sends a command from rank 0 to the ranks that wait in serve.
+func (x *execution) announce(c command) error {
+	_, err := broadcast(x.ranks, c)
+	return err
+}
+
+// serve carries out the commands of rank 0. A step fails on every rank alike, so its error is left
+// for rank 0 to act on.
+func (x *execution) serve(ctx context.Context) error {
+	x.store = &store{plan: x.plan}
+	defer x.store.closeWriters() //nolint:errcheck // what counts was flushed
+	for {
+		c, err := broadcast(x.ranks, command{})
+		if err != nil {
+			return err
+		}
+		switch c.Step {
+		case stepStart:
+			_ = x.start(ctx)
+		case stepRun:
+			_ = x.engine.run(ctx, &checkpoint.Point{Index: c.Point, Done: c.Done}, &feed{stop: x.options.Stop})
+		case stepFlush:
+			_ = x.ranks.agree(x.store.flush())
+		case stepEnd:
+			return nil
+		}
+	}
+}
+
+// lead does what is left of the job, and publishes its outputs.
+func (x *execution) lead(ctx context.Context) (err error) {
+	if x.store, err = openStore(x.plan, x.work, x.options); err != nil {
+		return err
+	}
+	x.meter.report.Resumed = x.store.done()
+	if !x.store.state.Publishing {
+		err = x.compute(ctx)
+	}
+	if err == nil {
+		err = x.store.publish()
+	}
+	if x.store.area.HasCheckpoint() {
+		x.meter.report.Checkpoint = x.store.area.Checkpoint()
+	}
+	return errors.Join(err, x.store.close())
+}
+
+// compute fills the staged files, and puts them on disk.
+func (x *execution) compute(ctx context.Context) error {
+	err := x.announce(command{Step: stepStart})
+	if err == nil {
+		err = x.start(ctx)
+	}
+	if err == nil {
+		err = x.meter.measure(x.options.OnProgress, func() error { return x.runSweep(ctx) })
+	}
+	if err == nil {
+		err = x.flush()
+	}
+	return err
+}
+
+// start is a collective that gets every rank ready to run items.
+func (x *execution) start(ctx context.Context) error {
+	r, o := x.ranks, x.options
+	var ds []device.Device
+	return r.inLockstep(
+		func() error { return r.checkSharedFolders(x.plan) },
+		func() (err error) {
+			if ds, err = x.openDevices(ctx, x.settings.Devices, o); err == nil {
+				x.engine, err = x.newEngine(ds, x.settings, x.store.write, append([]dispatcher.Observer{x.meter, r}, o.Observers...))
+			}
+			return err
+		},
+		r.passWarnings,
+		func() error { return r.connect(ds, x.meter.addElsewhere) },
+		func() error { return r.shareStagedFiles(x.store) },
+	)
+}
+
+// runSweep runs what is left of every sweep point. Each checkpoint falls between two runs of the
+// dispatcher, when the tallies cover exactly the items that are done.
+func (x *execution) runSweep(ctx context.Context) error {
+	due := x.nextCheckpoint()
+	for index := 0; index < x.points(); {
+		if x.store.state.Finished.Has(index) {
+			index++
+			continue
+		}
+		stopping := closed(x.options.Stop) || x.ranks.stopped
+		if !due.IsZero() && (stopping || time.Now().After(due)) && x.store.done() > 0 {
+			if err := x.saveCheckpoint(); err != nil {
+				return err
+			}
+			due = x.nextCheckpoint()
+		}
+		if stopping {
+			return ErrStopped
+		}
+		if err := x.advance(ctx, x.store.started(index), due); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// nextCheckpoint returns the zero time if checkpoints are off.
+func (j *Job) nextCheckpoint() time.Time {
+	if j.checkpoint == 0 {
+		return time.Time{}
+	}
+	return time.Now().Add(j.checkpoint)
+}
+
+// advance runs a sweep point until it is finished, the deadline passes, or the job is stopped.
+func (x *execution) advance(ctx context.Context, p *checkpoint.Point, deadline time.Time) error {
+	if err := x.announce(command{stepRun, p.Index, p.Done}); err != nil {
+		return err
+	}
+	if err := x.engine.run(ctx, p, &feed{deadline: deadline, stop: x.options.Stop}); err != nil {
+		return err
+	}
+	x.store.exact.note(x.store.state, p.Tallies)
+	if p.Done.Count() < x.items {
+		return nil
+	}
+	x.store.finish(p)
+	return x.engine.writeTallies(p)
+}
+
+// flush succeeds once the writes of every rank are on disk. No batch may be running.
+func (x *execution) flush() error {
+	if err := x.announce(command{Step: stepFlush}); err != nil {
+		return err
+	}
+	return x.ranks.agree(x.store.flush())
+}
+
+func (x *execution) saveCheckpoint() error {
+	if err := x.flush(); err != nil {
+		return err
+	}
+	return x.store.saveState()
+}
+
+func (x *execution) close() (err error) {
+	if x.engine != nil {
+		err = x.engine.close()
+	}
+	return errors.Join(err, x.ranks.disconnect(), x.session.close())
+}

@@ -1,0 +1,145 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/dev/backend"
+)
+
+// A session is a plan with its work open, and the devices that were opened for it.
+type session struct {
+	*plan
+	ranks   *ranks
+	work    work
+	devices []device.Device
+}
+
+// open is a collective that checks the job against its files, and that every rank has the same job.
+// Without its tables the work can be compiled but not run.
+func (j *Job) open(r *ranks, withTables bool) (*session, error) {
+	s := &session{plan: j.newPlan(), ranks: r}
+	steps := []func() error{s.check}
+	if withTables {
+		steps = append(steps, s.loadTables)
+	}
+	steps = append(steps, s.openWork, s.checkSameJob)
+	if err := r.inLockstep(steps...); err != nil {
+		_ = s.close() // err is the cause
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *session) loadTables() error {
+	err := s.ranks.checkSame(s.Job, func() (map[string]string, error) {
+		shapes := map[string]string{}
+		for _, a := range s.tables {
+			shapes[a.String()] = fmt.Sprint(a.dtype, a.shape)
+		}
+		return shapes, nil
+	})
+	if err != nil {
+		return err
+	}
+	s.tableData = make([][]byte, len(s.tables))
+	for _, a := range byName(s.tables) {
+		i := indexOf(s.tables, a.name)
+		if s.tableData[i], err = s.ranks.loadTable(s.tableRows[i]); err != nil {
+			return s.errorf(a.line, "%s: %w", a, err)
+		}
+	}
+	return nil
+}
+
+func (s *session) openWork() (err error) {
+	s.work, err = s.source.open(s.plan)
+	return err
+}
+
+func (s *session) checkSameJob() error {
+	return s.ranks.checkSame(s.Job, func() (map[string]string, error) { return s.identity(s.work) })
+}
+
+func (s *session) close() (err error) {
+	s.plan.close()
+	if s.work != nil {
+		err = s.work.Close()
+	}
+	return errors.Join(err, device.CloseAll(s.devices))
+}
+
+// openDevices is a collective that opens this rank's part of a spec, and returns the devices with the
+// work prepared on each. Under auto, those that cannot do it are left out.
+func (s *session) openDevices(ctx context.Context, spec string, o Options) (usable []device.Device, err error) {
+	line := 0
+	if spec == s.settings.Devices {
+		line = s.lines["devices"]
+	}
+	auto := strings.TrimSpace(spec) == "auto"
+	if auto {
+		spec = s.kind.autoDevices
+	}
+	if spec, err = s.ranks.shareDevices(spec); err != nil {
+		return nil, err
+	}
+	opened, err := device.Open(spec)
+	if errors.Is(err, device.ErrInvalid) {
+		return nil, s.errorf(line, "devices: %w", err)
+	} else if err != nil {
+		return nil, err
+	}
+	s.devices = append(s.devices, opened...)
+	errs := s.prepareAll(ctx, opened, o.Stop)
+	if closed(o.Stop) {
+		return nil, ErrStopped
+	}
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	var causes []error
+	var warnings []string
+	failed := map[backend.CodeFormat]bool{} // devices that run the same code fail for the same cause
+	for i, d := range opened {
+		if errs[i] == nil {
+			usable = append(usable, d)
+			continue
+		}
+		warnings = append(warnings, fmt.Sprintf("leaving out %s: %v", d, errs[i]))
+		if code := dev.Of(d).Info().Code; !failed[code] {
+			failed[code], causes = true, append(causes, errs[i])
+		}
+	}
+	if len(causes) > 0 && (!auto || len(usable) == 0) {
+		return nil, errors.Join(causes...)
+	}
+	for _, warning := range warnings {
+		o.warn(warning)
+	}
+	return usable, nil
+}
+
+// prepareAll compiles for every device at once. A stop cancels that, as there is no work to save yet.
+func (s *session) prepareAll(ctx context.Context, ds []device.Device, stop <-chan struct{}) []error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		select {
+		case <-stop:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	errs := make([]error, len(ds))
+	var compiles sync.WaitGroup
+	for i, d := range ds {
+		compiles.Go(func() { errs[i] = s.work.prepare(ctx, d) })
+	}
+	compiles.Wait()
+	return errs
+}

@@ -1,0 +1,3 @@
+function: squares
+items: 1000
+tallies: {sum: {file: sum.npy, dtype: int64}}
