@@ -23,6 +23,12 @@
 // float sum depends on where batches end, unless it is an exact one. Minima and
 // maxima propagate NaN and order -0 below +0.
 //
+// The half floats collective.Float16 and collective.BFloat16 count by value. A
+// call accumulates them in float32 and rounds once, so a Fold function rounds at
+// every step. Exact sums and histograms do not take halves: pass them what their
+// Float32 method returns, which is exact. A type defined from a half has lost its
+// methods, and is an integer here.
+//
 // A Reduce function changes none of its input. A Fold function may change its
 // first argument, and leaves it as it was when it fails. No result shares
 // mutable memory with a batch's.

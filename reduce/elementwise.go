@@ -55,11 +55,7 @@ func reduceRows[S ~[]T, T Number](op elem.Op, rows []S) (S, error) {
 		return nil, err
 	}
 	acc := append(make(S, 0, len(rows[0])), rows[0]...)
-	for rows = rows[1:]; len(rows) > 0; {
-		n := min(len(rows), rowsPerPass)
-		combineRows(op, acc, rows[:n])
-		rows = rows[n:]
-	}
+	combineRows(op, acc, rows[1:])
 	return acc, nil
 }
 
@@ -82,18 +78,21 @@ const (
 )
 
 func combineRows[S ~[]T, T Number](op elem.Op, acc S, rows []S) {
-	if len(acc) >= shortRow {
-		// A 16-bit T is an integer here, whatever vec makes of it.
-		if t := elem.TypeOf[T](); vec.HasType(t) && !t.IsHalf() {
+	switch {
+	case elem.IsHalf[T]():
+		combineHalfRows(op, acc, rows)
+	case len(acc) >= shortRow && vec.HasType(elem.TypeOf[T]()):
+		for ; len(rows) > 0; rows = rows[min(len(rows), rowsPerPass):] {
+			pass := rows[:min(len(rows), rowsPerPass)]
 			srcs := [1 + rowsPerPass][]byte{elem.Bytes(acc)}
-			for i, row := range rows {
+			for i, row := range pass {
 				srcs[1+i] = elem.Bytes(row)
 			}
-			vec.Reduce(op, t, srcs[:1], srcs[:1+len(rows)])
-			return
+			vec.Reduce(op, elem.TypeOf[T](), srcs[:1], srcs[:1+len(pass)])
 		}
-	}
-	for _, row := range rows {
-		vec.Combine(op, acc, row)
+	default:
+		for _, row := range rows {
+			vec.Combine(op, acc, row)
+		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/vec"
 )
 
@@ -23,28 +24,40 @@ type Moments struct {
 // MomentsOf returns the moments of xs. It is faster than adding them one by one.
 func MomentsOf[T Number](xs []T) *Moments {
 	m := new(Moments)
-	for block := range slices.Chunk(xs, 512) {
-		var sum, residual, squares float64
-		for _, x := range block {
-			sum += float64(x)
-		}
-		n := float64(len(block))
-		mean := sum / n
-		for _, x := range block {
-			d := float64(x) - mean
-			residual += d
-			squares += d * d
-		}
-		if isFinite(squares) {
-			low := residual / n
-			m.merge(Moments{count: int64(len(block)), mean: mean, meanLow: low, squares: max(0, squares-residual*low)})
-			continue
-		}
-		for _, x := range block {
-			m.Add(float64(x))
-		}
+	if elem.IsHalf[T]() {
+		addHalfMoments(m, xs)
+		return m
+	}
+	for block := range slices.Chunk(xs, momentsBlock) {
+		addBlock(m, block)
 	}
 	return m
+}
+
+// momentsBlock is few enough values to stay in the first-level cache between two passes.
+const momentsBlock = 512
+
+// addBlock finds the mean and then the deviations from it, and corrects both for the mean's rounding.
+func addBlock[T Number](m *Moments, block []T) {
+	var sum, residual, squares float64
+	for _, x := range block {
+		sum += float64(x)
+	}
+	n := float64(len(block))
+	mean := sum / n
+	for _, x := range block {
+		d := float64(x) - mean
+		residual += d
+		squares += d * d
+	}
+	if isFinite(squares) {
+		low := residual / n
+		m.merge(Moments{count: int64(len(block)), mean: mean, meanLow: low, squares: max(0, squares-residual*low)})
+		return
+	}
+	for _, x := range block {
+		m.Add(float64(x))
+	}
 }
 
 func isFinite(x float64) bool { return math.Abs(x) <= math.MaxFloat64 }

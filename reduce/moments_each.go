@@ -1,5 +1,7 @@
 package reduce
 
+import "github.com/fanfold/fanfold/internal/elem"
+
 // ElementMoments accumulates [Moments] for each index of rows of equal length.
 // The zero value is empty, and takes its length from the first row.
 type ElementMoments[T Number] struct {
@@ -10,6 +12,10 @@ type ElementMoments[T Number] struct {
 func (e *ElementMoments[T]) Add(row []T) error {
 	if err := e.fit(len(row)); err != nil {
 		return err
+	}
+	if elem.IsHalf[T]() {
+		addHalfRow(e.elements, row)
+		return nil
 	}
 	for i, x := range row {
 		e.elements[i].Add(float64(x))

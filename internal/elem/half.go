@@ -37,16 +37,13 @@ func ToF16(f float32) float16.Float16 {
 	return float16.Fromfloat32(f)
 }
 
-// HalfOf returns Float16 or BFloat16 if T is that half, and otherwise 0. It costs nothing unless T
-// has two bytes.
-func HalfOf[T any]() Type {
+// IsHalf reports whether T is a half. Unless T has two bytes, it compiles to nothing.
+func IsHalf[T any]() bool {
 	var x T
-	if unsafe.Sizeof(x) != 2 {
-		return 0
-	}
-	return halfOf((*T)(nil))
+	return unsafe.Sizeof(x) == 2 && halfOf((*T)(nil)) != 0
 }
 
+// halfOf returns the half that a pointer is for, or 0.
 func halfOf(pointer any) Type {
 	switch pointer.(type) {
 	case *float16.Float16:
@@ -64,7 +61,23 @@ func halfOf(pointer any) Type {
 
 var collectivePath = strings.TrimSuffix(reflect.TypeFor[BF16]().PkgPath(), "internal/elem") + "collective"
 
-// Widen sets dst to the values of halves, which are of type t.
+// Float32 returns the value of a half of type t.
+func (t Type) Float32(half uint16) float32 {
+	if t == Float16 {
+		return float16.Float16(half).Float32()
+	}
+	return BF16(half).Float32()
+}
+
+// FromFloat32 rounds x to a half of type t.
+func (t Type) FromFloat32(x float32) uint16 {
+	if t == Float16 {
+		return uint16(ToF16(x))
+	}
+	return uint16(ToBF16(x))
+}
+
+// Widen is Float32 for a slice, with the test of t outside the loop.
 func (t Type) Widen(dst []float32, halves []uint16) {
 	dst = dst[:len(halves)]
 	if t == Float16 {
@@ -78,7 +91,7 @@ func (t Type) Widen(dst []float32, halves []uint16) {
 	}
 }
 
-// Narrow rounds xs to halves of type t.
+// Narrow is FromFloat32 for a slice.
 func (t Type) Narrow(halves []uint16, xs []float32) {
 	halves = halves[:len(xs)]
 	if t == Float16 {

@@ -3,6 +3,7 @@
 package elem
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/bits"
@@ -90,10 +91,11 @@ func Parse(name string) (Type, bool) {
 // TypeOf returns the type of T's values, or 0 if there is none. Apart from the halves, that is its
 // underlying type.
 func TypeOf[T any]() Type {
-	if t := HalfOf[T](); t != 0 {
-		return t
+	t := Underlying[T]()
+	if t == Uint16 {
+		return cmp.Or(halfOf((*T)(nil)), t)
 	}
-	return Underlying[T]()
+	return t
 }
 
 // Underlying is TypeOf that takes a half for the Uint16 that holds its bits.
