@@ -8,25 +8,25 @@ import (
 	"github.com/fanfold/fanfold/scheduler"
 )
 
-// A task is a batch, a piece of one, or a span of several, on its way to a lane.
+// A task is a batch, a piece of one, or several that were generated in bulk, on its way to a lane.
 type task[I any] struct {
 	work        I
 	offset, len int
 	batch       int // its number in the run
-	whole       int // the items of that batch; more than len in a piece
+	batchLen    int // the items of that batch, which is more than len in a piece
 	device      int
-	cut         int // in a span, the size of its batches
+	splitSize   int // if generated in bulk, the size of its batches; otherwise 0
 	maxLoad     int // the load at which the policy chose the device
 	placement   scheduler.Placement
-	generate    time.Duration
+	generate    time.Duration // what the generator took, if observed
 	history     history
 }
 
 // A backlog holds the tasks of a run that have no lane yet.
 type backlog[I any] struct {
-	waiting int
-	queues  []ring[task[I]] // by device
-	loose   []task[I]       // retries, and others whose device is chosen when they start
+	waiting  int
+	queues   []ring[task[I]] // by device
+	unplaced []task[I]       // retries and pieces, whose device is chosen when they start
 }
 
 func (r *run[I, O]) enqueue(t *task[I]) {
@@ -37,13 +37,13 @@ func (r *run[I, O]) enqueue(t *task[I]) {
 	r.waiting++
 }
 
-func (r *run[I, O]) addLoose(t task[I]) {
-	r.loose = append(r.loose, t)
+func (r *run[I, O]) addUnplaced(t task[I]) {
+	r.unplaced = append(r.unplaced, t)
 	r.waiting++
 }
 
 func (r *run[I, O]) dropBacklog() {
-	for _, t := range r.loose {
+	for _, t := range r.unplaced {
 		if t.history.alarm != nil {
 			t.history.alarm.Stop()
 		}
@@ -86,7 +86,7 @@ func (r *run[I, O]) startBacklog() (started bool) {
 			r.evacuate(dev)
 		}
 	}
-	r.startLoose()
+	r.startUnplaced()
 	for dev := 0; dev < len(r.queues); dev++ {
 		r.startQueued(dev)
 	}
@@ -103,7 +103,7 @@ func (r *run[I, O]) startQueued(dev int) {
 			d.withhold(dev)
 			return
 		}
-		if front.cut > 0 && r.held >= d.window {
+		if front.splitSize > 0 && r.held >= d.window {
 			return
 		}
 		t := r.takeBatch(&r.queues[dev])
@@ -116,21 +116,21 @@ func (r *run[I, O]) startQueued(dev int) {
 
 // takeBatch removes one batch from the front of a queue.
 func (r *run[I, O]) takeBatch(queue *ring[task[I]]) task[I] {
-	span := queue.front()
-	if span.cut > 0 {
+	front := queue.front()
+	if front.splitSize > 0 {
 		r.held++
 	}
-	if span.cut == 0 || span.len <= span.cut {
-		if span.cut > 0 {
-			span.whole = span.len
+	if front.splitSize == 0 || front.len <= front.splitSize {
+		if front.splitSize > 0 {
+			front.batchLen = front.len
 		}
 		r.waiting--
 		return queue.pop()
 	}
-	t := *span
-	t.work, span.work = r.splitter.Split(span.work, span.cut)
-	t.len, t.whole = span.cut, span.cut
-	span.offset, span.len, span.batch, span.generate = span.offset+t.len, span.len-t.len, span.batch+1, 0
+	t := *front
+	t.work, front.work = r.splitter.Split(front.work, front.splitSize)
+	t.len, t.batchLen = front.splitSize, front.splitSize
+	front.offset, front.len, front.batch, front.generate = front.offset+t.len, front.len-t.len, front.batch+1, 0
 	return t
 }
 
@@ -139,27 +139,27 @@ func (r *run[I, O]) evacuate(dev int) {
 	for !r.state.stopped() && !r.queues[dev].empty() {
 		t := r.queues[dev].pop()
 		r.waiting--
-		r.addLoose(t)
-		r.checkHome(&t)
+		r.addUnplaced(t)
+		r.checkPinnedDevice(&t)
 	}
 }
 
-// checkHome ends the run if a task can only run on a device that is retired.
-func (r *run[I, O]) checkHome(t *task[I]) {
-	if home := &r.d.devices[t.device]; t.placement == scheduler.Pinned && r.d.states[t.device].Retired {
-		r.fail(newBatchError(StageSchedule, home.device, t.offset, t.len,
-			fmt.Errorf("these items are pinned to a device that is out of use: %w", home.lastErr)))
+// checkPinnedDevice ends the run if a task can only run on a device that is retired.
+func (r *run[I, O]) checkPinnedDevice(t *task[I]) {
+	if pinned := &r.d.devices[t.device]; t.placement == scheduler.Pinned && r.d.states[t.device].Retired {
+		r.fail(newBatchError(StageSchedule, pinned.device, t.offset, t.len,
+			fmt.Errorf("these items are pinned to a device that is out of use: %w", pinned.lastErr)))
 	}
 }
 
-func (r *run[I, O]) startLoose() {
-	if len(r.loose) == 0 {
+func (r *run[I, O]) startUnplaced() {
+	if len(r.unplaced) == 0 {
 		return
 	}
 	now := time.Since(r.d.epoch)
-	for i := 0; i < len(r.loose) && r.granted == nil; {
-		t := r.loose[i]
-		r.checkHome(&t)
+	for i := 0; i < len(r.unplaced) && r.granted == nil; {
+		t := r.unplaced[i]
+		r.checkPinnedDevice(&t)
 		if r.state.stopped() {
 			return
 		}
@@ -167,9 +167,9 @@ func (r *run[I, O]) startLoose() {
 			i++
 			continue
 		}
-		t.history.alone = t.history.alone && !r.d.states[t.device].Retired
-		if t.history.alone {
-			t.device = r.d.deviceToItself(&t)
+		t.history.exclusive = t.history.exclusive && !r.d.states[t.device].Retired
+		if t.history.exclusive {
+			t.device = r.d.deviceForExclusive(&t)
 		} else {
 			t.device = r.d.deviceForRetry(&t)
 		}
@@ -177,14 +177,14 @@ func (r *run[I, O]) startLoose() {
 			i++
 			continue
 		}
-		r.loose = slices.Delete(r.loose, i, i+1)
+		r.unplaced = slices.Delete(r.unplaced, i, i+1)
 		r.waiting--
 		r.fit(&t)
 		if r.state.stopped() {
 			return
 		}
-		if t.history.alone {
-			r.startAlone(&t)
+		if t.history.exclusive {
+			r.startExclusive(&t)
 		} else {
 			r.start(&t)
 		}
@@ -205,6 +205,6 @@ func (r *run[I, O]) splitOff(t *task[I], n int) {
 	returned := r.guarded(StageGenerate, func() { t.work, rest.work = r.splitter.Split(t.work, n) })
 	if returned {
 		t.len = n
-		r.addLoose(rest)
+		r.addUnplaced(rest)
 	}
 }

@@ -12,7 +12,7 @@ import (
 type caller[I, O any] struct {
 	*run[I, O]
 	cancelled <-chan struct{} // the parent context's Done, until it has been acted on
-	over      bool            // the run is known to be finished
+	finished  bool            // the run is known to be finished
 	ended     bool
 }
 
@@ -20,12 +20,12 @@ func (r *run[I, O]) caller() caller[I, O] {
 	return caller[I, O]{run: r, cancelled: r.parent.Done()}
 }
 
-// exchange returns done batches to the window, and takes the results of the next ones. It blocks
+// nextResults returns done batches to the window, and takes the results of the next ones. It blocks
 // until there are some, or the run is finished.
-func (c *caller[I, O]) exchange(done int, into []result[O]) (_ []result[O], batches int) {
+func (c *caller[I, O]) nextResults(done int, into []result[O]) (_ []result[O], batches int) {
 	for {
 		into, batches = c.poll(done, into)
-		if batches > 0 || c.over {
+		if batches > 0 || c.finished {
 			return into, batches
 		}
 		done = 0
@@ -45,11 +45,11 @@ func (c *caller[I, O]) poll(done int, into []result[O]) (_ []result[O], batches 
 	if done > 0 && c.state.inProgress() {
 		c.held -= done
 		d.now = max(d.now, d.clock())
-		d.kick()
+		d.requestSchedule()
 	}
 	c.finishIfDone()
 	into, batches = c.results.take(into, (d.window+1)/2)
-	c.over, c.reader = !c.state.inProgress(), readerBusy
+	c.finished, c.reader = !c.state.inProgress(), readerBusy
 	if batches == 0 {
 		c.reader = readerAsleep
 	}
@@ -83,7 +83,7 @@ func (c *caller[I, O]) stopWith(stop func()) {
 	defer c.d.unlock()
 	stop()
 	c.finishIfDone()
-	c.d.kick()
+	c.d.requestSchedule()
 }
 
 // consume passes each streamed result to use, until that returns false or the run is over.
@@ -91,7 +91,7 @@ func (c *caller[I, O]) consume(use func(*result[O]) bool) {
 	var ready []result[O]
 	for batches := 0; ; {
 		clear(ready)
-		ready, batches = c.exchange(batches, ready[:0])
+		ready, batches = c.nextResults(batches, ready[:0])
 		if batches == 0 {
 			return
 		}
@@ -112,10 +112,10 @@ func (c *caller[I, O]) abandon() {
 	c.stopWith(func() { c.interrupt(errAbandoned) })
 }
 
-// wait blocks until the run is finished, and tells those who keep results on the lanes.
+// wait blocks until the run is finished, and tells the reducers that have partials on its lanes.
 func (c *caller[I, O]) wait() {
-	for !c.over {
-		c.exchange(0, nil)
+	for !c.finished {
+		c.nextResults(0, nil)
 	}
 	if c.state.stopped() {
 		c.shared.End(c.err())

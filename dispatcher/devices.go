@@ -15,12 +15,12 @@ import (
 
 // deviceLanes is what the dispatcher keeps for a device beside its scheduler.DeviceState.
 type deviceLanes[I, O any] struct {
-	idle    []*worker[I, O] // the last to finish is on top: its core is awake and its cache warm
-	device  device.Device
-	locked  bool
-	alone   bool  // its one running batch is to stay the only one
-	streak  int   // failures in a row
-	lastErr error // why it was retired
+	idle           []*worker[I, O] // the last to finish is on top: its core is awake and its cache warm
+	device         device.Device
+	locked         bool // its lanes are tied to threads
+	exclusive      bool // its one running batch is to stay the only one
+	failuresInARow int
+	lastErr        error // why it was retired
 }
 
 // addWorkers makes a worker for each lane, all idle.
@@ -64,7 +64,7 @@ func (d *WorkDispatcher[I, O]) occupy(dev, n int) *worker[I, O] {
 	return w
 }
 
-// release undoes occupy.
+// release undoes occupy. The lane is the next one to be taken.
 func (d *WorkDispatcher[I, O]) release(w *worker[I, O], n int) {
 	d.devices[w.device].idle = append(d.devices[w.device].idle, w)
 	d.busy--
@@ -81,8 +81,8 @@ func (d *WorkDispatcher[I, O]) release(w *worker[I, O], n int) {
 	}
 }
 
-// offer shows a device's idle lanes to the policy, or hides them.
-func (d *WorkDispatcher[I, O]) offer(dev int, shown bool) {
+// showIdle shows a device's idle lanes to the policy, or hides them.
+func (d *WorkDispatcher[I, O]) showIdle(dev int, shown bool) {
 	n := 0
 	if shown && !d.states[dev].Retired {
 		n = len(d.devices[dev].idle)
@@ -109,7 +109,7 @@ func (d *WorkDispatcher[I, O]) checkDevices() error {
 	return d.endRunsIfNoDevice()
 }
 
-// endRunsIfNoDevice is checkSomeDeviceLeft, after which no run waits for a lane that cannot come.
+// endRunsIfNoDevice ends every run if all devices are retired, and returns the error that it gave them.
 func (d *WorkDispatcher[I, O]) endRunsIfNoDevice() error {
 	err := d.checkSomeDeviceLeft()
 	if err != nil {
@@ -120,7 +120,7 @@ func (d *WorkDispatcher[I, O]) endRunsIfNoDevice() error {
 
 func (d *WorkDispatcher[I, O]) setRetired(dev int, why error) {
 	d.devices[dev].lastErr, d.states[dev].Retired = why, why != nil
-	d.offer(dev, true)
+	d.showIdle(dev, true)
 }
 
 func (d *WorkDispatcher[I, O]) checkSomeDeviceLeft() error {
@@ -134,22 +134,22 @@ func (d *WorkDispatcher[I, O]) checkSomeDeviceLeft() error {
 	return errors.Join(all...)
 }
 
-// blame counts a failure against a device, and returns the devices that this retires. While every
-// device is failing, either the work is to blame or the wrong device was retired: all stay in use,
+// countFailure counts a failure against a device, and returns the devices that this retires. While every
+// device is failing, either the work is to countFailure or the wrong device was retired: all stay in use,
 // and the batch's retries decide.
-func (d *WorkDispatcher[I, O]) blame(dev int, failure error, movable bool) (retired []int) {
+func (d *WorkDispatcher[I, O]) countFailure(dev int, failure error, movable bool) (retired []int) {
 	if d.states[dev].Retired {
 		return nil
 	}
 	if d.devices[dev].device.Err() != nil {
 		return d.retireLost()
 	}
-	d.devices[dev].streak++
-	if !movable || d.retireAfter == 0 || d.devices[dev].streak < d.retireAfter {
+	d.devices[dev].failuresInARow++
+	if !movable || d.retireAfter == 0 || d.devices[dev].failuresInARow < d.retireAfter {
 		return nil
 	}
 	for other := range d.devices {
-		if d.devices[other].streak == 0 && !d.states[other].Retired {
+		if d.devices[other].failuresInARow == 0 && !d.states[other].Retired {
 			d.setRetired(dev, failure)
 			return []int{dev}
 		}
@@ -176,7 +176,7 @@ func (d *WorkDispatcher[I, O]) retireLost() (retired []int) {
 func (d *WorkDispatcher[I, O]) reinstate() {
 	for i := range d.devices {
 		if d.states[i].Retired && d.devices[i].device.Err() == nil {
-			d.devices[i].streak = d.retireAfter - 1
+			d.devices[i].failuresInARow = d.retireAfter - 1
 			d.setRetired(i, nil)
 		}
 	}

@@ -80,7 +80,7 @@ func (d *WorkDispatcher[I, O]) start(s scheduler.WorkScheduler, opts []Option) (
 	if d.config, err = configure(opts); err != nil {
 		return err
 	}
-	devices, err := d.adopt(s)
+	devices, err := d.makePolicy(s)
 	if err != nil {
 		return err
 	}
@@ -100,8 +100,8 @@ func (d *WorkDispatcher[I, O]) start(s scheduler.WorkScheduler, opts []Option) (
 	return set.Start(func(l *lanes.Lane) { workers[l.ID()].serve() })
 }
 
-// adopt makes the scheduler's policy and returns its devices.
-func (d *WorkDispatcher[I, O]) adopt(s scheduler.WorkScheduler) ([]device.Device, error) {
+// makePolicy makes the scheduler's policy and returns its devices.
+func (d *WorkDispatcher[I, O]) makePolicy(s scheduler.WorkScheduler) ([]device.Device, error) {
 	if s == nil {
 		return nil, errors.New("the scheduler is nil")
 	}

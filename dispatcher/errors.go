@@ -141,8 +141,8 @@ func (e *runError) Unwrap() []error {
 	return all
 }
 
-// sealOtherRun keeps the error of some other run in err, as a nested dispatcher or an errgroup
-// passes on, from answering for this one: it says nothing of which items have a result here.
+// sealOtherRun hides another run's error inside err from ErrPartial and Failures, since it says
+// nothing of this run's items. An inner dispatcher or an errgroup may pass one on.
 func sealOtherRun(err error) error {
 	if _, ok := errors.AsType[*runError](err); ok || errors.Is(err, ErrPartial) {
 		return &sealed{err}

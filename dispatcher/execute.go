@@ -105,14 +105,14 @@ func (w *worker[I, O]) observe(err error) {
 	})
 }
 
-// settle frees the lane and files the outcome, under the lock.
+// settle releases the lane, hands the outcome to the run and tells the policy, under the lock.
 func (w *worker[I, O]) settle() {
 	d, r, t := w.d, w.run, &w.task
 	n, failed := t.len, w.failed()
 	r.active--
 	d.release(w, n)
-	if t.history.alone {
-		d.devices[w.device].alone = false
+	if t.history.exclusive {
+		d.devices[w.device].exclusive = false
 	}
 	if failed {
 		w.settleFailure(r)
@@ -144,10 +144,11 @@ func (w *worker[I, O]) settleFailure(r *run[I, O]) {
 // fileResult hands the output of an attempt that succeeded to its run.
 func (w *worker[I, O]) fileResult(r *run[I, O]) {
 	t := &w.task
-	if dev := &w.d.devices[w.device]; dev.streak != 0 { // writing it would take its cache line from the other lanes
-		dev.streak = 0
+	// A needless write would take this cache line from the other lanes.
+	if dev := &w.d.devices[w.device]; dev.failuresInARow != 0 {
+		dev.failuresInARow = 0
 	}
-	if t.len == t.whole {
+	if t.len == t.batchLen {
 		r.results.put(t.batch, w.out, t.offset, t.len, t.device)
 		r.batchComplete()
 	} else {
@@ -157,7 +158,7 @@ func (w *worker[I, O]) fileResult(r *run[I, O]) {
 }
 
 func (r *run[I, O]) settlePiece(t *task[I], out O, failed bool) {
-	complete := r.results.putPiece(t.batch, t.whole, result[O]{out, t.offset, t.len, t.device}, failed)
+	complete := r.results.putPiece(t.batch, t.batchLen, result[O]{out, t.offset, t.len, t.device}, failed)
 	if complete {
 		r.batchComplete()
 	}

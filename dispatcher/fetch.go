@@ -70,11 +70,11 @@ func (r *run[I, O]) accept(p *plan, g *generated[I], t *task[I]) bool {
 		return false
 	}
 	t.work, t.generate, t.history = g.work, g.took, history{}
-	t.offset, t.len, t.whole, t.batch = r.offset, n, n, r.batches
-	t.device, t.placement, t.maxLoad, t.cut = p.device, p.placement, p.maxLoad, p.cut
+	t.offset, t.len, t.batchLen, t.batch = r.offset, n, n, r.batches
+	t.device, t.placement, t.maxLoad, t.splitSize = p.device, p.placement, p.maxLoad, p.splitSize
 	r.offset += n
-	if p.cut > 0 {
-		r.batches += (n-1)/p.cut + 1
+	if p.splitSize > 0 {
+		r.batches += (n-1)/p.splitSize + 1
 	} else {
 		r.batches++
 		r.held++

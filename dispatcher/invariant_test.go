@@ -86,7 +86,7 @@ func (w *worker[I, O]) busy() bool {
 func (d *WorkDispatcher[I, O]) checkLanes() error {
 	busy, shown := 0, 0
 	for i, dev := range d.devices {
-		idle, load, running, alone := 0, 0, 0, 0
+		idle, load, running, exclusive := 0, 0, 0, 0
 		for _, w := range d.workers {
 			switch {
 			case w.device != i:
@@ -96,8 +96,8 @@ func (d *WorkDispatcher[I, O]) checkLanes() error {
 				idle++
 			case w.current() == laneRunning:
 				load, running = load+w.task.len, running+1
-				if w.task.history.alone {
-					alone++
+				if w.task.history.exclusive {
+					exclusive++
 				}
 			case w.run.fetcher != w || !w.run.fetch.holdsLane():
 				return fmt.Errorf("%v is held for a fetch that its run does not know of", w.lane)
@@ -110,8 +110,8 @@ func (d *WorkDispatcher[I, O]) checkLanes() error {
 			return fmt.Errorf("%v has %d idle lanes and a load of %d, but counts %d and %d", dev.device, idle, load, len(dev.idle), state.Load)
 		case state.Idle > idle, state.Retired && state.Idle > 0, state.Idle < idle && !state.Retired && !slices.Contains(d.withheld, i):
 			return fmt.Errorf("%v has %d idle lanes, but shows %+v", dev.device, idle, state)
-		case dev.alone != (alone == 1), dev.alone && running > 1:
-			return fmt.Errorf("%v runs %d batches, %d of them exclusive, but exclusive is %v", dev.device, running, alone, dev.alone)
+		case dev.exclusive != (exclusive == 1), dev.exclusive && running > 1:
+			return fmt.Errorf("%v runs %d batches, %d of them exclusive, but exclusive is %v", dev.device, running, exclusive, dev.exclusive)
 		}
 	}
 	if d.busy != busy || d.idle != shown {
@@ -123,7 +123,7 @@ func (d *WorkDispatcher[I, O]) checkLanes() error {
 // check compares a run's counts with where its batches are.
 func (r *run[I, O]) check() error {
 	d := r.d
-	active, waiting := 0, len(r.loose)
+	active, waiting := 0, len(r.unplaced)
 	for _, w := range d.workers {
 		if w.current() == laneRunning && w.run == r {
 			active++

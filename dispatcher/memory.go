@@ -6,8 +6,8 @@ import "slices"
 // again, without using up a retry.
 func (r *run[I, O]) makeRoom(t *task[I]) bool {
 	if r.splitter != nil && r.d.crowdedOut(t) {
-		t.history.alone = true
-		r.addLoose(*t)
+		t.history.exclusive = true
+		r.addUnplaced(*t)
 		return true
 	}
 	r.d.shrink(t)
@@ -16,7 +16,7 @@ func (r *run[I, O]) makeRoom(t *task[I]) bool {
 	}
 	r.splitOff(t, (t.len+1)/2)
 	if !r.state.stopped() {
-		r.addLoose(*t)
+		r.addUnplaced(*t)
 	}
 	return true
 }
@@ -25,7 +25,7 @@ func (r *run[I, O]) makeRoom(t *task[I]) bool {
 // task ran out of memory: it is within one lane's share of the items that do fit.
 func (d *WorkDispatcher[I, O]) crowdedOut(t *task[I]) bool {
 	state := &d.states[t.device]
-	return !d.sync && !t.history.alone && state.Lanes > 1 && t.len <= max(1, state.Load/state.Lanes)
+	return !d.sync && !t.history.exclusive && state.Lanes > 1 && t.len <= max(1, state.Load/state.Lanes)
 }
 
 // shrink keeps a device's batches below one that ran out of memory. If a single item did, size is
@@ -34,15 +34,15 @@ func (d *WorkDispatcher[I, O]) shrink(t *task[I]) {
 	limit := &d.states[t.device].MaxBatch
 	switch half := (t.len + 1) / 2; {
 	case t.len == 1 && *limit > 0:
-		*limit = max(*limit, t.whole/2)
+		*limit = max(*limit, t.batchLen/2)
 	case t.len > 1 && (*limit == 0 || half < *limit):
 		*limit = half
 	}
 }
 
-// deviceToItself returns the task's device once nothing runs there, and until then -1, keeping
+// deviceForExclusive returns the task's device once nothing runs there, and until then -1, keeping
 // new batches away.
-func (d *WorkDispatcher[I, O]) deviceToItself(t *task[I]) int {
+func (d *WorkDispatcher[I, O]) deviceForExclusive(t *task[I]) int {
 	if state := &d.states[t.device]; state.Load > 0 || state.Idle == 0 {
 		d.withhold(t.device)
 		return -1
@@ -50,15 +50,15 @@ func (d *WorkDispatcher[I, O]) deviceToItself(t *task[I]) int {
 	return t.device
 }
 
-func (r *run[I, O]) startAlone(t *task[I]) {
+func (r *run[I, O]) startExclusive(t *task[I]) {
 	defer r.d.withhold(t.device) // also after a policy's Goexit
-	r.d.devices[t.device].alone = true
+	r.d.devices[t.device].exclusive = true
 	r.start(t)
 }
 
 // withhold hides a device's idle lanes until the next call of schedule.
 func (d *WorkDispatcher[I, O]) withhold(dev int) {
-	d.offer(dev, false)
+	d.showIdle(dev, false)
 	d.withheld = append(d.withheld, dev)
 }
 
@@ -66,8 +66,8 @@ func (d *WorkDispatcher[I, O]) withhold(dev int) {
 func (d *WorkDispatcher[I, O]) endWithholding() {
 	kept := d.withheld[:0]
 	for _, dev := range d.withheld {
-		if !d.devices[dev].alone {
-			d.offer(dev, true)
+		if !d.devices[dev].exclusive {
+			d.showIdle(dev, true)
 		} else if !slices.Contains(kept, dev) {
 			kept = append(kept, dev)
 		}

@@ -102,7 +102,7 @@ func (r *run[I, O]) checkNesting(watch *nestingWatch) {
 	case starved:
 		r.interrupt(ErrNested)
 		r.finishIfDone()
-		d.kick()
+		d.requestSchedule()
 	default:
 		watch.alarm = d.nextNestingAlarm()
 	}

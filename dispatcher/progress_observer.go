@@ -18,16 +18,16 @@ func OnProgress(every time.Duration, f func(Progress)) Option {
 		c.require(every >= 0, "the progress interval must not be negative, got %v", every)
 		c.require(f != nil, "the progress function is nil")
 		c.observers = append(c.observers, &progressObserver{
-			every: every, beat: max(every, shortestBeat), config: c, deliver: f, runs: map[uint64]*followedRun{},
+			every: every, tickEvery: max(every, shortestTick), config: c, deliver: f, runs: map[uint64]*followedRun{},
 		})
 	})
 }
 
-const shortestBeat = 100 * time.Millisecond
+const shortestTick = 100 * time.Millisecond
 
 type progressObserver struct {
-	every, beat time.Duration // between calls from a lane, and from the timer
-	config      *config       // Sync may be among the options that follow
+	every, tickEvery time.Duration // between calls from a lane, and from the timer
+	config           *config       // Sync may be among the options that follow
 	// delivering is taken before a Progress is made, so that a later call never shows less done.
 	delivering sync.Mutex
 	deliver    func(Progress)
@@ -67,7 +67,7 @@ func (o *progressObserver) follow(e *Event) {
 	defer o.mu.Unlock()
 	r := &followedRun{progressMeter: progressMeter{run: e.Run, total: e.Total}, start: e.Start}
 	if !o.config.sync {
-		r.timer = time.AfterFunc(o.beat, func() { o.tick(r) })
+		r.timer = time.AfterFunc(o.tickEvery, func() { o.tick(r) })
 	}
 	o.runs[e.Run] = r
 }
@@ -108,7 +108,7 @@ func (o *progressObserver) readIfDue(r *followedRun, now, interval time.Duration
 // tick is the call from a run's timer.
 func (o *progressObserver) tick(r *followedRun) {
 	defer o.rearm(r)
-	o.deliverIfDue(r, time.Since(r.start), o.beat, func(p Progress) {
+	o.deliverIfDue(r, time.Since(r.start), o.tickEvery, func(p Progress) {
 		guard.Then(func() error { o.deliver(p); return nil }, func(crash error) {
 			o.mu.Lock()
 			defer o.mu.Unlock()
@@ -122,7 +122,7 @@ func (o *progressObserver) rearm(r *followedRun) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.runs[r.run] == r && r.crash == nil {
-		r.timer.Reset(max(o.beat-(time.Since(r.start)-r.calledAt), shortestBeat))
+		r.timer.Reset(max(o.tickEvery-(time.Since(r.start)-r.calledAt), shortestTick))
 	}
 }
 

@@ -40,12 +40,12 @@ type pieces[O any] struct {
 // results puts the outputs of a run back in order.
 type results[O any] struct {
 	all      []O                // collect: by batch number
-	uneven   map[int]*pieces[O] // by batch number; kept to the end only by collect
+	split    map[int]*pieces[O] // split or failed batches, by number; kept to the end only by collect
 	stream   ring[slot[O]]
 	delivery delivery
 }
 
-// expect makes room for the results of some batches, up to a size that is cheap to be wrong about.
+// expect preallocates the results of some batches: 16 MiB at most, since the run may end early.
 func (s *results[O]) expect(batches int) {
 	if s.delivery == collect {
 		s.all = make([]O, min(batches, 16<<20/max(1, int(unsafe.Sizeof(*new(O))))))
@@ -67,21 +67,21 @@ func (s *results[O]) put(batch int, out O, offset, n, device int) {
 	}
 }
 
-// putPiece accounts for part of a batch of whole items, with no output if it failed. It reports
+// putPiece accounts for part of a batch of batchLen items, with no output if it failed. It reports
 // whether that completes the batch.
-func (s *results[O]) putPiece(batch, whole int, piece result[O], failed bool) bool {
-	p := s.uneven[batch]
+func (s *results[O]) putPiece(batch, batchLen int, piece result[O], failed bool) bool {
+	p := s.split[batch]
 	if p == nil {
-		if s.uneven == nil {
-			s.uneven = map[int]*pieces[O]{}
+		if s.split == nil {
+			s.split = map[int]*pieces[O]{}
 		}
 		p = new(pieces[O])
-		s.uneven[batch] = p
+		s.split[batch] = p
 	}
 	if !failed && s.delivery != discard {
 		p.results = append(p.results, piece)
 	}
-	if p.items += piece.len; p.items < whole {
+	if p.items += piece.len; p.items < batchLen {
 		return false
 	}
 	slices.SortFunc(p.results, func(a, b result[O]) int { return cmp.Compare(a.offset, b.offset) })
@@ -89,7 +89,7 @@ func (s *results[O]) putPiece(batch, whole int, piece result[O], failed bool) bo
 		s.put(batch, *new(O), 0, 0, 0)
 		return true
 	}
-	delete(s.uneven, batch)
+	delete(s.split, batch)
 	if s.delivery.streams() {
 		s.fill(batch, slot[O]{pieces: p, filled: true})
 	}
@@ -120,12 +120,12 @@ func (s *results[O]) take(into []result[O], limit int) (_ []result[O], batches i
 
 // collected returns every output of a run that has ended.
 func (s *results[O]) collected(batches int) []O {
-	if len(s.uneven) == 0 {
+	if len(s.split) == 0 {
 		return s.all[:batches]
 	}
 	flat := make([]O, 0, batches)
 	for batch, out := range s.all[:batches] {
-		p := s.uneven[batch]
+		p := s.split[batch]
 		if p == nil {
 			flat = append(flat, out)
 			continue

@@ -10,12 +10,12 @@ import (
 	"github.com/fanfold/fanfold/scheduler"
 )
 
-// A history is what a task has been through.
+// A history records the failed attempts at a task, and how the next is to be made.
 type history struct {
-	failedOn  []int // the device of each failed attempt; never appended to in place, since pieces share it
-	notBefore time.Duration
-	alarm     *time.Timer
-	alone     bool // it is to have its device to itself
+	failedOn  []int         // the device of each failed attempt; never appended to in place, since pieces share it
+	notBefore time.Duration // when the backoff ends, from the dispatcher's epoch
+	alarm     *time.Timer   // schedules then
+	exclusive bool          // it is to have its device to itself
 }
 
 // batchFailed decides what becomes of a task whose attempt failed: it is halved, tried again,
@@ -34,10 +34,10 @@ func (r *run[I, O]) batchFailed(t *task[I], e *BatchError) {
 			return
 		}
 	}
-	retired := d.blame(t.device, e, t.placement != scheduler.Pinned)
-	homeless := lost && t.placement == scheduler.Pinned || d.checkSomeDeviceLeft() != nil
+	retired := d.countFailure(t.device, e, t.placement != scheduler.Pinned)
+	stranded := lost && t.placement == scheduler.Pinned || d.checkSomeDeviceLeft() != nil
 	switch repeatable := outOfMemory || lost && !crashed || IsRecoverable(e); {
-	case homeless:
+	case stranded:
 		r.cause = d.checkSomeDeviceLeft()
 		r.fail(e)
 	case d.retry && repeatable && len(t.history.failedOn) < d.retries:
@@ -63,10 +63,10 @@ func (r *run[I, O]) retryLater(t *task[I]) {
 	if delay > 0 && !d.sync {
 		t.history.alarm = time.AfterFunc(delay, d.reschedule)
 	}
-	r.addLoose(*t)
+	r.addUnplaced(*t)
 }
 
-// deviceForRetry returns a device with an idle lane for a loose task, or -1 if it should wait. It
+// deviceForRetry returns a device with an idle lane for an unplaced task, or -1 if it should wait. It
 // takes the devices on which the task failed longest ago, or never, even if they are busy.
 func (d *WorkDispatcher[I, O]) deviceForRetry(t *task[I]) int {
 	best, bestRank := -1, math.MaxInt
@@ -83,7 +83,7 @@ func (d *WorkDispatcher[I, O]) deviceForRetry(t *task[I]) int {
 		if rank < bestRank {
 			best, bestRank = -1, rank
 		}
-		if rank == bestRank && state.Idle > 0 && (best < 0 || d.devices[dev].streak < d.devices[best].streak) {
+		if rank == bestRank && state.Idle > 0 && (best < 0 || d.devices[dev].failuresInARow < d.devices[best].failuresInARow) {
 			best = dev
 		}
 	}

@@ -139,7 +139,7 @@ func (r *run[I, O]) join() error {
 	if r.total > 0 && d.hints.Batch > 0 {
 		r.results.expect((r.total-1)/d.hints.Batch + 1)
 	}
-	d.kick()
+	d.requestSchedule()
 	return nil
 }
 
@@ -150,7 +150,8 @@ func (r *run[I, O]) call(s Stage, f func() error) {
 	}
 }
 
-// protect turns a crash in f into an error, on another goroutine unless that is ruled out.
+// protect turns a panic in f into an error. In async mode it calls f on a new goroutine, so that
+// a Goexit is an error too.
 func (d *WorkDispatcher[I, O]) protect(f func() error) error {
 	if d.sync {
 		return guard.Here(f)
@@ -178,13 +179,13 @@ func (r *run[I, O]) crashed(s Stage, crash *guard.Crash) {
 
 func (r *run[I, O]) emit(e Event) {
 	e.Run = r.id
-	tellEach(r.d.observers, &e)
+	notifyEach(r.d.observers, &e)
 }
 
-// tellEach goes on past an observer that crashes: the others keep state until a run's last event.
-func tellEach(observers []Observer, e *Event) {
+// notifyEach goes on past an observer that crashes: the others keep state until a run's last event.
+func notifyEach(observers []Observer, e *Event) {
 	if len(observers) > 1 {
-		defer tellEach(observers[1:], e)
+		defer notifyEach(observers[1:], e)
 	}
 	if len(observers) > 0 {
 		observers[0].Observe(*e)

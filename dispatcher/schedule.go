@@ -41,9 +41,9 @@ func (d *WorkDispatcher[I, O]) reschedule() {
 	d.schedule()
 }
 
-// kick is schedule for a user's goroutine, which a Goexit in a user's policy must not end. In
-// sync mode every caller schedules for itself, and only needs waking.
-func (d *WorkDispatcher[I, O]) kick() {
+// requestSchedule is schedule for a user's goroutine. A user's policy might call Goexit, so it is
+// asked on another. In sync mode every caller schedules for itself, and only needs waking.
+func (d *WorkDispatcher[I, O]) requestSchedule() {
 	switch {
 	case d.sync:
 		for _, r := range d.runs {
@@ -80,8 +80,8 @@ func (r *run[I, O]) advance() bool {
 type plan struct {
 	size      int // 0 for nothing now
 	device    int
-	cut       int // the batch size, if size spans several
-	maxLoad   int
+	splitSize int // the batch size, if size covers several batches
+	maxLoad   int // the device's load when the policy chose it
 	placement scheduler.Placement
 	// surplus makes this a probe for the generator's end: it is the error if there are more items.
 	surplus *BatchError
@@ -141,7 +141,7 @@ func (r *run[I, O]) askPolicy() (p plan) {
 		p.maxLoad = states[a.Device].Load
 	}
 	if a.Span > p.size && r.canGenerateInBulk(a.Placement) {
-		p.size, p.cut = a.Span, p.size
+		p.size, p.splitSize = a.Span, p.size
 		if r.total >= 0 {
 			p.size = min(p.size, r.total-r.offset)
 		}
@@ -197,7 +197,7 @@ func checkAssignment(a *scheduler.Assignment, states []scheduler.DeviceState) er
 
 // place starts a new batch on its device, or has it wait there.
 func (r *run[I, O]) place(t *task[I]) {
-	if r.waiting == 0 && t.cut == 0 && r.d.states[t.device].Idle > 0 {
+	if r.waiting == 0 && t.splitSize == 0 && r.d.states[t.device].Idle > 0 {
 		r.start(t)
 		return
 	}

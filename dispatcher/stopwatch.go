@@ -9,7 +9,7 @@ import (
 	"github.com/fanfold/fanfold/pool"
 )
 
-// A stopwatch follows one lane's batch through its stages, for observers and for profile labels.
+// A stopwatch times one lane's batch stage by stage for observers, and sets its profile labels.
 type stopwatch struct {
 	lane   *lanes.Lane
 	public *pool.Lane // lane, as events name it

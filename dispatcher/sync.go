@@ -56,7 +56,7 @@ func (r *run[I, O]) choose() (w *worker[I, O], due time.Duration, blocked bool) 
 // untilNextRetry is the time until the first backoff ends, or 0 if none is running.
 func (r *run[I, O]) untilNextRetry() time.Duration {
 	now, first := time.Since(r.d.epoch), time.Duration(math.MaxInt64)
-	for _, t := range r.loose {
+	for _, t := range r.unplaced {
 		if t.history.notBefore > now {
 			first = min(first, t.history.notBefore-now)
 		}
@@ -77,7 +77,7 @@ func (w *worker[I, O]) executeInline() {
 			w.settle()
 			return
 		}
-		d.kick()
+		d.requestSchedule()
 		w.settle()
 		d.startBacklogs() // or this caller would be back for the lane before the others woke
 	}()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 
-	"github.com/fanfold/fanfold/internal/columns"
 	"github.com/fanfold/fanfold/internal/hint"
 )
 
@@ -26,7 +25,7 @@ func (g *columnsGenerator) Next(_ context.Context, n int) (batch Table, _ int, _
 }
 
 func (*columnsGenerator) Split(t Table, at int) (head, tail Table) {
-	first, rest := columns.Table(t).Split(at)
+	first, rest := table(t).Split(at)
 	return Table(first), Table(rest)
 }
 

@@ -37,18 +37,18 @@ type seqGenerator[T any] struct {
 	sliceSplitter[T]
 	seq iter.Seq[T]
 
-	*pump[T] // nil until the iterator starts
+	*producer[T] // nil until the iterator starts
 
-	ordered bool  // an order is not yet answered
-	ready   []T   // items received but not handed out
-	err     error // what follows ready
+	requested bool  // a request is not yet answered
+	ready     []T   // items received but not handed out
+	err       error // what follows ready
 }
 
-// A pump is what the iterator's goroutine shares with its generator, which it does not keep alive.
-type pump[T any] struct {
-	orders  chan int       // batch sizes; closed to stop the iterator
-	batches chan filled[T] // one for each order; closed once the iterator has returned
-	stopped atomic.Bool    // the iterator was told to stop, or has returned
+// A producer is what the iterator's goroutine shares with its generator, which it does not keep alive.
+type producer[T any] struct {
+	requests chan int       // batch sizes; closed to stop the iterator
+	batches  chan filled[T] // one for each request; closed once the iterator has returned
+	stopped  atomic.Bool    // the iterator was told to stop, or has returned
 }
 
 func (g *seqGenerator[T]) Next(ctx context.Context, n int) ([]T, int, error) {
@@ -63,7 +63,7 @@ func (g *seqGenerator[T]) Next(ctx context.Context, n int) ([]T, int, error) {
 	if len(g.ready) == 0 {
 		return nil, 0, g.err
 	}
-	// An order that a cancelled call placed may be larger than n.
+	// A request that a cancelled call made may be larger than n.
 	batch, rest := g.Split(g.ready, min(n, len(g.ready)))
 	g.ready = rest
 	return batch, len(batch), nil
@@ -73,29 +73,29 @@ func (g *seqGenerator[T]) fill(ctx context.Context, n int) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if g.pump == nil {
-		g.pump = startPump(g.seq)
-		runtime.AddCleanup(g, (*pump[T]).stop, g.pump)
+	if g.producer == nil {
+		g.producer = startProducer(g.seq)
+		runtime.AddCleanup(g, (*producer[T]).stop, g.producer)
 	}
-	if !g.ordered {
-		g.orders <- n
-		g.ordered = true
+	if !g.requested {
+		g.requests <- n
+		g.requested = true
 	}
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
 	case f := <-g.batches:
-		g.ready, g.err, g.ordered = f.batch, f.err, false
+		g.ready, g.err, g.requested = f.batch, f.err, false
 		return nil
 	}
 }
 
-func startPump[T any](seq iter.Seq[T]) *pump[T] {
-	// The iterator never waits to send: there is room for an answer and for its last word.
-	p := &pump[T]{orders: make(chan int, 1), batches: make(chan filled[T], 2)}
+func startProducer[T any](seq iter.Seq[T]) *producer[T] {
+	// The iterator never waits to send: there is room for one batch and for the final one.
+	p := &producer[T]{requests: make(chan int, 1), batches: make(chan filled[T], 2)}
 	var batch []T
 	detach("iterator", func() error {
-		n, lastLen := <-p.orders, 0
+		n, lastLen := <-p.requests, 0
 		for item := range seq {
 			if p.stopped.Load() {
 				break
@@ -108,7 +108,7 @@ func startPump[T any](seq iter.Seq[T]) *pump[T] {
 			}
 			p.batches <- filled[T]{batch: slices.Clip(batch)}
 			batch, lastLen = nil, n
-			if n = <-p.orders; n == 0 {
+			if n = <-p.requests; n == 0 {
 				break
 			}
 		}
@@ -121,20 +121,20 @@ func startPump[T any](seq iter.Seq[T]) *pump[T] {
 	return p
 }
 
-func (p *pump[T]) stop() {
+func (p *producer[T]) stop() {
 	if !p.stopped.Swap(true) {
-		close(p.orders)
+		close(p.requests)
 	}
 }
 
 // Stop releases the iterator. The dispatcher calls it at the end of a run, never during Next.
 func (g *seqGenerator[T]) Stop(hint.Token) {
-	if g.pump == nil || g.err != nil {
+	if g.producer == nil || g.err != nil {
 		return
 	}
 	g.ready, g.err = nil, errSeqStopped
 	g.stop()
-	if g.ordered {
+	if g.requested {
 		select {
 		case <-g.batches:
 		case <-time.After(stopGrace):

@@ -9,9 +9,12 @@ import (
 )
 
 // An Option says how many lanes to make or how to set them up. A [State] is one.
-type Option interface{ lanes.Option }
+type Option interface{ sealed }
 
-type option = lanes.OptionFunc
+type (
+	sealed = lanes.Option
+	option = lanes.OptionFunc
+)
 
 // Lanes gives every device n lanes, at most 4096. By default a GPU has 3 to 8, depending on the
 // number of cores, and the CPU has one for each remaining core.

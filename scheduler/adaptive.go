@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/internal/hint"
 )
 
@@ -17,33 +18,33 @@ import (
 func Adaptive(ds []device.Device) WorkScheduler {
 	shared := make([]bool, len(ds))
 	for i, d := range ds {
-		shared[i] = d != nil && d.Kind() != device.CPU
+		shared[i] = d != nil && bridge.Device(d).Info().Asynchronous // its lanes only feed one processor
 	}
 	return newBuiltin("Adaptive", ds, nil, func() Policy { return newAdaptive(shared) })
 }
 
 const (
-	// grain is the time, in nanoseconds, below which work is not worth waking another lane for.
-	grain = 10e3
-	// An overrun counts as mostOverrun at most, and fades over overrunMemory batches of each lane.
-	mostOverrun, overrunMemory = 32, 256
+	// minBatchTime is the time, in nanoseconds, below which work is not worth waking another lane for.
+	minBatchTime = 10e3
+	// An overrun counts as maxOverrun at most, and fades over overrunMemory batches of each lane.
+	maxOverrun, overrunMemory = 32, 256
 )
 
 type adaptive struct {
-	devices []learner
-	supply  supply
+	devices    []deviceModel
+	fetchLimit fetchLimit
 	// clock advances only while batches run, so that a pause between runs makes nothing stale.
 	clock, clockAt float64
 	running        int
 	// overrun is the largest recent ratio of a batch's time to its prediction.
 	overrun float64
-	lanes   int // in service at the last request
+	lanes   int // on the devices that were not retired at the last request
 }
 
 func newAdaptive(shared []bool) *adaptive {
-	p := &adaptive{devices: make([]learner, len(shared)), overrun: 1, lanes: 1}
+	p := &adaptive{devices: make([]deviceModel, len(shared)), overrun: 1, lanes: 1}
 	for i := range p.devices {
-		p.devices[i] = learner{shared: shared[i], width: 1, limit: 1}
+		p.devices[i] = deviceModel{shared: shared[i], width: 1, limit: 1}
 	}
 	return p
 }
@@ -60,7 +61,7 @@ func (p *adaptive) tick(now float64) {
 func (p *adaptive) Dispatched(b Dispatch) {
 	p.tick(float64(b.Now))
 	p.running++
-	p.supply.arrived(b.Items, float64(b.Now))
+	p.fetchLimit.arrived(b.Items, float64(b.Now))
 	p.devices[b.Device].dispatched(b)
 }
 
@@ -71,11 +72,11 @@ func (p *adaptive) Completed(b Completion) {
 		p.running--
 	} else { // sync mode
 		p.clock += float64(b.Elapsed)
-		p.supply.arrived(b.Items, float64(b.Now-b.Elapsed))
+		p.fetchLimit.arrived(b.Items, float64(b.Now-b.Elapsed))
 	}
-	if d.sloped && d.lane(b.Lane).warm && !b.Failed {
+	if d.slopeKnown && d.lane(b.Lane).warm && !b.Failed {
 		faded := p.overrun * (1 - 1/float64(overrunMemory*p.lanes))
-		p.overrun = max(1, faded, min(float64(b.Elapsed)/(d.time(float64(b.Items))+grain), mostOverrun))
+		p.overrun = max(1, faded, min(float64(b.Elapsed)/(d.time(float64(b.Items))+minBatchTime), maxOverrun))
 	}
 	d.completed(b, p.clock)
 }
@@ -99,17 +100,17 @@ func (p *adaptive) Assign(r Request) (Assignment, error) {
 		a.Size = min(a.Size, streamItems)
 	}
 	if !a.Wait {
-		a.Size = p.supply.ask(a.Size, float64(r.Now))
+		a.Size = p.fetchLimit.ask(a.Size, float64(r.Now))
 	}
 	return a, nil
 }
 
 func (p *adaptive) assignAsync(r *Request, left float64, known bool) Assignment {
-	o := outlook{overrun: p.overrun}
-	if o.survey(p.devices, r, left); o.lanes == 0 {
+	f := forecast{overrun: p.overrun}
+	if f.survey(p.devices, r, left); f.lanes == 0 {
 		return Assignment{Device: -1}
 	}
-	p.lanes = o.lanes
+	p.lanes = f.lanes
 	pick := -1
 	for i := range p.devices {
 		d := &p.devices[i]
@@ -118,26 +119,26 @@ func (p *adaptive) assignAsync(r *Request, left float64, known bool) Assignment 
 		}
 		if d.running == 0 && d.failures == 0 {
 			if d.stale(p.clock) {
-				return Assignment{Device: i, Size: min(d.retime(), o.size(d, left, known))}
+				return Assignment{Device: i, Size: min(d.retime(), f.size(d, left, known))}
 			}
 			// Going by speed alone, a narrow window would never reach the devices that look slow.
-			if !d.warm && o.end > grain || 0 < r.Window && r.Window < o.lanes && d.mayBeQuicker(left, o.end) {
+			if !d.warm && f.end > minBatchTime || 0 < r.Window && r.Window < f.lanes && d.mayBeQuicker(left, f.end) {
 				pick = i
 				break
 			}
 		}
-		if (pick < 0 || d.outranks(&p.devices[pick])) && (!d.warm || !o.holdsBack(d, known) || d.stale(p.clock)) {
+		if (pick < 0 || d.outranks(&p.devices[pick])) && (!d.warm || !f.holdsBack(d, known) || d.stale(p.clock)) {
 			pick = i
 		}
 	}
 	if pick < 0 {
 		return Assignment{Wait: true}
 	}
-	return Assignment{Device: pick, Size: o.size(&p.devices[pick], left, known)}
+	return Assignment{Device: pick, Size: f.size(&p.devices[pick], left, known)}
 }
 
-// outranks orders devices for the next batch: sound before failing, then the quicker lane.
-func (d *learner) outranks(other *learner) bool {
+// outranks orders devices for the next batch: healthy before failing, then by the rate of a lane.
+func (d *deviceModel) outranks(other *deviceModel) bool {
 	if (d.failures == 0) != (other.failures == 0) {
 		return d.failures == 0
 	}

@@ -36,18 +36,18 @@ func (p *adaptive) assignSync(r *Request, left float64) Assignment {
 	if !d.timed() {
 		return Assignment{Device: best, Size: 1}
 	}
-	return Assignment{Device: best, Size: d.probe(d.itemsIn(d.cruise), bestTime)}
+	return Assignment{Device: best, Size: d.probe(d.itemsIn(d.steadyTime), bestTime)}
 }
 
 // trial is the size of a batch that is worth running on d only to learn its speed, or 0.
-func (p *adaptive) trial(d, best *learner, left, bestTime float64) int {
+func (p *adaptive) trial(d, best *deviceModel, left, bestTime float64) int {
 	switch {
 	case d.failures > 0:
-		if p.clock-d.lastTimed > best.time(1)*math.Exp2(float64(min(d.failures, 40)))+grain {
+		if p.clock-d.lastTimed > best.time(1)*math.Exp2(float64(min(d.failures, 40)))+minBatchTime {
 			return 1
 		}
 	case !d.warm:
-		if bestTime > grain {
+		if bestTime > minBatchTime {
 			return 1
 		}
 	case d.mayBeQuicker(left, bestTime):
@@ -60,10 +60,10 @@ func (p *adaptive) trial(d, best *learner, left, bestTime float64) int {
 
 // mayBeQuicker reports whether the device's batches have been too small to show its rate, while
 // there is time to try a larger one.
-func (d *learner) mayBeQuicker(left, bestTime float64) bool {
+func (d *deviceModel) mayBeQuicker(left, bestTime float64) bool {
 	tried := float64(d.limit / growth)
 	if tried >= min(left, float64(d.largest())) || bestTime < 2*d.single {
 		return false
 	}
-	return !d.sloped || tried*d.perItem < d.single
+	return !d.slopeKnown || tried*d.perItem < d.single
 }

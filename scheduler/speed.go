@@ -3,13 +3,13 @@ package scheduler
 import "math"
 
 const (
-	// memory is about how many batches of each lane a speed is averaged over.
-	memory = 3
-	// surprise is how many times slower than predicted a batch must be to overrule the average.
-	surprise = 3
-	// leastVariable is the least share of a batch's time that is put down to its items. A batch
+	// averagedBatches is about how many batches of each lane a speed is averaged over.
+	averagedBatches = 3
+	// outlierRatio is how many times slower than predicted a batch must be to replace the average.
+	outlierRatio = 3
+	// minVariable is the least share of a batch's time that is put down to its items. A batch
 	// that is nearly all fixed cost says little of the rate, and must not make it look infinite.
-	leastVariable = 1.0 / 16
+	minVariable = 1.0 / 16
 )
 
 // A speed models the time of a batch on one lane, while the device's other lanes are busy too, as
@@ -24,11 +24,11 @@ type speed struct {
 	singles [3]float64 // the latest one-item times, newest first
 	single  float64    // the least of them
 	weight  float64    // the number of items behind perItem
-	before  float64    // perItem before the latest batch, if that was a surprise
+	before  float64    // perItem before the latest batch, if that was an outlier
 
-	// warm is set once a batch that was not its lane's first has been timed, and sloped once one of
-	// several items has. Until then all the time is put down to the items, which spreads them.
-	warm, sloped bool
+	// warm is set once a batch that was not its lane's first has been timed, and slopeKnown once one of
+	// several items has. Until then all the time is put down to the items, which keeps batches small.
+	warm, slopeKnown bool
 }
 
 func (s *speed) timed() bool { return s.single > 0 }
@@ -53,7 +53,7 @@ func (s *speed) observeSingle(elapsed float64, lanes int) {
 	s.singles = [3]float64{elapsed, s.singles[0], s.singles[1]}
 	s.single = min(s.singles[0], s.singles[1], s.singles[2])
 	if s.perItem > s.fixed {
-		s.average(1, max(elapsed-s.fixed, leastVariable*elapsed), lanes)
+		s.average(1, max(elapsed-s.fixed, minVariable*elapsed), lanes)
 	} else {
 		s.fixed = max(0, s.single-s.perItem)
 	}
@@ -65,9 +65,9 @@ func (s *speed) observe(items, elapsed, crowding float64, lanes int) {
 	if !s.timed() || elapsed < s.single {
 		s.setSingle(elapsed)
 	}
-	perItem := max((elapsed-s.single)*crowding/(items-1), leastVariable*elapsed/items)
-	if !s.sloped {
-		s.perItem, s.weight, s.warm, s.sloped = perItem, 0, true, true
+	perItem := max((elapsed-s.single)*crowding/(items-1), minVariable*elapsed/items)
+	if !s.slopeKnown {
+		s.perItem, s.weight, s.warm, s.slopeKnown = perItem, 0, true, true
 	}
 	s.average(items, perItem, lanes)
 	s.fixed = max(0, s.single-s.perItem)
@@ -83,10 +83,10 @@ func (s *speed) average(items, perItem float64, lanes int) {
 	}
 	s.before = 0
 	ratio := (s.fixed + items*perItem) / s.time(items)
-	if ratio > surprise {
+	if ratio > outlierRatio {
 		s.before, s.perItem, s.weight = s.perItem, perItem, min(s.weight, items*s.perItem/perItem)
 		return
 	}
-	s.weight = s.weight*(1-1/float64(memory*lanes)) + items
+	s.weight = s.weight*(1-1/float64(averagedBatches*lanes)) + items
 	s.perItem += (perItem - s.perItem) * items / s.weight
 }

@@ -1,4 +1,5 @@
-// Package guard turns a panic or runtime.Goexit in a user's function into an error.
+// Package guard keeps a user's function from crashing or hanging its caller. It turns a panic or
+// runtime.Goexit into an error, and recognises the calls that would wait for themselves.
 package guard
 
 import (

@@ -83,18 +83,19 @@ func (c *Config) validate(devices []dev.Handle) error {
 	return nil
 }
 
-// A GPU needs three lanes to upload, compute and download at once. Up to eight pay off when there
-// are cores for them, because each stages ordinary memory on its own core.
-const minGPULanes, maxGPULanes = 3, 8
+// An asynchronous device needs three lanes to upload, compute and download at once. Up to eight pay
+// off when there are cores for them, because each stages ordinary memory on its own core.
+const minAsyncLanes, maxAsyncLanes = 3, 8
 
-// counts gives the number of lanes of each device.
+// counts gives the number of lanes of each device. By default, those that compute on the host share
+// the cores that are not feeding an asynchronous device.
 func (c *Config) counts(devices []dev.Handle) []int {
 	cores := runtime.GOMAXPROCS(0)
-	gpus, cpuCores := 0, 0
+	accelerators, cpuCores := 0, 0
 	for _, d := range devices {
 		cpuCores += d.Cores()
 		if dev.Of(d).Info().Asynchronous {
-			gpus++
+			accelerators++
 		}
 	}
 	counts := make([]int, len(devices))
@@ -108,7 +109,7 @@ func (c *Config) counts(devices []dev.Handle) []int {
 		case c.Inline:
 			counts[i] = 1
 		case dev.Of(d).Info().Asynchronous:
-			counts[i] = min(max(cores/2/gpus, minGPULanes), maxGPULanes)
+			counts[i] = min(max(cores/2/accelerators, minAsyncLanes), maxAsyncLanes)
 		}
 		if dev.Of(d).Info().Asynchronous {
 			feeders += counts[i]

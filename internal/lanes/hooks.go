@@ -11,8 +11,8 @@ import (
 	"github.com/fanfold/fanfold/internal/guard"
 )
 
-// hookPatience bounds the wait for device work that a hook queued: hooks have no context.
-const hookPatience = 2 * time.Minute
+// hookTimeout bounds the wait for device work that a hook queued: hooks have no context.
+const hookTimeout = 2 * time.Minute
 
 // open gives the lane its stream and enters it.
 func (l *Lane) open() (err error) {
@@ -34,13 +34,13 @@ func (l *Lane) setUp() error {
 		if err := l.runSetups(true); err != nil {
 			return err
 		}
-		l.team.share(slices.Clone(l.values), true)
+		l.siblings.share(slices.Clone(l.values), true)
 	}
-	<-l.team.shared
-	if !l.team.ok {
+	<-l.siblings.shared
+	if !l.siblings.ok {
 		return nil // the first lane reports why
 	}
-	l.values = slices.Clone(l.team.values)
+	l.values = slices.Clone(l.siblings.values)
 	return l.runSetups(false)
 }
 
@@ -65,7 +65,7 @@ func (l *Lane) runSetups(perDevice bool) error {
 // runHook calls a hook, completes its device work so that other lanes see it, and releases its
 // scratch.
 func (l *Lane) runHook(hook func() error) (err error) {
-	ctx, cancel := context.WithTimeout(context.Background(), hookPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), hookTimeout)
 	defer cancel()
 	defer l.arena.Release()
 	defer func() {
@@ -80,7 +80,7 @@ func (l *Lane) runHook(hook func() error) (err error) {
 // setUpEnded records how setUp ended, and frees the lanes that wait for this one.
 func (l *Lane) setUpEnded(err error) {
 	if l.index == 0 {
-		l.team.share(nil, false)
+		l.siblings.share(nil, false)
 	}
 	l.set.report(l, "setup", err)
 }
@@ -96,11 +96,11 @@ func (l *Lane) tearDown(next func()) {
 	l.runTeardowns(false, func() {
 		if l.index > 0 {
 			l.close()
-			l.team.followers.Done()
+			l.siblings.followers.Done()
 			next()
 			return
 		}
-		l.team.followers.Wait()
+		l.siblings.followers.Wait()
 		l.runTeardowns(true, func() {
 			l.close()
 			next()

@@ -13,14 +13,14 @@ import (
 
 // A Lane is one worker of a device.
 type Lane struct {
-	set    *Set
-	team   *deviceLanes
-	device *dev.Device
-	handle dev.Handle
-	index  int // on its device
-	id     int // in its set
-	locked bool
-	core   int // the core to pin to, or -1
+	set      *Set
+	siblings *deviceLanes
+	device   *dev.Device
+	handle   dev.Handle
+	index    int // on its device
+	id       int // in its set
+	locked   bool
+	core     int // the core to pin to, or -1
 
 	stream  *dev.Stream
 	arena   *dev.Arena
@@ -58,7 +58,7 @@ func (l *Lane) Index() int { return l.index }
 func (l *Lane) ID() int { return l.id }
 
 // Peers returns the number of lanes that the lane's device has in its Set.
-func (l *Lane) Peers() int { return l.team.count }
+func (l *Lane) Peers() int { return l.siblings.count }
 
 // Locked reports whether the lane must stay on one thread.
 func (l *Lane) Locked() bool { return l.locked }
@@ -78,7 +78,7 @@ func (l *Lane) Value(h *Hook) (any, bool) {
 // Run returns the run of the current batch, or nil between batches.
 func (l *Lane) Run() *Run { return l.run }
 
-// Enlist has p told how the current attempt ends.
+// Enlist has p committed or aborted when the current attempt ends.
 func (l *Lane) Enlist(p Participant) { l.participants = append(l.participants, p) }
 
 // Begin starts an attempt, which Commit or Abort must end.

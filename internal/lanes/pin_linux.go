@@ -2,7 +2,7 @@ package lanes
 
 import "golang.org/x/sys/unix"
 
-// pinThread confines the calling thread to the nth core of those it may use, counting round.
+// pinThread confines the calling thread to the nth core of those it may use, wrapping around.
 func pinThread(n int) (unpin func() error, err error) {
 	var allowed, only unix.CPUSet
 	if err := unix.SchedGetaffinity(0, &allowed); err != nil {

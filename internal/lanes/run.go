@@ -16,8 +16,8 @@ func (r *Run) Isolate() { r.isolated = true }
 // Isolated reports whether the run goes on after a failed attempt, which must then leave no trace.
 func (r *Run) Isolated() bool { return r.isolated }
 
-// OnEnd has f called once, after the run's last batch and before its call returns. An error means
-// that the run's results are incomplete in a way that its caller cannot account for.
+// OnEnd has f called once, after the run's last batch and before its call returns. It gets an error
+// if the run stopped early, so that nobody can say which items were counted.
 func (r *Run) OnEnd(f func(err error)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -51,9 +51,9 @@ func Plan[D dev.Handle](handles []D, c Config) (*Set, error) {
 	s := &Set{hooks: c.Hooks, inline: c.Inline}
 	cpuLanes := 0
 	for i, count := range c.counts(devices) {
-		team := &deviceLanes{count: count, shared: make(chan struct{})}
+		siblings := &deviceLanes{count: count, shared: make(chan struct{})}
 		for index := range count {
-			l := &Lane{set: s, team: team, handle: devices[i], device: dev.Of(devices[i]), index: index, id: len(s.Lanes), core: -1}
+			l := &Lane{set: s, siblings: siblings, handle: devices[i], device: dev.Of(devices[i]), index: index, id: len(s.Lanes), core: -1}
 			l.locked = c.Lock || l.device.Info().Asynchronous
 			if !c.Inline {
 				l.marker = new(guard.Marker)
@@ -76,7 +76,7 @@ func (s *Set) Start(serve func(*Lane)) error {
 	s.alive.Add(len(s.Lanes))
 	for _, l := range s.Lanes {
 		if l.index > 0 {
-			l.team.followers.Add(1)
+			l.siblings.followers.Add(1)
 		}
 	}
 	decided, failed := make(chan struct{}), false
@@ -108,7 +108,7 @@ func (s *Set) StartInline() (err error) {
 		for _, l := range s.Lanes {
 			started++
 			if l.index > 0 {
-				l.team.followers.Add(1)
+				l.siblings.followers.Add(1)
 			}
 			if err := l.setUp(); err != nil {
 				return err

@@ -5,21 +5,21 @@ import "math"
 const (
 	// longFetch is the longest, in nanoseconds, that a generator should take to fill a batch.
 	longFetch = 100e6
-	// fetchFixed times a generator's time for one item is allowed too, as that may be a latency
-	// that only larger batches can pay off.
+	// A fetch may also take fetchFixed times as long as that of one item, which may be mostly
+	// latency that only larger batches amortise.
 	fetchFixed = 16
 )
 
-// A supply follows how long generators take, which is the time from an assignment to the start of
-// its batch. Without it, cheap items from a slow source would be gathered for minutes on end.
-type supply struct {
+// A fetchLimit caps batches by how long the generator takes, measured from an assignment to the start
+// of its batch. Without it, cheap items from a slow source would be gathered for minutes on end.
+type fetchLimit struct {
 	asked   bool
 	askedAt float64
 	single  float64 // the time to fetch one item
 	limit   int     // the largest batch to ask for, or 0 for any
 }
 
-func (s *supply) ask(size int, now float64) int {
+func (s *fetchLimit) ask(size int, now float64) int {
 	s.asked, s.askedAt = true, now
 	if s.limit > 0 {
 		return min(size, s.limit)
@@ -27,7 +27,7 @@ func (s *supply) ask(size int, now float64) int {
 	return size
 }
 
-func (s *supply) arrived(items int, now float64) {
+func (s *fetchLimit) arrived(items int, now float64) {
 	if !s.asked {
 		return // a retry
 	}

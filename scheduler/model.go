@@ -5,17 +5,18 @@ import "math"
 const (
 	// growth is how many times larger a batch may be than the largest that has succeeded.
 	growth = 16
-	// cpuItems and gpuItems bound a batch however cheap its items look.
-	cpuItems, gpuItems = 1 << 20, 1 << 24
+	// maxItems and maxSharedItems bound a batch however cheap its items look, on a lane with a
+	// processor of its own and on one that shares it.
+	maxItems, maxSharedItems = 1 << 20, 1 << 24
 	// streamItems bounds a batch when the total is unknown, as such items are usually allocated.
 	streamItems = 1 << 22
 
-	// leastFixed stands for the dispatcher's own cost of a batch, which Elapsed leaves out.
-	leastFixed = 1e3
-	// A cruising batch lasts cruiseFixed fixed costs, held between shortCruise and longCruise. Only
-	// a fixed cost so large that it would pass 1/longCruiseFixed of the batch makes it longer.
-	cruiseFixed, longCruiseFixed = 150, 30
-	shortCruise, longCruise      = 2e6, 250e6
+	// minFixed stands for the dispatcher's own cost of a batch, which Elapsed leaves out.
+	minFixed = 1e3
+	// Far from the end of a run, a batch lasts steadyFixed times its fixed cost, clamped between
+	// shortSteady and longSteady nanoseconds, but always at least longSteadyFixed times that cost.
+	steadyFixed, longSteadyFixed = 150, 30
+	shortSteady, longSteady      = 2e6, 250e6
 
 	// probeEvery is the number of batches on each lane between checks of the fixed cost.
 	probeEvery = 32
@@ -23,8 +24,8 @@ const (
 	staleAfter = 64
 )
 
-// A learner follows the batches of one device, and keeps what Adaptive knows of it.
-type learner struct {
+// A deviceModel is what Adaptive has learnt of one device from its batches.
+type deviceModel struct {
 	speed
 	// shared is set if the lanes divide one processor, as on a GPU, rather than having one each.
 	shared bool
@@ -32,44 +33,45 @@ type learner struct {
 	width, maxBatch int
 
 	limit      int     // the largest batch that may be tried next
-	failures   int     // in a row
+	failures   int     // consecutive
 	sinceProbe int     // batches since the fixed cost was checked
-	lastTimed  float64 // on the policy's busy clock
+	lastTimed  float64 // when its last batch ended, by adaptive.clock
 
 	lanes   []laneRecord
 	running int
 	load    int     // items in the running batches
 	due     float64 // the sum of their predicted ends
-	// service grows by dt/k while k warm lanes are busy: the processor time that each has had.
+	// service is the processor time that each busy lane has had, as of serviceAt: it grows by dt/k
+	// while k sharers are busy. A lane's first batch is not counted among them.
 	service, serviceAt float64
 	sharers            int
 
 	// Derived from the above by derive, to keep Assign cheap.
-	laneRate float64 // items a nanosecond, after overhead
-	cruise   float64 // the length of a batch when the end is far
+	laneRate   float64 // items a nanosecond, after overhead
+	steadyTime float64 // the length of a batch when the end is far
 }
 
 type laneRecord struct {
-	warm, running bool
-	crowded       bool // started among batches large enough to delay it
-	due, service  float64
+	warm, running bool    // warm once its first batch has ended
+	crowded       bool    // started among batches large enough to delay it
+	due, service  float64 // its batch's predicted end, and the device's service at its start
 }
 
-func (d *learner) lane(i int) *laneRecord {
+func (d *deviceModel) lane(i int) *laneRecord {
 	for i >= len(d.lanes) {
 		d.lanes = append(d.lanes, laneRecord{})
 	}
 	return &d.lanes[i]
 }
 
-func (d *learner) advance(now float64) {
+func (d *deviceModel) advance(now float64) {
 	if d.sharers > 0 {
 		d.service += (now - d.serviceAt) / float64(d.sharers)
 	}
 	d.serviceAt = now
 }
 
-func (d *learner) dispatched(b Dispatch) {
+func (d *deviceModel) dispatched(b Dispatch) {
 	now, l := float64(b.Now), d.lane(b.Lane)
 	if d.shared && l.warm {
 		d.advance(now)
@@ -82,9 +84,9 @@ func (d *learner) dispatched(b Dispatch) {
 	d.due += l.due
 }
 
-func (d *learner) crowded() bool { return d.shared && d.load > d.running }
+func (d *deviceModel) crowded() bool { return d.shared && d.load > d.running }
 
-func (d *learner) completed(b Completion, clock float64) {
+func (d *deviceModel) completed(b Completion, clock float64) {
 	l, elapsed, items := d.lane(b.Lane), max(1, float64(b.Elapsed)), float64(b.Items)
 	crowding := 1.0
 	if l.running { // never in sync mode
@@ -108,7 +110,7 @@ func (d *learner) completed(b Completion, clock float64) {
 	}
 	d.failures = 0
 	d.sinceProbe++
-	d.limit = max(d.limit, growth*min(b.Items, gpuItems))
+	d.limit = max(d.limit, growth*min(b.Items, maxSharedItems))
 	switch {
 	case !l.warm:
 		l.warm = true
@@ -121,26 +123,26 @@ func (d *learner) completed(b Completion, clock float64) {
 	d.derive()
 }
 
-// resize takes the device's shape from a request.
-func (d *learner) resize(width, maxBatch int) {
+// resize sets the device's lane count and batch limit.
+func (d *deviceModel) resize(width, maxBatch int) {
 	d.width, d.maxBatch = width, maxBatch
 	d.derive()
 }
 
-func (d *learner) derive() {
+func (d *deviceModel) derive() {
 	if !d.timed() {
 		return
 	}
-	// One item's worth of the fixed cost may be only the difference between two items.
-	d.cruise = max(min(max(cruiseFixed*d.fixed, shortCruise), longCruise), longCruiseFixed*(d.fixed-d.perItem))
+	// Up to one item's time of the fixed cost may be noise from items of unequal cost, so it is left out.
+	d.steadyTime = max(min(max(steadyFixed*d.fixed, shortSteady), longSteady), longSteadyFixed*(d.fixed-d.perItem))
 	d.laneRate = 1 / (d.perItem + d.fixed/float64(d.largest()))
 }
 
 // largest is the largest batch that the device can grow to.
-func (d *learner) largest() int {
-	n := cpuItems
+func (d *deviceModel) largest() int {
+	n := maxItems
 	if d.shared {
-		n = gpuItems
+		n = maxSharedItems
 	}
 	if d.maxBatch > 0 {
 		n = min(n, d.maxBatch)
@@ -149,40 +151,39 @@ func (d *learner) largest() int {
 }
 
 // itemsIn is the size of a batch whose items take about t, within the limits of the device.
-func (d *learner) itemsIn(t float64) int {
+func (d *deviceModel) itemsIn(t float64) int {
 	return int(max(1, min(math.Round(t/d.perItem), float64(min(d.limit, d.largest())))))
 }
 
 // backlog is the predicted time, summed over the lanes, until the running batches end. It is
 // negative when they are overdue.
-func (d *learner) backlog(now float64) float64 { return d.due - float64(d.running)*now }
+func (d *deviceModel) backlog(now float64) float64 { return d.due - float64(d.running)*now }
 
 // stuck reports whether the running batches are so overdue that no work should wait for them.
-func (d *learner) stuck(now float64) bool {
-	return d.backlog(now) < -surprise*float64(d.running)*max(d.cruise, d.time(1))
+func (d *deviceModel) stuck(now float64) bool {
+	return d.backlog(now) < -outlierRatio*float64(d.running)*max(d.steadyTime, d.time(1))
 }
 
 // stale reports whether the device has gone unused for so long that it is cheap to time it again.
-func (d *learner) stale(clock float64) bool {
-	return d.warm && d.running == 0 && clock-d.lastTimed > staleAfter*(d.time(1)+min(3*d.fixed, d.cruise)+grain)
+func (d *deviceModel) stale(clock float64) bool {
+	return d.warm && d.running == 0 && clock-d.lastTimed > staleAfter*(d.time(1)+min(3*d.fixed, d.steadyTime)+minBatchTime)
 }
 
-// retime is the size of a batch just large enough to show the rate of a stale device, which it
-// will replace.
-func (d *learner) retime() int {
+// retime forgets the rate of a stale device, and returns a batch size just large enough to measure it.
+func (d *deviceModel) retime() int {
 	d.weight = 0
 	return d.itemsIn(3 * d.fixed)
 }
 
-// probe now and then swaps a batch of the given size for one that measures the other end of the
-// line, as batches of one size cannot tell a change of fixed cost from a change of rate. Slack is
-// the time that the rest of the run will take.
-func (d *learner) probe(size int, slack float64) int {
+// probe now and then replaces a large batch size with 1, or 1 with a few, since batches of one size
+// cannot tell a change of fixed cost from a change of rate. slack is the time that the rest of the
+// run will take.
+func (d *deviceModel) probe(size int, slack float64) int {
 	const several = 4
 	switch {
 	case size > 1 && d.sinceProbe >= probeEvery*d.width && slack > 50*d.time(1) && !d.crowded():
 		size = 1
-	case size == 1 && (!d.sloped || d.sinceProbe >= probeEvery*d.width) && slack >= 2*d.time(several):
+	case size == 1 && (!d.slopeKnown || d.sinceProbe >= probeEvery*d.width) && slack >= 2*d.time(several):
 		size = min(several, d.limit, d.largest())
 	default:
 		return size
