@@ -3,10 +3,10 @@ package cluster
 import (
 	"context"
 	"fmt"
-	"reflect"
 	"strconv"
 	"time"
 
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/native/mpi"
 	"github.com/fanfold/fanfold/internal/ranks/remote"
 	"github.com/fanfold/fanfold/internal/ranks/wire"
@@ -70,7 +70,7 @@ func (k kind) alwaysChecked() bool {
 type signature struct {
 	kind    kind
 	count   int
-	element reflect.Kind
+	element elem.Type
 	op      Op
 	root    int
 }
@@ -88,7 +88,7 @@ func describeField(field int, value int64) string {
 	case "call":
 		return kind(value).String()
 	case "type":
-		return reflect.Kind(value).String()
+		return elem.Type(value).String()
 	case "operator":
 		return Op(value).String()
 	}
@@ -110,7 +110,7 @@ type ballot [ballotLength]int64
 func (r *round) vote(votes []int64) error { return r.run(maximum(votes), 0) }
 
 func maximum(votes []int64) mpi.Collective {
-	return mpi.Collective{Pattern: mpi.AllReduce, Whole: asBytes(votes), InPlace: true, Count: len(votes), Type: mpi.Int64, Op: mpi.Max}
+	return mpi.Collective{Pattern: mpi.AllReduce, Whole: elem.Bytes(votes), InPlace: true, Count: len(votes), Type: elem.Int64, Op: elem.Max}
 }
 
 // meet waits for all ranks, and then votes. The two are apart because a vote cannot be taken back: a

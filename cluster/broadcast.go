@@ -3,14 +3,15 @@ package cluster
 import (
 	"context"
 
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/native/mpi"
 )
 
 // Broadcast is a collective that copies the root's data into every other rank's, which has the same length.
 func Broadcast[T Element](ctx context.Context, c *Comm, data []T, root int) error {
-	s := signature{kind: kindBroadcast, count: len(data), element: kindOf[T](), root: root}
+	s := signature{kind: kindBroadcast, count: len(data), element: movedAs[T](), root: root}
 	return c.collective(ctx, s, c.checkRank("root", root), func(r *round) error {
-		return r.broadcast(asBytes(data), root)
+		return r.broadcast(elem.Bytes(data), root)
 	})
 }
 
@@ -28,7 +29,7 @@ func (r *round) broadcast(data []byte, root int) error {
 // broadcastSized broadcasts bytes whose length only the root knows. The others get a pooled buffer.
 func (r *round) broadcastSized(data []byte, root int) ([]byte, error) {
 	r.number[0] = int64(len(data))
-	if err := r.broadcast(asBytes(r.number[:]), root); err != nil {
+	if err := r.broadcast(elem.Bytes(r.number[:]), root); err != nil {
 		return nil, private(err)
 	}
 	if r.comm.rank != root {

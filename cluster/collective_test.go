@@ -13,6 +13,7 @@ import (
 	"golang.org/x/exp/constraints"
 
 	"github.com/fanfold/fanfold/cluster"
+	"github.com/fanfold/fanfold/collective"
 )
 
 // lengths reach the empty, non-blocking, blocking and segmented paths.
@@ -153,6 +154,29 @@ func anyBits[T constraints.Integer](random *rand.Rand) T { return T(random.Uint6
 // exact draws floats whose sums and products have no rounding.
 func exact[T constraints.Float](random *rand.Rand) T { return T(random.IntN(17)-8) / 2 }
 
+// checkHalf draws small whole numbers, whose sums and products every half holds exactly.
+func checkHalf[T interface {
+	cluster.Element
+	Float32() float32
+}](r rank, round func(float32) T) {
+	draw := func(random *rand.Rand) T { return round(float32(random.IntN(3)+1) * float32(1-2*random.IntN(2))) }
+	for _, c := range []struct {
+		op      cluster.Op
+		combine func(a, b float32) float32
+	}{
+		{cluster.Sum, func(a, b float32) float32 { return a + b }},
+		{cluster.Product, func(a, b float32) float32 { return a * b }},
+		{cluster.Min, func(a, b float32) float32 { return min(a, b) }},
+		{cluster.Max, func(a, b float32) float32 { return max(a, b) }},
+	} {
+		checkOperator(r, c.op, draw, func(a, b T) T { return round(c.combine(a.Float32(), b.Float32())) })
+	}
+	// Rounding after each rank would lose every one of these ones.
+	sum := []T{round(1 + onlyIf[float32](r.id == 0, 2047))}
+	r.ok(cluster.AllReduce(r.ctx, r.c, cluster.Sum, sum, sum))
+	r.equal(sum[0], round(float32(2047+r.size)))
+}
+
 func checkOperators(r rank) {
 	type energy float64
 	checkReal(r, anyBits[int])
@@ -167,6 +191,8 @@ func checkOperators(r rank) {
 	checkReal(r, anyBits[uint64])
 	checkReal(r, exact[float32])
 	checkReal(r, exact[energy])
+	checkHalf(r, collective.ToFloat16)
+	checkHalf(r, collective.ToBFloat16)
 	checkArithmetic(r, func(g *rand.Rand) complex64 { return complex(exact[float32](g), exact[float32](g)) })
 	checkArithmetic(r, func(g *rand.Rand) complex128 { return complex(exact[float64](g), exact[float64](g)) })
 	coin := func(g *rand.Rand) bool { return g.IntN(2) == 0 }
@@ -229,10 +255,14 @@ func checkMismatch(r rank) {
 	r.fails(cluster.Broadcast(ctx, c, v, odd), cluster.ErrMismatch, "root: some have 0 and some 1")
 	r.fails(cluster.AllReduce(ctx, c, cluster.Sum+cluster.Op(odd), v, v), cluster.ErrMismatch, "sum and some product")
 	if odd == 1 {
+		r.fails(cluster.AllReduce(ctx, c, cluster.Sum, []collective.Float16{0}, []collective.Float16{0}), cluster.ErrMismatch, "rank 1 has float16")
+		r.ok(cluster.Broadcast(ctx, c, []collective.Float16{0}, 0))
 		r.fails(cluster.Broadcast(ctx, c, make([]float64, 4), 0), cluster.ErrMismatch, "rank 1 has float64")
 		r.fails(c.Barrier(ctx), cluster.ErrMismatch, "Barrier and some Broadcast")
 		r.fails(errorOf(cluster.BroadcastValue(ctx, c, 0.0, 0)), cluster.ErrMismatch, "as float64")
 	} else {
+		r.fails(cluster.AllReduce(ctx, c, cluster.Sum, []uint16{0}, []uint16{0}), cluster.ErrMismatch, "uint16 and some float16")
+		r.ok(cluster.Broadcast(ctx, c, []uint16{0}, 0))
 		r.fails(cluster.Broadcast(ctx, c, v, 0), cluster.ErrMismatch, "int64 and some float64")
 		r.fails(cluster.Broadcast(ctx, c, v, 0), cluster.ErrMismatch, "Barrier and some Broadcast")
 		r.fails(errorOf(cluster.BroadcastValue(ctx, c, "text", 0)), nil, "as float64")

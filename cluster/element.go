@@ -1,8 +1,9 @@
 package cluster
 
 import (
-	"reflect"
 	"unsafe"
+
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
 // An Element is a type whose slices travel as they lie in memory. All ranks must have the same byte order.
@@ -11,19 +12,21 @@ type Element interface {
 		~float32 | ~float64 | ~complex64 | ~complex128
 }
 
-func kindOf[T Element]() reflect.Kind { return reflect.TypeFor[T]().Kind() }
-
-func sizeOf[T Element]() int { return int(unsafe.Sizeof(*new(T))) }
-
-func asBytes[T Element](s []T) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*sizeOf[T]())
+// movedAs is the type that ranks compare before they move Ts. Unlike a reduction, a move may give a
+// half float to a rank that takes it as its bits.
+func movedAs[T Element]() elem.Type {
+	if t := elem.TypeOf[T](); !t.IsHalf() {
+		return t
+	}
+	return elem.Uint16
 }
 
-func asElements[T Element](b []byte) []T {
+// viewOrNil views received bytes as elements.
+func viewOrNil[T Element](b []byte) []T {
 	if len(b) == 0 {
 		return nil
 	}
-	return unsafe.Slice((*T)(unsafe.Pointer(&b[0])), len(b)/sizeOf[T]())
+	return elem.View[T](b)
 }
 
 // resize returns n elements, in s if it has the capacity.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/native/mpi"
 )
 
@@ -16,17 +17,17 @@ func Gather[T Element](ctx context.Context, c *Comm, dst, src []T, root int) err
 	if c.is(root) {
 		invalid = c.checkParts("dst", len(dst), len(src))
 	}
-	s := signature{kind: kindGather, count: len(src), element: kindOf[T](), root: root}
+	s := signature{kind: kindGather, count: len(src), element: movedAs[T](), root: root}
 	return c.collective(ctx, s, invalid, func(r *round) error {
-		return r.exchangeEven(mpi.Gather, asBytes(dst), asBytes(src), root)
+		return r.exchangeEven(mpi.Gather, elem.Bytes(dst), elem.Bytes(src), root)
 	})
 }
 
 // AllGather is like [Gather], but every rank gets the result.
 func AllGather[T Element](ctx context.Context, c *Comm, dst, src []T) error {
-	s := signature{kind: kindAllGather, count: len(src), element: kindOf[T]()}
+	s := signature{kind: kindAllGather, count: len(src), element: movedAs[T]()}
 	return c.collective(ctx, s, c.checkParts("dst", len(dst), len(src)), func(r *round) error {
-		return r.exchangeEven(mpi.AllGather, asBytes(dst), asBytes(src), c.rank)
+		return r.exchangeEven(mpi.AllGather, elem.Bytes(dst), elem.Bytes(src), c.rank)
 	})
 }
 
@@ -37,9 +38,9 @@ func Scatter[T Element](ctx context.Context, c *Comm, dst, src []T, root int) er
 	if c.is(root) {
 		invalid = c.checkParts("src", len(src), len(dst))
 	}
-	s := signature{kind: kindScatter, count: len(dst), element: kindOf[T](), root: root}
+	s := signature{kind: kindScatter, count: len(dst), element: movedAs[T](), root: root}
 	return c.collective(ctx, s, invalid, func(r *round) error {
-		return r.exchangeEven(mpi.Scatter, asBytes(src), asBytes(dst), root)
+		return r.exchangeEven(mpi.Scatter, elem.Bytes(src), elem.Bytes(dst), root)
 	})
 }
 
@@ -62,7 +63,7 @@ func AllGatherUneven[T Element](ctx context.Context, c *Comm, dst, src []T) (all
 }
 
 func gatherUneven[T Element](ctx context.Context, c *Comm, s signature, invalid error, dst, src []T) (all []T, counts []int, err error) {
-	s.element = kindOf[T]()
+	s.element = movedAs[T]()
 	err = c.collective(ctx, s, cmp.Or(invalid, c.checkRank("root", s.root)), func(r *round) (err error) {
 		pattern, root := mpi.GatherV, s.root
 		if s.kind == kindAllGatherUneven || s.kind == kindAllGatherValues {
@@ -81,13 +82,13 @@ func gatherParts[T Element](r *round, pattern mpi.Pattern, root int, dst, src []
 	c := r.comm
 	lengths := make([]int, c.size)
 	lengths[c.rank] = len(src)
-	if err := r.exchangeEven(mpi.AllGather, asBytes(lengths), asBytes(lengths[c.rank:c.rank+1]), c.rank); err != nil {
+	if err := r.exchangeEven(mpi.AllGather, elem.Bytes(lengths), elem.Bytes(lengths[c.rank:c.rank+1]), c.rank); err != nil {
 		return nil, nil, private(err)
 	}
 	if c.rank == root {
 		all, counts = resize(dst, total(lengths)), lengths
 	}
-	return all, counts, r.exchange(pattern, asBytes(all), asBytes(src), lengths, sizeOf[T](), root)
+	return all, counts, r.exchange(pattern, elem.Bytes(all), elem.Bytes(src), lengths, elem.Stride[T](), root)
 }
 
 // ScatterUneven is like [Scatter], but rank i gets the next counts[i] elements of src, in dst if
@@ -97,18 +98,18 @@ func ScatterUneven[T Element](ctx context.Context, c *Comm, dst, src []T, counts
 }
 
 func scatterUneven[T Element](ctx context.Context, c *Comm, s signature, invalid error, dst, src []T, counts []int) ([]T, error) {
-	s.element = kindOf[T]()
+	s.element = movedAs[T]()
 	if invalid = cmp.Or(invalid, c.checkRank("root", s.root)); invalid == nil && c.is(s.root) {
 		invalid = c.checkCounts(counts, len(src))
 	}
 	err := c.collective(ctx, s, invalid, func(r *round) error {
 		r.lengths = resize(r.lengths, c.size)
 		copy(r.lengths, counts)
-		if err := r.broadcast(asBytes(r.lengths), s.root); err != nil {
+		if err := r.broadcast(elem.Bytes(r.lengths), s.root); err != nil {
 			return private(err)
 		}
 		dst = resize(dst, r.lengths[c.rank])
-		return r.exchange(mpi.ScatterV, asBytes(src), asBytes(dst), r.lengths, sizeOf[T](), s.root)
+		return r.exchange(mpi.ScatterV, elem.Bytes(src), elem.Bytes(dst), r.lengths, elem.Stride[T](), s.root)
 	})
 	if err != nil {
 		return nil, err

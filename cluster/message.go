@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/native/mpi"
 )
 
@@ -38,7 +39,7 @@ func checkTag(tag int) error {
 // for a large message is when the other rank receives it. A message to this rank itself is copied,
 // and never blocks.
 func Send[T Element](ctx context.Context, c *Comm, data []T, to, tag int) error {
-	return failure("Send", c.send(ctx, asBytes(data), to, tag))
+	return failure("Send", c.send(ctx, elem.Bytes(data), to, tag))
 }
 
 func (c *Comm) send(ctx context.Context, data []byte, to, tag int) error {
@@ -76,8 +77,8 @@ func (c *Comm) send(ctx context.Context, data []byte, to, tag int) error {
 // the error wraps [io.ErrShortBuffer], the Status describes the message, and the message stays to be
 // received.
 func Recv[T Element](ctx context.Context, c *Comm, dst []T, from, tag int) (Status, error) {
-	p, err := c.receive(ctx, &want{source: from, tag: tag, width: sizeOf[T](), dst: asBytes(dst)})
-	return p.status(sizeOf[T]()), failure("Recv", err)
+	p, err := c.receive(ctx, &want{source: from, tag: tag, width: elem.Stride[T](), dst: elem.Bytes(dst)})
+	return p.status(elem.Stride[T]()), failure("Recv", err)
 }
 
 // A Message is a received message in a pooled buffer.
@@ -96,11 +97,11 @@ func (m *Message[T]) Release() {
 
 // RecvMessage waits for a message of any length, and receives it into a pooled buffer.
 func RecvMessage[T Element](ctx context.Context, c *Comm, from, tag int) (*Message[T], error) {
-	p, err := c.receive(ctx, &want{source: from, tag: tag, width: sizeOf[T](), into: intoPool})
+	p, err := c.receive(ctx, &want{source: from, tag: tag, width: elem.Stride[T](), into: intoPool})
 	if err != nil {
 		return nil, failure("RecvMessage", err)
 	}
-	return &Message[T]{Status: p.status(sizeOf[T]()), Data: asElements[T](p.data), buffer: p.data}, nil
+	return &Message[T]{Status: p.status(elem.Stride[T]()), Data: viewOrNil[T](p.data), buffer: p.data}, nil
 }
 
 // Probe waits for a message and describes it without receiving it. Another goroutine may then

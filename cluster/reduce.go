@@ -5,14 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"strconv"
 
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/native/mpi"
 )
 
 // An Op combines the ranks' elements. Integers wrap on overflow. The order in which floats are
-// combined, and what Min and Max make of a NaN, are the MPI library's.
+// combined, and what Min and Max make of a NaN, are the MPI library's. The half floats of package
+// collective are combined as float32 and rounded once.
 type Op int
 
 // Sum and Product apply to all numbers, Min and Max to real ones, And and Or to bool.
@@ -25,34 +26,22 @@ const (
 	Or
 )
 
-var operators = [...]struct {
-	name     string
-	constant mpi.Constant
-}{
-	Sum: {"sum", mpi.Sum}, Product: {"product", mpi.Product}, Min: {"min", mpi.Min},
-	Max: {"max", mpi.Max}, And: {"and", mpi.And}, Or: {"or", mpi.Or},
-}
+var operators = [...]elem.Op{Sum: elem.Sum, Product: elem.Product, Min: elem.Min, Max: elem.Max, And: elem.And, Or: elem.Or}
 
-var datatypes = [...]mpi.Constant{
-	reflect.Bool: mpi.Bool, reflect.Int: mpi.Int64, reflect.Uint: mpi.Uint64, // MPI loads only on 64-bit systems
-	reflect.Int8: mpi.Int8, reflect.Int16: mpi.Int16, reflect.Int32: mpi.Int32, reflect.Int64: mpi.Int64,
-	reflect.Uint8: mpi.Uint8, reflect.Uint16: mpi.Uint16, reflect.Uint32: mpi.Uint32, reflect.Uint64: mpi.Uint64,
-	reflect.Float32: mpi.Float32, reflect.Float64: mpi.Float64,
-	reflect.Complex64: mpi.Complex64, reflect.Complex128: mpi.Complex128,
-}
+func (op Op) valid() bool { return op >= Sum && int(op) < len(operators) }
 
 // String returns the operator's name in lower case.
 func (op Op) String() string {
-	if op < Sum || op > Or {
+	if !op.valid() {
 		return "Op(" + strconv.Itoa(int(op)) + ")"
 	}
-	return operators[op].name
+	return operators[op].String()
 }
 
-func (op Op) check(element reflect.Kind) error {
+func (op Op) check(element elem.Type) error {
 	logical, ordering := op == And || op == Or, op == Min || op == Max
-	complexElement := element == reflect.Complex64 || element == reflect.Complex128
-	if op < Sum || op > Or || logical != (element == reflect.Bool) || ordering && complexElement {
+	complexElement := element == elem.Complex64 || element == elem.Complex128
+	if !op.valid() || logical != (element == elem.Bool) || ordering && complexElement {
 		return fmt.Errorf("operator %v does not apply to %v", op, element)
 	}
 	return nil
@@ -61,17 +50,18 @@ func (op Op) check(element reflect.Kind) error {
 // Reduce is a collective that combines the ranks' src, element by element, into the root's dst.
 // dst has the length of src and may be src itself; other ranks' dst is ignored.
 func Reduce[T Element](ctx context.Context, c *Comm, op Op, dst, src []T, root int) error {
-	s := signature{kind: kindReduce, count: len(src), element: kindOf[T](), op: op, root: root}
-	return c.reduce(ctx, s, asBytes(dst), asBytes(src), sizeOf[T]())
+	s := signature{kind: kindReduce, count: len(src), element: elem.TypeOf[T](), op: op, root: root}
+	return c.reduce(ctx, s, elem.Bytes(dst), elem.Bytes(src))
 }
 
 // AllReduce is like [Reduce], but every rank gets the result.
 func AllReduce[T Element](ctx context.Context, c *Comm, op Op, dst, src []T) error {
-	s := signature{kind: kindAllReduce, count: len(src), element: kindOf[T](), op: op}
-	return c.reduce(ctx, s, asBytes(dst), asBytes(src), sizeOf[T]())
+	s := signature{kind: kindAllReduce, count: len(src), element: elem.TypeOf[T](), op: op}
+	return c.reduce(ctx, s, elem.Bytes(dst), elem.Bytes(src))
 }
 
-func (c *Comm) reduce(ctx context.Context, s signature, dst, src []byte, width int) error {
+func (c *Comm) reduce(ctx context.Context, s signature, dst, src []byte) error {
+	width := s.element.Size()
 	invalid := cmp.Or(s.op.check(s.element), c.checkRank("root", s.root))
 	switch {
 	case s.kind == kindReduce && !c.is(s.root):
@@ -86,7 +76,7 @@ func (c *Comm) reduce(ctx context.Context, s signature, dst, src []byte, width i
 			copy(dst, src)
 			return nil
 		}
-		op := mpi.Collective{Pattern: mpi.AllReduce, Type: datatypes[s.element], Op: operators[s.op].constant, Root: s.root}
+		op := mpi.Collective{Pattern: mpi.AllReduce, Type: s.element, Op: operators[s.op], Root: s.root}
 		if s.kind == kindReduce {
 			op.Pattern = mpi.Reduce
 		}

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"sync"
 
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/native/mpi"
 )
 
@@ -50,7 +51,7 @@ func (c *Comm) freeHandle() error {
 func (c *Comm) identify(parent *round) error {
 	r := &c.round
 	r.ctx, r.checked, r.number[0] = parent.ctx, true, rand.Int64()|1
-	err := r.broadcast(asBytes(r.number[:]), 0)
+	err := r.broadcast(elem.Bytes(r.number[:]), 0)
 	if r.ctx = nil; err == nil {
 		c.id = r.number[0]
 	}

@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/native/mpi"
 )
 
@@ -106,7 +107,7 @@ func share[T Element](ctx context.Context, c *Comm, open func() (tableSource[T],
 			defer closer.Close()
 		}
 	}
-	s := signature{kind: kindShare, element: kindOf[T]()}
+	s := signature{kind: kindShare, element: movedAs[T]()}
 	if err := c.collective(ctx, s, err, nil); err != nil {
 		return nil, err
 	}
@@ -132,7 +133,7 @@ func share[T Element](ctx context.Context, c *Comm, open func() (tableSource[T],
 		if layout.Shared {
 			return private(r.block(func(call *mpi.Call) error { return call.Fence(t.window) }))
 		}
-		return r.broadcast(asBytes(t.data), 0)
+		return r.broadcast(elem.Bytes(t.data), 0)
 	})
 	if err != nil {
 		return nil, err
@@ -145,12 +146,12 @@ func (t *Table[T]) allocateShared(ctx context.Context, node *Comm, n int) error 
 	var memory []byte
 	err := node.collective(ctx, signature{kind: kindShare, count: n}, nil, func(r *round) error {
 		return private(r.block(func(call *mpi.Call) (err error) {
-			window, memory, err = call.AllocateShared(node.handle, node.rank, n*sizeOf[T]())
+			window, memory, err = call.AllocateShared(node.handle, node.rank, n*elem.Stride[T]())
 			return err
 		}))
 	})
 	if err == nil {
-		t.node, t.window, t.data = node, window, asElements[T](memory)
+		t.node, t.window, t.data = node, window, elem.View[T](memory)
 	}
 	return err
 }
@@ -161,7 +162,7 @@ const maxTableBytes = min(1<<46, math.MaxInt)
 func (s tableSource[T]) layout(shareable bool) (tableLayout, error) {
 	n := 1
 	for _, length := range s.shape {
-		if length < 0 || length > 0 && n > maxTableBytes/sizeOf[T]()/length {
+		if length < 0 || length > 0 && n > maxTableBytes/elem.Stride[T]()/length {
 			return tableLayout{}, fmt.Errorf("shape %v is negative or too large", s.shape)
 		}
 		n *= length
@@ -171,19 +172,19 @@ func (s tableSource[T]) layout(shareable bool) (tableLayout, error) {
 	}
 	layout := tableLayout{Shape: slices.Clone(s.shape), Len: n, Shared: shareable && n > 0}
 	if layout.Shared {
-		return layout, mpi.CheckSharedMemory(n * sizeOf[T]())
+		return layout, mpi.CheckSharedMemory(n * elem.Stride[T]())
 	}
 	return layout, nil
 }
 
 func (s tableSource[T]) fill(ctx context.Context, dst []T) error {
 	if s.reader == nil {
-		if !overlap(asBytes(dst), asBytes(s.data)) {
+		if !overlap(elem.Bytes(dst), elem.Bytes(s.data)) {
 			copy(dst, s.data)
 		}
 		return nil
 	}
-	memory, done := asBytes(dst), 0
+	memory, done := elem.Bytes(dst), 0
 	for chunk := range slices.Chunk(memory, tableChunkBytes) {
 		if err := ended(ctx); err != nil {
 			return err

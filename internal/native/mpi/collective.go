@@ -1,5 +1,7 @@
 package mpi
 
+import "github.com/fanfold/fanfold/internal/elem"
+
 // A Pattern is a kind of collective.
 type Pattern function
 
@@ -28,8 +30,9 @@ type Collective struct {
 	InPlace bool
 	// Count is the elements of a reduction, or else the bytes of this rank's part.
 	Count           int
-	Type, Op        Constant // of a reduction
-	Counts, Offsets []int32  // in bytes
+	Type            elem.Type // of a reduction; not a half
+	Op              elem.Op   // of a reduction; not Mean
+	Counts, Offsets []int32   // in bytes
 }
 
 // Start starts a collective as a request.
@@ -52,15 +55,15 @@ func (c *Call) arrange(comm Handle, op *Collective) int {
 	if op.InPlace {
 		own = values[inPlace]
 	}
-	count, root, bytes := uintptr(op.Count), uintptr(op.Root), values[Byte]
+	count, root, bytes := uintptr(op.Count), uintptr(op.Root), values[byteType]
 	set := func(args ...uintptr) int { return copy(c.args[:], args) }
 	switch op.Pattern {
 	case Broadcast:
 		return set(whole, count, bytes, root, comm)
 	case Reduce:
-		return set(own, whole, count, values[op.Type], values[op.Op], root, comm)
+		return set(own, whole, count, c.lib.datatypes[op.Type], c.lib.operators[op.Op], root, comm)
 	case AllReduce:
-		return set(own, whole, count, values[op.Type], values[op.Op], comm)
+		return set(own, whole, count, c.lib.datatypes[op.Type], c.lib.operators[op.Op], comm)
 	case Gather:
 		return set(own, count, bytes, whole, count, bytes, root, comm)
 	case AllGather:

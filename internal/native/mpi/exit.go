@@ -52,8 +52,8 @@ func writableData(inside uintptr) (data [][]uintptr) {
 			byFile[file] = append(byFile[file], [2]uintptr{start, end})
 		}
 	}
-	for _, span := range byFile[library] {
-		data = append(data, unsafe.Slice((*uintptr)(native.Pointer(span[0])), (span[1]-span[0])/unsafe.Sizeof(inside)))
+	for _, mapping := range byFile[library] {
+		data = append(data, unsafe.Slice((*uintptr)(native.Pointer(mapping[0])), (mapping[1]-mapping[0])/unsafe.Sizeof(inside)))
 	}
 	return data
 }

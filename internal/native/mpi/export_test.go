@@ -2,6 +2,7 @@ package mpi
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unsafe"
 )
@@ -9,10 +10,10 @@ import (
 // HeaderChecks returns C statements that call CHECK on everything assumed of a family's mpi.h.
 func HeaderChecks(f Family) string {
 	var c strings.Builder
-	for _, constant := range constants {
+	for _, constant := range slices.Concat(constants[:], datatypes[:], operators[:]) {
 		if f == OpenMPI && constant.symbol != "" {
 			fmt.Fprintf(&c, "CHECK((void *)%s == (void *)&%s);\n", constant.name, constant.symbol)
-		} else {
+		} else if constant.name != "" {
 			fmt.Fprintf(&c, "CHECK((intptr_t)%s == %d);\n", constant.name, constant.values[f])
 		}
 	}

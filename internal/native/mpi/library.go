@@ -1,6 +1,7 @@
 package mpi
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
@@ -23,6 +24,8 @@ type Library struct {
 	path      string
 	functions [functionCount]uintptr
 	values    [constantCount]uintptr
+	datatypes [len(datatypes)]Handle
+	operators [len(operators)]Handle
 	calls     sync.Pool
 
 	gate       sync.RWMutex // held by every call, so that none overlaps or follows MPI_Finalize
@@ -158,13 +161,17 @@ func bind(file *native.Library) (*Library, error) {
 	if l.Family, err = familyOf(file); err != nil {
 		return nil, err
 	}
-	for i, c := range constants {
-		l.values[i] = uintptr(c.values[l.Family])
-		if l.Family == OpenMPI && c.symbol != "" {
-			if l.values[i], err = symbol(c.symbol); err != nil {
-				return nil, err
+	resolve := func(values []uintptr, table []definition) (err error) {
+		for i, d := range table {
+			if values[i] = uintptr(d.values[l.Family]); l.Family == OpenMPI && d.symbol != "" && err == nil {
+				values[i], err = symbol(d.symbol)
 			}
 		}
+		return err
+	}
+	err = cmp.Or(resolve(l.values[:], constants[:]), resolve(l.datatypes[:], datatypes[:]), resolve(l.operators[:], operators[:]))
+	if err != nil {
+		return nil, err
 	}
 	return l, nil
 }

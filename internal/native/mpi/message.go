@@ -25,7 +25,7 @@ func (c *Call) Probe(comm Handle, source, tag int) (e Envelope, found bool, err 
 	var known bool
 	if e.Bytes, known = c.status.bytes(l.Family); !known {
 		var n uintptr
-		n, err = c.ask(fnGetElements, address(&c.status), l.values[Byte])
+		n, err = c.ask(fnGetElements, address(&c.status), l.values[byteType])
 		e.Bytes = int(n)
 	}
 	return e, err == nil, err
@@ -43,11 +43,11 @@ func (c *Call) StartRecv(comm Handle, data []byte, from, tag int) error {
 
 // Recv blocks until it has received a message of at most Segment bytes.
 func (c *Call) Recv(comm Handle, data []byte, from, tag int) error {
-	return c.do(fnRecv, hold(c, data), uintptr(len(data)), c.lib.values[Byte], uintptr(from), uintptr(tag), comm, address(&c.status))
+	return c.do(fnRecv, hold(c, data), uintptr(len(data)), c.lib.values[byteType], uintptr(from), uintptr(tag), comm, address(&c.status))
 }
 
 func (c *Call) startMessage(f function, comm Handle, data []byte, peer, tag int) (err error) {
-	count, datatype := len(data), c.lib.values[Byte]
+	count, datatype := len(data), c.lib.values[byteType]
 	if count > Segment {
 		if datatype, err = c.largeType(count); err != nil {
 			return err
@@ -61,7 +61,7 @@ func (c *Call) startMessage(f function, comm Handle, data []byte, peer, tag int)
 // largeType describes n bytes as whole segments and a remainder. A large message so stays a single
 // message, which no other receive can take a part of.
 func (c *Call) largeType(n int) (Handle, error) {
-	oneByte := c.lib.values[Byte]
+	oneByte := c.lib.values[byteType]
 	segment, err := c.ask(fnTypeContiguous, uintptr(Segment), oneByte)
 	if err != nil {
 		return 0, err
