@@ -81,7 +81,7 @@ func Reduce[I, O, Of any](ctx context.Context, d *Dispatcher[I, O], g generator.
 		}
 		return err
 	})
-	return unlessFailed(reduced, err)
+	return dropUnlessPartial(reduced, err)
 }
 
 // Fold is like [Reduce], but folds the results into acc, one at a time, while later batches run.
@@ -110,7 +110,7 @@ func Fold[I, O, Of any](ctx context.Context, d *Dispatcher[I, O], g generator.Wo
 	if d.group.Rank() != 0 {
 		acc = *new(Of)
 	}
-	return unlessFailed(acc, err)
+	return dropUnlessPartial(acc, err)
 }
 
 // Finish is a collective that is like [collective.Reducer.Finish] for the reducers of all ranks,
@@ -140,7 +140,7 @@ func checkReducer(given bool) error {
 	return nil
 }
 
-func unlessFailed[T any](result T, err error) (T, error) {
+func dropUnlessPartial[T any](result T, err error) (T, error) {
 	if err != nil && !errors.Is(err, dispatcher.ErrPartial) {
 		return *new(T), err
 	}
@@ -149,7 +149,7 @@ func unlessFailed[T any](result T, err error) (T, error) {
 
 var errUnwound = errors.New("the caller panicked or called runtime.Goexit")
 
-// spread has body do this rank's part of a run, and ends the run with the other ranks however body ends.
+// spread calls body for this rank's part of a run, and ends the run with the other ranks however body ends.
 func (d *Dispatcher[I, O]) spread(ctx context.Context, call spread.Call, g generator.WorkGenerator[I], invalid error,
 	body func(context.Context, *spread.Run) error) (err error) {
 	plan := spread.Plan{Call: call, Total: -1}

@@ -5,9 +5,10 @@ import (
 	"errors"
 
 	"github.com/fanfold/fanfold/cluster"
-	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/generator"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/internal/ranges"
 	"github.com/fanfold/fanfold/internal/ranks/spread"
 	"github.com/fanfold/fanfold/scheduler"
@@ -19,7 +20,7 @@ var errNilComm = errors.New("distribute: the communicator is nil")
 type Dispatcher[I, O any] struct {
 	alone *dispatcher.WorkDispatcher[I, O] // with one rank, in place of the rest
 
-	local *dispatcher.WorkDispatcher[placed[I], spread.Result[O]]
+	local *dispatcher.WorkDispatcher[withOffset[I], spread.Result[O]]
 	group *spread.Group
 }
 
@@ -60,10 +61,10 @@ func single[I, O any](alone *dispatcher.WorkDispatcher[I, O], err error) (*Dispa
 }
 
 func join[I, O any](ctx context.Context, world *cluster.Comm, s scheduler.WorkScheduler,
-	local *dispatcher.WorkDispatcher[placed[I], spread.Result[O]], invalid error) (*Dispatcher[I, O], error) {
-	var devices []device.Device
+	local *dispatcher.WorkDispatcher[withOffset[I], spread.Result[O]], invalid error) (*Dispatcher[I, O], error) {
+	var devices []*dev.Device
 	if invalid == nil {
-		devices = s.Devices()
+		devices = bridge.Devices(s.Devices())
 	}
 	group, err := spread.Join(ctx, world, devices, invalid)
 	if err == nil {
@@ -84,18 +85,18 @@ func (d *Dispatcher[I, O]) Close() error {
 	return errors.Join(d.local.Close(), d.group.Close())
 }
 
-// placed is work with the number of its first item in the whole job.
-type placed[I any] struct {
+// withOffset is work with the number of its first item in the whole job.
+type withOffset[I any] struct {
 	work   I
 	offset int
 }
 
 // first makes f the first stage of a batch, which from there on has its offset in the whole job.
-func first[I, O any](f dispatcher.Func[I, O]) dispatcher.Func[placed[I], O] {
+func first[I, O any](f dispatcher.Func[I, O]) dispatcher.Func[withOffset[I], O] {
 	if f == nil {
 		return nil
 	}
-	return func(ctx context.Context, b *dispatcher.Batch, in placed[I]) (O, error) {
+	return func(ctx context.Context, b *dispatcher.Batch, in withOffset[I]) (O, error) {
 		b.Offset = in.offset
 		return f(ctx, b, in.work)
 	}
@@ -112,36 +113,36 @@ func last[I, O any](f dispatcher.Func[I, O]) dispatcher.Func[I, spread.Result[O]
 	return func(ctx context.Context, b *dispatcher.Batch, in I) (result spread.Result[O], err error) {
 		result.Range = ranges.Sized(b.Offset, b.Len)
 		if result.Out, err = f(ctx, b, in); err == nil {
-			ctx.Value(runKey{}).(*spread.Run).Did(result.Len())
+			ctx.Value(runKey{}).(*spread.Run).AddDone(result.Len())
 		}
 		return result, err
 	}
 }
 
-// A placer is a feed whose batches know where they lie.
-type placer[I any] struct{ *spread.Feed[I] }
+// An offsetFeed is a feed that gives each batch its offset in the whole job.
+type offsetFeed[I any] struct{ *spread.Feed[I] }
 
-func (p placer[I]) Next(ctx context.Context, n int) (placed[I], int, error) {
+func (p offsetFeed[I]) Next(ctx context.Context, n int) (withOffset[I], int, error) {
 	work, items, err := p.Feed.Next(ctx, n)
-	return placed[I]{work, p.Position() - items}, items, err
+	return withOffset[I]{work, p.Position() - items}, items, err
 }
 
-type splittingPlacer[I any] struct {
-	placer[I]
+type splittingFeed[I any] struct {
+	offsetFeed[I]
 	source generator.Splitter[I]
 }
 
-func (p splittingPlacer[I]) Split(whole placed[I], at int) (head, tail placed[I]) {
+func (p splittingFeed[I]) Split(whole withOffset[I], at int) (head, tail withOffset[I]) {
 	head.work, tail.work = p.source.Split(whole.work, at)
 	head.offset, tail.offset = whole.offset, whole.offset+at
 	return head, tail
 }
 
 // claimed generates the items of g that this rank claims.
-func claimed[I any](r *spread.Run, g generator.WorkGenerator[I]) generator.WorkGenerator[placed[I]] {
-	p := placer[I]{spread.NewFeed(r, g)}
+func claimed[I any](r *spread.Run, g generator.WorkGenerator[I]) generator.WorkGenerator[withOffset[I]] {
+	p := offsetFeed[I]{spread.NewFeed(r, g)}
 	if s, ok := g.(generator.Splitter[I]); ok {
-		return splittingPlacer[I]{p, s}
+		return splittingFeed[I]{p, s}
 	}
 	return p
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/fanfold/fanfold/cluster"
+	"github.com/fanfold/fanfold/internal/ranks/grace"
 	"github.com/fanfold/fanfold/internal/ranks/remote"
 	"github.com/fanfold/fanfold/internal/ranks/spread"
 )
@@ -20,7 +21,7 @@ type ranks struct {
 	comm *cluster.Comm
 	// grace ends some seconds after the run's context, so that a cancelled rank can still tell the others.
 	grace    context.Context
-	endGrace func()
+	endGrace context.CancelCauseFunc
 
 	onWarning func(string) // of rank 0
 	warnings  []string     // of another rank, until rank 0 has them
@@ -32,15 +33,15 @@ type ranks struct {
 	stopped     bool // whether any rank's Stop was closed when the last dispatcher run ended
 }
 
-func singleRank() *ranks { return &ranks{comm: cluster.Self(), endGrace: func() {}} }
+func singleRank() *ranks { return &ranks{comm: cluster.Self(), endGrace: func(error) {}} }
 
 // joinRanks is a collective over o.World, if there is one. It returns the options for this rank.
 func joinRanks(ctx context.Context, o Options) (_ *ranks, _ Options, err error) {
 	r := singleRank()
 	if o.World != nil && o.World.Size() > 1 {
-		r.grace, r.endGrace = spread.Patient(ctx)
+		r.grace, r.endGrace = grace.Extend(ctx, grace.Period)
 		if r.comm, err = o.World.Dup(r.grace); err != nil {
-			r.endGrace()
+			r.endGrace(nil)
 			return nil, o, err
 		}
 	}
@@ -57,7 +58,7 @@ func (r *ranks) close() {
 		_ = t.Free(r.grace) // failing only keeps the memory until the process ends
 	}
 	r.comm.Close()
-	r.endGrace()
+	r.endGrace(nil)
 }
 
 func (r *ranks) isRoot() bool { return r.comm.Rank() == 0 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/dispatcher"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/internal/ranges"
 	"github.com/fanfold/fanfold/internal/ranks/spread"
 )
@@ -15,7 +16,7 @@ import (
 func (r *ranks) connect(ds []device.Device, onElsewhere func(items int)) (err error) {
 	if !r.alone() {
 		r.onElsewhere = onElsewhere
-		r.group, err = spread.Join(r.grace, r.comm, ds, nil)
+		r.group, err = spread.Join(r.grace, r.comm, bridge.Devices(ds), nil)
 	}
 	return err
 }
@@ -30,7 +31,7 @@ func (r *ranks) disconnect() error {
 // Observe counts this rank's finished items, from which follows how many it claims at a time.
 func (r *ranks) Observe(e dispatcher.Event) {
 	if r.current != nil && e.Kind == dispatcher.BatchEnded && e.Err == nil {
-		r.current.Did(e.Len)
+		r.current.AddDone(e.Len)
 	}
 }
 

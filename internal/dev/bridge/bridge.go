@@ -18,6 +18,15 @@ var (
 // Device unwraps d.
 func Device(d device.Device) *dev.Device { return dev.Of(d) }
 
+// Devices unwraps each of ds.
+func Devices(ds []device.Device) []*dev.Device {
+	unwrapped := make([]*dev.Device, len(ds))
+	for i, d := range ds {
+		unwrapped[i] = Device(d)
+	}
+	return unwrapped
+}
+
 // PublicDevice is the inverse of Device.
 func PublicDevice(d *dev.Device) device.Device { return Buffer[byte](dev.EmptyOn(d)).Device() }
 

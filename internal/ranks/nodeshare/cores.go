@@ -24,35 +24,35 @@ func DivideCores(ctx context.Context, world *cluster.Comm) error {
 	if err != nil {
 		return err
 	}
-	own, dealt := len(allowed[node.Rank()]), dealCores(allowed)[node.Rank()]
-	if dealt < own && os.Getenv("GOMAXPROCS") == "" {
-		runtime.GOMAXPROCS(max(1, dealt*undivided()/own))
+	own, assigned := len(allowed[node.Rank()]), assignCores(allowed)[node.Rank()]
+	if assigned < own && os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(max(1, assigned*undivided()/own))
 	}
 	return nil
 }
 
-// dealCores gives each core to one of the ranks that may run on it, and returns how many each got.
-func dealCores(allowed [][]int) []int {
-	var rivals [][]int // by core
+// assignCores gives each core to one of the ranks that may run on it, and returns how many each got.
+func assignCores(allowed [][]int) []int {
+	var sharers [][]int // by core
 	for rank, cores := range allowed {
 		for _, core := range cores {
-			rivals = append(rivals, make([][]int, max(0, core+1-len(rivals)))...)
-			rivals[core] = append(rivals[core], rank)
+			sharers = append(sharers, make([][]int, max(0, core+1-len(sharers)))...)
+			sharers[core] = append(sharers[core], rank)
 		}
 	}
 	counts := make([]int, len(allowed))
 	for contenders := 1; contenders <= len(allowed); contenders++ { // the least contested cores first
-		for _, ranks := range rivals {
+		for _, ranks := range sharers {
 			if len(ranks) != contenders {
 				continue
 			}
-			poorest := ranks[0]
+			fewest := ranks[0]
 			for _, rank := range ranks {
-				if counts[rank] < counts[poorest] {
-					poorest = rank
+				if counts[rank] < counts[fewest] {
+					fewest = rank
 				}
 			}
-			counts[poorest]++
+			counts[fewest]++
 		}
 	}
 	return counts

@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-func TestDealCores(t *testing.T) {
+func TestAssignCores(t *testing.T) {
 	all, low, high := []int{0, 1, 2, 3, 4, 5, 6, 7}, []int{0, 1, 2, 3}, []int{4, 5, 6, 7}
 	for _, c := range []struct {
 		name    string
@@ -18,7 +18,7 @@ func TestDealCores(t *testing.T) {
 		{"one bound and one not", [][]int{all, low}, []int{4, 4}},
 		{"more ranks than cores", [][]int{{0, 1}, {0, 1}, {0, 1}}, []int{1, 1, 0}},
 	} {
-		if got := dealCores(c.allowed); !slices.Equal(got, c.want) {
+		if got := assignCores(c.allowed); !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %v, want %v", c.name, got, c.want)
 		}
 	}

@@ -1,4 +1,4 @@
-// Package nodeshare deals the GPUs of a machine out among the ranks that run on it.
+// Package nodeshare divides the GPUs and cores of a machine among the ranks that run on it.
 package nodeshare
 
 import (
@@ -12,11 +12,12 @@ import (
 	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev/backend/cuda"
+	"github.com/fanfold/fanfold/internal/ranges"
 )
 
 // Spec is a collective that narrows a spec of device.Open to this rank's share: the CPU if the spec
-// names it, and the GPUs that [Deal] gives the rank among those of its node that ask for the same
-// GPUs. So ranks that a batch system has given GPUs of their own keep them all. No GPU is opened,
+// names it, and its part of the GPUs, which are divided among the ranks of its node that ask for the
+// same ones. So ranks that a batch system has given GPUs of their own keep them all. No GPU is opened,
 // and whatever is wrong with the spec is left in it for device.Open to report.
 func Spec(ctx context.Context, world *cluster.Comm, spec string) (string, error) {
 	node, err := world.Node(ctx)
@@ -32,27 +33,27 @@ func Spec(ctx context.Context, world *cluster.Comm, spec string) (string, error)
 	if err != nil {
 		return "", err
 	}
-	before, rivals := 0, 0
+	before, sharers := 0, 0
 	for rank, theirs := range all {
 		if rank == node.Rank() {
-			before = rivals
+			before = sharers
 		}
 		if theirs == wanted {
-			rivals++
+			sharers++
 		}
 	}
-	lo, hi := Deal(len(gpus), before, rivals)
-	for _, g := range gpus[lo:hi] {
+	own := assign(len(gpus), before, sharers)
+	for _, g := range gpus[own.Lo:own.Hi] {
 		others = append(others, fmt.Sprintf("cuda:%d%s", g.ordinal, g.count))
 	}
 	return strings.Join(others, ","), nil
 }
 
-// Deal returns the range of n things that falls to one of several ranks. Every thing has a rank and,
-// unless n is 0, every rank has a thing: neighbours share one when there are too few.
-func Deal(n, rank, ranks int) (lo, hi int) {
-	lo = rank * n / ranks
-	return lo, min(max((rank+1)*n/ranks, lo+1), n)
+// assign returns the indices, among n GPUs, of those that go to one of several ranks. Every GPU has a
+// rank and, unless n is 0, every rank has a GPU: neighbours share one when there are too few.
+func assign(n, rank, ranks int) ranges.Range {
+	lo := rank * n / ranks
+	return ranges.Range{Lo: lo, Hi: min(max((rank+1)*n/ranks, lo+1), n)}
 }
 
 // A gpu is an item of a spec that names one GPU.
@@ -63,7 +64,7 @@ type gpu struct {
 
 var gpuItem = regexp.MustCompile(`^cuda(?::(\d+))?(@\d+)?$`)
 
-// split parts a spec into the GPUs that exist, one by one, and its other items.
+// split divides a spec into the GPUs that exist, one by one, and its other items.
 func split(spec string) (others []string, gpus []gpu) {
 	found, _ := cuda.Count()
 	items := strings.ToLower(strings.TrimSpace(spec))

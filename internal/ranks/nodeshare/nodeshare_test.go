@@ -7,16 +7,18 @@ import (
 
 	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/ranges"
 	"github.com/fanfold/fanfold/internal/testenv/gputest"
 	"github.com/fanfold/fanfold/internal/testenv/mpitest"
 )
 
-func TestDealLeavesNothingIdle(t *testing.T) {
+func TestAssignLeavesNothingIdle(t *testing.T) {
 	for n := 1; n <= 9; n++ {
 		for ranks := 1; ranks <= 20; ranks++ {
 			users := make([]int, n)
 			for rank := range ranks {
-				lo, hi := Deal(n, rank, ranks)
+				own := assign(n, rank, ranks)
+				lo, hi := own.Lo, own.Hi
 				if lo >= hi || hi-lo > (n+ranks-1)/ranks {
 					t.Fatalf("rank %d of %d gets %d to %d of %d", rank, ranks, lo, hi, n)
 				}
@@ -29,8 +31,8 @@ func TestDealLeavesNothingIdle(t *testing.T) {
 			}
 		}
 	}
-	if lo, hi := Deal(0, 1, 2); lo != 0 || hi != 0 {
-		t.Errorf("got %d to %d of nothing", lo, hi)
+	if own := assign(0, 1, 2); own != (ranges.Range{}) {
+		t.Errorf("got %v of nothing", own)
 	}
 }
 

@@ -4,7 +4,7 @@
 // Reductions keep the rules of package vec, so they have the bits of a collective.Group with the
 // same members. As there, a float sum or product through NCCL is the exception.
 //
-// Every method but Transport is a collective. The caller sees to it that the ranks' lengths fit
+// Every method that takes a context is a collective. The caller ensures that the ranks' lengths fit
 // each other, and that queued work on the regions has finished. A rank whose region is unusable
 // fails before any data moves, and the others get a cluster.RankError.
 package ranklink
@@ -39,7 +39,7 @@ type Link struct {
 	interrupt context.Context
 
 	library *nccl.Library // nil unless NCCL is used
-	joined  *nccl.Comm    // from the first use
+	joined  *nccl.Comm    // made at the first use
 
 	outgoing, incoming, parts []byte // host memory, kept between calls
 }
@@ -71,9 +71,12 @@ func Open(ctx context.Context, comm *cluster.Comm, d *dev.Device, o Options) (*L
 	return l, nil
 }
 
+// UsesNCCL reports whether data can move between the devices without host memory.
+func (l *Link) UsesNCCL() bool { return l.library != nil }
+
 // Transport returns "nccl" or "mpi". Reductions that NCCL gets wrong go through MPI either way.
 func (l *Link) Transport() string {
-	if l.library != nil {
+	if l.UsesNCCL() {
 		return "nccl"
 	}
 	return "mpi"
@@ -100,7 +103,7 @@ func (l *Link) run(ctx context.Context, dst, src dev.Region, viaNCCL func(*nccl.
 
 	var to, from []byte
 	err := errors.Join(l.check(dst), l.check(src))
-	direct := l.library != nil && viaNCCL != nil
+	direct := l.UsesNCCL() && viaNCCL != nil
 	if err == nil && !direct {
 		to, from, err = l.stage(onDevice, dst, src)
 	}
@@ -130,7 +133,8 @@ func (l *Link) check(r dev.Region) error {
 	return r.Check()
 }
 
-// stage returns host memory that stands for the regions. On the CPU it is their own.
+// stage returns host memory that stands for the regions. On a device that the host can address, it
+// is their own.
 func (l *Link) stage(ctx context.Context, dst, src dev.Region) (to, from []byte, err error) {
 	if l.stream.Device().Info().HostAddressable {
 		if dst.Len() > 0 {

@@ -44,10 +44,10 @@ func (l *Link) AllGather(ctx context.Context, dst, src dev.Region) error {
 // which may be this rank. The pieces received must cover dst, which does not overlap src.
 func (l *Link) Exchange(ctx context.Context, dst, src dev.Region, recvs, sends []Piece) error {
 	return l.run(ctx, dst, src, func(b *nccl.Batch) {
-		for _, p := range l.inTurn(sends, 1) {
+		for _, p := range l.inRingOrder(sends, 1) {
 			b.Send(0, p.Peer, src.Slice(p.Lo, p.Hi))
 		}
-		for _, p := range l.inTurn(recvs, -1) {
+		for _, p := range l.inRingOrder(recvs, -1) {
 			b.Recv(0, p.Peer, dst.Slice(p.Lo, p.Hi))
 		}
 	}, func(dst, src []byte) error { return l.exchange(ctx, dst, src, recvs, sends) })
@@ -57,14 +57,14 @@ func (l *Link) exchange(ctx context.Context, dst, src []byte, recvs, sends []Pie
 	sent := make(chan error, 1)
 	go func() {
 		var err error
-		for _, p := range l.inTurn(sends, 1) {
+		for _, p := range l.inRingOrder(sends, 1) {
 			if err == nil {
 				err = cluster.Send(ctx, l.comm, src[p.Lo:p.Hi], p.Peer, 0)
 			}
 		}
 		sent <- err
 	}()
-	for _, p := range l.inTurn(recvs, -1) {
+	for _, p := range l.inRingOrder(recvs, -1) {
 		if err == nil {
 			_, err = cluster.Recv(ctx, l.comm, dst[p.Lo:p.Hi], p.Peer, 0)
 		}
@@ -72,9 +72,9 @@ func (l *Link) exchange(ctx context.Context, dst, src []byte, recvs, sends []Pie
 	return cmp.Or(err, <-sent)
 }
 
-// inTurn drops empty pieces, and sorts the others by their distance round the ring of ranks. With
+// inRingOrder drops empty pieces, and sorts the others by their distance round the ring of ranks. With
 // sends going one way round and receives the other, every send meets its receive.
-func (l *Link) inTurn(pieces []Piece, direction int) []Piece {
+func (l *Link) inRingOrder(pieces []Piece, direction int) []Piece {
 	distance := func(p Piece) int { return (direction*(p.Peer-l.comm.Rank()) + l.comm.Size()) % l.comm.Size() }
 	pieces = slices.DeleteFunc(slices.Clone(pieces), func(p Piece) bool { return p.Len() == 0 })
 	slices.SortFunc(pieces, func(a, b Piece) int { return distance(a) - distance(b) })

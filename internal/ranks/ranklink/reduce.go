@@ -15,14 +15,14 @@ import (
 // Above it, each combines one block.
 const gatherBytes = 32 << 10
 
-// everyone, as a root, stands for all ranks.
-const everyone = -1
+// allRanks, as a root, stands for all ranks.
+const allRanks = -1
 
 // AllReduce combines the ranks' src into every rank's dst, which may be src.
 func (l *Link) AllReduce(ctx context.Context, op elem.Op, t elem.Type, dst, src dev.Region) error {
 	return l.run(ctx, dst, src,
 		reduction(op, t, func(b *nccl.Batch, r nccl.Reduction) { b.AllReduce(0, r, dst, src) }),
-		func(dst, src []byte) error { return l.reduce(ctx, op, t, dst, src, everyone) })
+		func(dst, src []byte) error { return l.reduce(ctx, op, t, dst, src, allRanks) })
 }
 
 // Reduce combines the ranks' src into the root's dst, which may be src. Other ranks' dst is ignored.
@@ -77,7 +77,7 @@ func (l *Link) reduce(ctx context.Context, op elem.Op, t elem.Type, dst, src []b
 		if peer != rank {
 			recvs = append(recvs, l.block(peer, t, len(src)))
 		}
-		if peer != rank && root == everyone {
+		if peer != rank && root == allRanks {
 			sends = append(sends, Piece{peer, own.Range})
 		}
 	}

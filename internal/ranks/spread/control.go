@@ -16,12 +16,12 @@ type message [6]int
 // The kinds of message.
 const (
 	// To rank 0.
-	kindAsk    = iota // want, least, rate, shipped, done
+	kindAsk    = iota // want, least, rate, chunks, done
 	kindEnough        // hand out no more
-	kindDepart        // done, length: the rank's work has ended
+	kindDone          // done, length: the rank's work has ended
 	// From rank 0.
 	kindGrant   // lo, hi, share, last, held
-	kindAdjourn // every rank's work has ended; nothing follows this
+	kindAllDone // every rank's work has ended; nothing follows this
 	// Either way.
 	kindStop
 )
@@ -31,24 +31,25 @@ const (
 type control struct {
 	stopped, saidEnough bool
 	interrupted         bool // the caller's context ended in time to stop the run
-	over                bool // adjourned
-	sent                int  // to rank 0
+	over                bool // kindAllDone has been sent or received
+	sent                int  // messages to rank 0
 
 	// Rank 0 alone has these.
-	ledger       *ledger
-	received     int
-	departed     int
-	reported     []int   // the items done, by rank
-	unread       []owned // the claims whose results are yet to be read, in order
+	allocator    *allocator
+	received     int          // messages from the other ranks
+	ranksDone    int          // ranks whose work has ended
+	reported     []int        // the items done, by rank
+	unread       []assignment // the claims whose results are yet to be read, in order
 	disagreement error
 }
 
-// owned is a claim as the ledger sees it.
-type owned struct {
+// An assignment is a claim and the rank that got it.
+type assignment struct {
 	ranges.Range
 	rank int
 }
 
+// flag is a bool as a field of a message.
 func flag(b bool) int {
 	if b {
 		return 1
@@ -59,12 +60,12 @@ func flag(b bool) int {
 // poll handles the messages that have arrived, and passes on what has happened on this rank.
 func (r *Run) poll() {
 	r.polled = time.Since(r.started)
-	// A look may only bring a message in, for the next one to find.
+	// One probe may only make MPI take a message in, for the next to find, so stop at the second miss.
 	for misses := 0; misses < 2 && !r.over && r.fault == nil; {
 		status, found, err := r.group.comm.TryProbe(cluster.AnySource, tagControl)
 		var m message
 		if found {
-			_, err = cluster.Recv(r.patient, r.group.comm, m[:], status.Source, tagControl)
+			_, err = cluster.Recv(r.commCtx, r.group.comm, m[:], status.Source, tagControl)
 		}
 		if r.failed(err); found && err == nil {
 			r.handle(status.Source, m)
@@ -84,6 +85,7 @@ func (r *Run) poll() {
 	}
 }
 
+// failed records an error of MPI, which ends the run. It ignores nil.
 func (r *Run) failed(err error) {
 	if err != nil {
 		r.fault = cmp.Or(r.fault, err)
@@ -96,12 +98,12 @@ func (r *Run) send(to int, m message) {
 	case to == r.group.Rank():
 		r.handle(to, m)
 	case r.fault == nil:
-		r.failed(cluster.Send(r.patient, r.group.comm, m[:], to, tagControl))
+		r.failed(cluster.Send(r.commCtx, r.group.comm, m[:], to, tagControl))
 	}
 }
 
 func (r *Run) tellRoot(m message) {
-	if r.ledger == nil {
+	if r.allocator == nil {
 		r.sent++
 	}
 	r.send(0, m)
@@ -114,7 +116,7 @@ func (r *Run) tellOthers(m message) {
 }
 
 func (r *Run) handle(from int, m message) {
-	if r.ledger != nil && from != 0 {
+	if r.allocator != nil && from != 0 {
 		r.received++
 	}
 	switch m[0] {
@@ -123,23 +125,23 @@ func (r *Run) handle(from int, m message) {
 		if r.stopped {
 			return
 		}
-		if g, answered := r.ledger.serve(from, request{m[1], m[2], float64(math.Float32frombits(uint32(m[3]))), m[4]}); answered {
+		if g, answered := r.allocator.serve(from, request{m[1], m[2], float64(math.Float32frombits(uint32(m[3]))), m[4]}); answered {
 			r.answer(from, g)
 		}
 	case kindEnough:
-		r.ledger.closing = true
-	case kindDepart:
-		r.departed++
+		r.allocator.closing = true
+	case kindDone:
+		r.ranksDone++
 		r.report(from, m[1])
 		if from != 0 {
 			r.compareLength(m[2])
 		}
 	case kindGrant:
 		r.accept(grant{ranges.Range{Lo: m[1], Hi: m[2]}, m[3], m[4] != 0, m[5] != 0})
-	case kindAdjourn:
+	case kindAllDone:
 		r.over = true
 	case kindStop:
-		if r.ledger != nil {
+		if r.allocator != nil {
 			r.stop()
 		}
 		r.stopped = true
@@ -148,14 +150,14 @@ func (r *Run) handle(from int, m message) {
 }
 
 func (r *Run) ask(now time.Duration) {
-	if q, due := r.claimant.ask(now); due && !r.stopped {
-		r.tellRoot(message{kindAsk, q.want, q.least, int(math.Float32bits(float32(q.rate))), r.shipped, int(r.done.Load())})
+	if q, due := r.queue.ask(now); due && !r.stopped {
+		r.tellRoot(message{kindAsk, q.want, q.least, int(math.Float32bits(float32(q.rate))), r.chunks, int(r.done.Load())})
 	}
 }
 
 func (r *Run) answer(rank int, g grant) {
 	if r.plan.Call != Each && g.Len() > 0 {
-		r.unread = append(r.unread, owned{g.Range, rank})
+		r.unread = append(r.unread, assignment{g.Range, rank})
 	}
 	r.send(rank, message{kindGrant, g.Lo, g.Hi, g.share, flag(g.last), flag(g.held)})
 }
@@ -167,7 +169,7 @@ func (r *Run) report(rank, done int) {
 	}
 }
 
-// compareLength takes in where a generator ended, on rank 0. Generators with no total that differ
+// compareLength records where a generator ended, on rank 0. Generators with no total that differ
 // would otherwise lose items in silence.
 func (r *Run) compareLength(length int) {
 	if length >= 0 && r.length >= 0 && length != r.length {
@@ -178,10 +180,10 @@ func (r *Run) compareLength(length int) {
 }
 
 func (r *Run) granted() int {
-	if r.ledger == nil {
+	if r.allocator == nil {
 		return 0
 	}
-	return r.ledger.next
+	return r.allocator.next
 }
 
 func (r *Run) stop() {
@@ -189,20 +191,20 @@ func (r *Run) stop() {
 	if r.stopped || r.over {
 		return
 	}
-	if r.stopped, r.interrupted = true, r.parent.Err() != nil; r.ledger != nil {
+	if r.stopped, r.interrupted = true, r.parent.Err() != nil; r.allocator != nil {
 		r.tellOthers(message{kindStop})
 	} else {
 		r.tellRoot(message{kindStop})
 	}
 }
 
-func (r *Run) depart() { r.tellRoot(message{kindDepart, int(r.done.Load()), r.length}) }
+func (r *Run) sayDone() { r.tellRoot(message{kindDone, int(r.done.Load()), r.length}) }
 
-// adjourned reports whether the work of every rank has ended. Rank 0 is first to know, and says so.
-func (r *Run) adjourned() bool {
-	if r.ledger != nil && r.departed == r.group.comm.Size() && !r.over {
+// allDone reports whether the work of every rank has ended. Rank 0 is first to know, and says so.
+func (r *Run) allDone() bool {
+	if r.allocator != nil && r.ranksDone == r.group.comm.Size() && !r.over {
 		r.over = true
-		r.tellOthers(message{kindAdjourn})
+		r.tellOthers(message{kindAllDone})
 	}
 	return r.over
 }

@@ -50,8 +50,8 @@ func ownFailures(rank int, err error) (all []Failure) {
 
 func isPartial(err error) bool { return errors.Is(err, dispatcher.ErrPartial) }
 
-// echoes reports whether err only says that the run was stopped.
-func echoes(err error) bool {
+// onlyStopped reports whether err only says that the run was stopped.
+func onlyStopped(err error) bool {
 	return errors.Is(err, errStopped) && len(dispatcher.Failures(err)) == 0
 }
 
@@ -87,8 +87,8 @@ type failedBatch struct {
 	Cause cause
 }
 
-// share is a collective that joins the ranks' errors, of which there is at least one.
-func (g *Group) share(ctx context.Context, own error) error {
+// shareErrors is a collective that joins the ranks' errors, of which there is at least one.
+func (g *Group) shareErrors(ctx context.Context, own error) error {
 	var o outcome
 	if own != nil {
 		o = outcome{Failed: true, Partial: isPartial(own), Cause: causeOf(own)}

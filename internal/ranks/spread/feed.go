@@ -18,9 +18,9 @@ type Feed[I any] struct {
 	source   generator.WorkGenerator[I]
 	inMemory bool
 	at       int          // the source's next item
-	mine     ranges.Range // taken from the stock, and not yet generated
-	stride   int          // the largest batch asked for
-	ended    bool         // the source has
+	mine     ranges.Range // taken from the local queue, and not yet generated
+	stride   int          // the largest batch asked for, and so the most to read and discard at once
+	ended    bool         // the source has returned io.EOF
 }
 
 // NewFeed returns the rank's part of source, a generator of the whole run.
@@ -35,7 +35,7 @@ func (f *Feed[I]) Position() int { return f.at }
 // Next implements generator.WorkGenerator.
 func (f *Feed[I]) Next(ctx context.Context, n int) (work I, items int, err error) {
 	if f.stride == 0 {
-		// The dispatcher's call returns only after its other batches, and the ranks need not wait for that.
+		// Tell the other ranks of a failed batch at once: the dispatcher returns only after its other batches.
 		context.AfterFunc(ctx, func() {
 			if _, failed := errors.AsType[*dispatcher.BatchError](context.Cause(ctx)); failed {
 				f.run.Stop()
@@ -62,7 +62,7 @@ func (f *Feed[I]) Next(ctx context.Context, n int) (work I, items int, err error
 		f.mine.Lo += items
 	}
 	if err == nil && f.at == f.run.plan.Total && !f.ended && !f.inMemory {
-		_, _, err = f.read(ctx, 1)
+		_, _, err = f.read(ctx, 1) // a source with more than it announced must not pass unnoticed
 	}
 	if err == nil && items == 0 {
 		err = io.EOF
@@ -70,7 +70,7 @@ func (f *Feed[I]) Next(ctx context.Context, n int) (work I, items int, err error
 	return work, items, err
 }
 
-// read calls the source, and holds it to its contract, which the dispatcher cannot see.
+// read calls the source, and checks its contract, since the dispatcher sees only the Feed.
 func (f *Feed[I]) read(ctx context.Context, n int) (work I, items int, err error) {
 	if err := ctx.Err(); err != nil {
 		return work, 0, err

@@ -7,8 +7,9 @@ import (
 	"slices"
 
 	"github.com/fanfold/fanfold/cluster"
-	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/dev/backend"
+	"github.com/fanfold/fanfold/internal/dev/backend/cpu"
 	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/tally"
 	"github.com/fanfold/fanfold/internal/ranks/ranklink"
@@ -17,14 +18,14 @@ import (
 // A fuser is the link over which a group combines partials, and the device at this rank's end.
 type fuser struct {
 	link   *ranklink.Link
-	stream *device.Stream
-	host   []device.Device // opened for a link through MPI
+	stream *dev.Stream
+	host   *dev.Device // opened for a link through MPI
 }
 
 // Fuse is a collective that combines the partials of t on every rank into every rank's dst, and
 // resets t. If invalid is not nil on some rank, it fails on all.
 func (g *Group) Fuse(ctx context.Context, t *tally.Tally, dst []byte, invalid error) error {
-	patient, leave, err := g.enter(ctx)
+	commCtx, leave, err := g.enter(ctx)
 	if err != nil {
 		return err
 	}
@@ -32,32 +33,32 @@ func (g *Group) Fuse(ctx context.Context, t *tally.Tally, dst []byte, invalid er
 	if invalid == nil {
 		invalid = t.Layout().CheckResult(len(dst))
 	}
-	lowered, err := g.beginFuse(ctx, patient, t, invalid)
+	lowered, err := g.beginFuse(ctx, commCtx, t, invalid)
 	if err != nil {
 		return err
 	}
 	if lowered {
-		totals, err := g.fuseTotals(ctx, patient, t)
+		totals, err := g.fuseTotals(ctx, commCtx, t)
 		if err == nil {
 			t.Finalise(totals, dst)
 		}
 		return err
 	}
 
-	own, err := device.Alloc[byte](g.stream.Device(), len(dst))
+	own, err := g.stream.Device().Alloc(len(dst))
 	if err == nil {
 		defer own.Free() //nolint:errcheck // the result does not depend on it
-		err = t.FinishOn(ctx, bridge.Region(own))
+		err = t.FinishOn(ctx, own)
 	}
-	if _, _, err := g.begin(patient, err); err != nil {
+	if _, _, err := g.agree(commCtx, err); err != nil {
 		return err
 	}
-	return g.allReduce(patient, t.Layout().Op, t.Layout().Type, dst, own)
+	return g.allReduce(commCtx, t.Layout().Op, t.Layout().Type, dst, own)
 }
 
 // beginFuse is a collective that checks that the ranks' tallies match, and links the ranks. It
 // reports whether the tally is lowered on any of them: one that had no items cannot tell by itself.
-func (g *Group) beginFuse(ctx, patient context.Context, t *tally.Tally, invalid error) (lowered bool, err error) {
+func (g *Group) beginFuse(ctx, commCtx context.Context, t *tally.Tally, invalid error) (lowered bool, err error) {
 	shape := []int{0, 0, 0}
 	if invalid == nil {
 		shape, lowered = []int{int(t.Layout().Op), int(t.Layout().Type), t.Layout().Bins}, t.Lowered()
@@ -66,7 +67,7 @@ func (g *Group) beginFuse(ctx, patient context.Context, t *tally.Tally, invalid 
 		}
 	}
 	unlinked := g.link == nil || g.stream.Device().Err() != nil
-	least, most, err := g.begin(patient, invalid, append([]int{int(fuse), flag(unlinked), flag(lowered)}, shape...)...)
+	least, most, err := g.agree(commCtx, invalid, append([]int{int(fuse), flag(unlinked), flag(lowered)}, shape...)...)
 	switch {
 	case err != nil:
 		return false, err
@@ -75,19 +76,19 @@ func (g *Group) beginFuse(ctx, patient context.Context, t *tally.Tally, invalid 
 	case !slices.Equal(least[3:], most[3:]):
 		return false, fmt.Errorf("%w: their reducers differ in operator, type or length", cluster.ErrMismatch)
 	case most[1] != 0:
-		err = g.connect(patient)
+		err = g.connect(commCtx)
 	}
 	return most[2] != 0, err
 }
 
 // allReduce is a collective that combines the ranks' buffers, which it overwrites, into dst.
-func (g *Group) allReduce(ctx context.Context, op elem.Op, dtype elem.Type, dst []byte, own device.Buffer[byte]) error {
-	err := g.link.AllReduce(ctx, op, dtype, bridge.Region(own), bridge.Region(own))
+func (g *Group) allReduce(ctx context.Context, op elem.Op, dtype elem.Type, dst []byte, own dev.Region) error {
+	err := g.link.AllReduce(ctx, op, dtype, own, own)
 	if err == nil {
 		g.stream.Watch(ctx)
-		err = errors.Join(device.Download(g.stream, dst, own), g.stream.Sync(ctx))
+		err = errors.Join(g.stream.Download(dst, own), g.stream.Sync(ctx))
 	}
-	if _, _, err = g.begin(ctx, err); err != nil {
+	if _, _, err = g.agree(ctx, err); err != nil {
 		_ = g.close() // err is the cause; the next call makes a new link
 	}
 	return err
@@ -99,23 +100,21 @@ func (g *Group) Transport() string { return g.link.Transport() }
 // connect links the ranks' first GPUs if NCCL can join them, and otherwise their hosts.
 func (g *Group) connect(ctx context.Context) (err error) {
 	_ = g.close() // its device may be lost
-	if g.host, err = device.Open("cpu"); err != nil {
-		return err
-	}
-	end := g.host[0]
-	if i := slices.IndexFunc(g.devices, func(d device.Device) bool { return d.Kind() == device.CUDA && d.Err() == nil }); i >= 0 {
+	g.host = dev.NewDevice(cpu.Open(), dev.Place{Count: 1})
+	end := g.host
+	if i := slices.IndexFunc(g.devices, func(d *dev.Device) bool { return d.Info().Collectives == backend.NCCL && d.Err() == nil }); i >= 0 {
 		end = g.devices[i]
 	}
-	link, err := ranklink.Open(ctx, g.comm, bridge.Device(end), ranklink.Options{})
-	if err == nil && link.Transport() != "nccl" {
+	link, err := ranklink.Open(ctx, g.comm, end, ranklink.Options{})
+	if err == nil && !link.UsesNCCL() {
 		_ = link.Close() // it was never used
-		end = g.host[0]
-		link, err = ranklink.Open(ctx, g.comm, bridge.Device(end), ranklink.Options{})
+		end = g.host
+		link, err = ranklink.Open(ctx, g.comm, end, ranklink.Options{})
 	}
 	if err == nil {
 		g.link = link
 		g.stream, err = end.NewStream()
-		_, _, err = g.begin(ctx, err)
+		_, _, err = g.agree(ctx, err)
 	}
 	if err != nil {
 		_ = g.close() // err is the cause
@@ -130,7 +129,9 @@ func (f *fuser) close() (err error) {
 	if f.stream != nil && f.stream.Device().Err() == nil {
 		err = errors.Join(err, f.stream.Close())
 	}
-	err = errors.Join(err, device.CloseAll(f.host))
+	if f.host != nil {
+		err = errors.Join(err, f.host.Close())
+	}
 	*f = fuser{}
 	return err
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/fanfold/fanfold/cluster"
-	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/exact"
 	"github.com/fanfold/fanfold/internal/fold/tally"
@@ -12,66 +12,66 @@ import (
 
 // FuseTotals is Fuse without finalising, for a tally that has more to be added to it.
 func (g *Group) FuseTotals(ctx context.Context, t *tally.Tally) (none tally.Totals, err error) {
-	patient, leave, err := g.enter(ctx)
+	commCtx, leave, err := g.enter(ctx)
 	if err != nil {
 		return none, err
 	}
 	defer leave()
-	if _, err := g.beginFuse(ctx, patient, t, nil); err != nil {
+	if _, err := g.beginFuse(ctx, commCtx, t, nil); err != nil {
 		return none, err
 	}
-	return g.fuseTotals(ctx, patient, t)
+	return g.fuseTotals(ctx, commCtx, t)
 }
 
 // fuseTotals is a collective that drains t and combines its planes across the ranks.
-func (g *Group) fuseTotals(ctx, patient context.Context, t *tally.Tally) (tally.Totals, error) {
+func (g *Group) fuseTotals(ctx, commCtx context.Context, t *tally.Tally) (tally.Totals, error) {
 	totals, err := t.Drain(ctx)
 	layout, bytes := t.Layout(), len(totals.Bins)
 	if layout.Exact {
 		bytes = 8 * layout.Bins
 	}
-	var buffer device.Buffer[byte]
+	var buffer dev.Region
 	if err == nil {
-		if buffer, err = device.Alloc[byte](g.stream.Device(), bytes); err == nil {
+		if buffer, err = g.stream.Device().Alloc(bytes); err == nil {
 			defer buffer.Free() //nolint:errcheck // the result does not depend on it
 		}
 	}
-	if _, _, err := g.begin(patient, err); err != nil {
+	if _, _, err := g.agree(commCtx, err); err != nil {
 		return totals, err
 	}
 	if layout.Exact {
-		return totals, g.fuseDigits(patient, totals.Sum, buffer)
+		return totals, g.fuseDigits(commCtx, totals.Sum, buffer)
 	}
-	return totals, g.fuseBins(patient, layout.Op, layout.Type, totals.Bins, buffer)
+	return totals, g.fuseBins(commCtx, layout.Op, layout.Type, totals.Bins, buffer)
 }
 
 // fuseDigits reduces each plane that any rank has. Carried digits leave room for 2^23 ranks.
-func (g *Group) fuseDigits(patient context.Context, sum *exact.Sum, buffer device.Buffer[byte]) (err error) {
+func (g *Group) fuseDigits(commCtx context.Context, sum *exact.Sum, buffer dev.Region) (err error) {
 	sum.Carry()
 	const rest, inexact = exact.Planes, exact.Planes + 1
 	anyRank := []bool{rest: sum.Rest != nil, inexact: sum.Inexact}
 	for p, digits := range sum.Digits {
 		anyRank[p] = digits != nil
 	}
-	if err := cluster.AllReduce(patient, g.comm, cluster.Or, anyRank, anyRank); err != nil {
+	if err := cluster.AllReduce(commCtx, g.comm, cluster.Or, anyRank, anyRank); err != nil {
 		return err
 	}
 	sum.Inexact = anyRank[inexact]
 	for p := range sum.Digits {
 		if anyRank[p] {
-			if err := fusePlane(patient, g, &sum.Digits[p], sum.Len, buffer); err != nil {
+			if err := fusePlane(commCtx, g, &sum.Digits[p], sum.Len, buffer); err != nil {
 				return err
 			}
 		}
 	}
 	if anyRank[rest] {
-		err = fusePlane(patient, g, &sum.Rest, sum.Len, buffer)
+		err = fusePlane(commCtx, g, &sum.Rest, sum.Len, buffer)
 	}
 	return err
 }
 
 // fusePlane is a collective that sums a plane of n bins, which is nil on a rank that has none.
-func fusePlane[T int64 | float64](ctx context.Context, g *Group, plane *[]T, n int, buffer device.Buffer[byte]) error {
+func fusePlane[T int64 | float64](ctx context.Context, g *Group, plane *[]T, n int, buffer dev.Region) error {
 	if *plane == nil {
 		*plane = make([]T, n)
 	}
@@ -79,13 +79,13 @@ func fusePlane[T int64 | float64](ctx context.Context, g *Group, plane *[]T, n i
 }
 
 // fuseBins is a collective that combines the ranks' bins in place, by way of buffer.
-func (g *Group) fuseBins(ctx context.Context, op elem.Op, dtype elem.Type, bins []byte, buffer device.Buffer[byte]) error {
+func (g *Group) fuseBins(ctx context.Context, op elem.Op, dtype elem.Type, bins []byte, buffer dev.Region) error {
 	g.stream.Watch(ctx)
-	err := device.Upload(g.stream, buffer, bins)
+	err := g.stream.Upload(buffer, bins)
 	if err == nil {
 		err = g.stream.Sync(ctx)
 	}
-	if _, _, err := g.begin(ctx, err); err != nil {
+	if _, _, err := g.agree(ctx, err); err != nil {
 		return err
 	}
 	return g.allReduce(ctx, op, dtype, bins, buffer)

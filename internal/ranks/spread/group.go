@@ -1,6 +1,7 @@
-// Package spread shares the items of a run among the ranks of a communicator. Rank 0 keeps a ledger
-// of what has been handed out, every rank claims ranges from it as it goes, and all ranks end the
-// run together with the same outcome. Packages distribute and job put a dispatcher on top.
+// Package spread shares the items of a run among the ranks of a communicator, by self-scheduling. A
+// rank that runs low asks rank 0, whose allocator grants it a claim: the next range of items. The
+// results of one claim go to rank 0 as one chunk. All ranks end the run together, with the same
+// outcome. Packages distribute and job put a dispatcher on top.
 package spread
 
 import (
@@ -11,34 +12,34 @@ import (
 	"time"
 
 	"github.com/fanfold/fanfold/cluster"
-	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/ranks/grace"
 )
 
 // Tag 0 belongs to package ranklink.
 const (
 	tagControl = 1
-	tagParcel  = 2
+	tagChunk   = 2
 )
 
-// patience is how long a call whose context has ended still waits for other ranks. Ending in step
-// with them keeps the group usable.
-var patience = 10 * time.Second
+// gracePeriod is a variable so that tests can shorten it.
+var gracePeriod = grace.Period
 
 // A Group is the ranks that make runs together, one run at a time.
 type Group struct {
 	comm    *cluster.Comm
-	devices []device.Device
+	devices []*dev.Device
 
-	busy   sync.Mutex // held for the length of a call
-	broken error
-	trip   time.Duration // carried from run to run
+	busy   sync.Mutex    // held for the length of a call
+	broken error         // why the ranks are out of step
+	trip   time.Duration // the round trip to rank 0, carried from run to run
 	fuser
 }
 
 // Join is a collective that makes a group on a communicator of its own. The devices are this
 // rank's, and must stay open until the group is closed. If invalid is not nil on some rank, Join
 // fails on all.
-func Join(ctx context.Context, world *cluster.Comm, devices []device.Device, invalid error) (*Group, error) {
+func Join(ctx context.Context, world *cluster.Comm, devices []*dev.Device, invalid error) (*Group, error) {
 	if err := world.Agree(ctx, invalid); err != nil {
 		return nil, err
 	}
@@ -62,8 +63,9 @@ func (g *Group) Close() error {
 	return err
 }
 
-// enter begins a call. Its context outlasts ctx by patience.
-func (g *Group) enter(ctx context.Context) (patient context.Context, leave func(), err error) {
+// enter begins a call. Its messages use commCtx, which outlasts ctx so that the ranks can tell each
+// other that ctx has ended.
+func (g *Group) enter(ctx context.Context) (commCtx context.Context, leave func(), err error) {
 	if !g.busy.TryLock() {
 		return nil, nil, errors.New("another call is in progress; ranks must make their calls one at a time, in the same order")
 	}
@@ -71,29 +73,14 @@ func (g *Group) enter(ctx context.Context) (patient context.Context, leave func(
 		g.busy.Unlock()
 		return nil, nil, fmt.Errorf("%w: %s", cluster.ErrBroken, g.broken.Error())
 	}
-	patient, release := Patient(ctx)
-	return patient, func() { release(); g.busy.Unlock() }, nil
+	commCtx, cancel := grace.Extend(ctx, gracePeriod)
+	return commCtx, func() { cancel(nil); g.busy.Unlock() }, nil
 }
 
-// Patient returns a context that ends some seconds after ctx, for the collectives by which ranks
-// tell each other that ctx has ended.
-func Patient(ctx context.Context) (patient context.Context, release func()) {
-	patient, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
-	wait := patience
-	stop := context.AfterFunc(ctx, func() {
-		select {
-		case <-time.After(wait):
-			cancel(fmt.Errorf("%w, and the other ranks did not answer within %v", context.Cause(ctx), wait))
-		case <-patient.Done():
-		}
-	})
-	return patient, func() { stop(); cancel(nil) }
-}
-
-// begin is a collective that checks that every rank can make a call, and makes the same one. It
-// returns the errors of ranks that cannot, or else the least and greatest of each value.
-func (g *Group) begin(ctx context.Context, invalid error, values ...int) (least, most []int, err error) {
-	const slots = 8 // the same in every call, so that different calls meet here
+// agree is a collective that returns the errors of the ranks on which invalid is not nil, or else the
+// least and greatest of each value, by which the caller checks that all are making the same call.
+func (g *Group) agree(ctx context.Context, invalid error, values ...int) (least, most []int, err error) {
+	const slots = 8 // the same in every call, so that ranks in different calls still match here
 	all := make([]int, 2*slots+1)
 	for i, v := range values {
 		all[i], all[slots+i] = v, -v
@@ -105,7 +92,7 @@ func (g *Group) begin(ctx context.Context, invalid error, values ...int) (least,
 		return nil, nil, errors.Join(invalid, err)
 	}
 	if all[2*slots] != 0 {
-		return nil, nil, g.share(ctx, invalid)
+		return nil, nil, g.shareErrors(ctx, invalid)
 	}
 	for i := range values {
 		least = append(least, -all[slots+i])

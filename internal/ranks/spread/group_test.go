@@ -12,7 +12,7 @@ import (
 
 func TestACancelledCallDoesNotWaitForASilentRank(t *testing.T) {
 	mpitest.Ranks(t, []int{2}, func(t *testing.T, world *cluster.Comm) {
-		patience = 50 * time.Millisecond
+		gracePeriod = 50 * time.Millisecond
 		g, err := Join(t.Context(), world, nil, nil)
 		if err != nil {
 			t.Fatal(err)

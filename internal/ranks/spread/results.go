@@ -21,17 +21,17 @@ type Result[O any] struct {
 // the results of all ranks to use, in order. If use returns false the run is stopped. Deliver
 // returns whether use has seen the whole run, and this rank's error, for [Run.End].
 //
-// Rank 0 knows from the ledger whose claim is next, and receives from that rank alone. So results
+// Rank 0 knows from the allocator whose claim is next, and receives from that rank alone. So results
 // wait on the rank that made them, and nothing is sorted.
 func Deliver[O any](r *Run, local iter.Seq2[Result[O], error], use func(out O, claim ranges.Range) bool) (whole bool, err error) {
-	s := &shipper[O]{run: r, wake: make(chan struct{}, 1)}
+	s := &outbox[O]{run: r, wake: make(chan struct{}, 1)}
 	var helper sync.WaitGroup
-	if r.ledger == nil {
+	if r.allocator == nil {
 		helper.Go(s.send)
 		defer helper.Wait()
 		return false, s.pack(local)
 	}
-	rd := &reader[O]{run: r, own: s, ended: make([]bool, r.group.comm.Size()), ahead: map[int]parcel[O]{}}
+	rd := &reader[O]{run: r, own: s, ended: make([]bool, r.group.comm.Size()), ahead: map[int]chunk[O]{}}
 	var ownErr error
 	helper.Go(func() { guard.Then(func() error { return s.pack(local) }, func(err error) { ownErr = err }) })
 	defer func() { // also when use panics
@@ -40,7 +40,7 @@ func Deliver[O any](r *Run, local iter.Seq2[Result[O], error], use func(out O, c
 		}
 		helper.Wait()
 		rd.discardRest()
-		if rd.err != nil && (ownErr == nil || echoes(ownErr) || isPartial(ownErr)) {
+		if rd.err != nil && (ownErr == nil || onlyStopped(ownErr) || isPartial(ownErr)) {
 			ownErr = rd.err
 		}
 		err = ownErr
@@ -48,29 +48,30 @@ func Deliver[O any](r *Run, local iter.Seq2[Result[O], error], use func(out O, c
 	return rd.readAll(use), nil
 }
 
-// A shipper packs a rank's results by claim, and queues the parcels. The run's lock guards the queues.
-type shipper[O any] struct {
+// An outbox groups a rank's results by claim, and queues the chunks. The run's lock guards the queues.
+type outbox[O any] struct {
 	run     *Run
-	plain   []parcel[O] // on rank 0
-	encoded [][]byte    // on the others
+	plain   []chunk[O] // on rank 0
+	encoded [][]byte   // on the others
 	wake    chan struct{}
 }
 
-func (s *shipper[O]) pack(local iter.Seq2[Result[O], error]) (err error) {
+// pack runs local and queues its results, and then the last chunk however local ends.
+func (s *outbox[O]) pack(local iter.Seq2[Result[O], error]) (err error) {
 	whole := false
 	defer func() {
 		if !whole {
 			s.run.Stop()
 		}
-		_ = s.ship(parcel[O]{Last: true, Whole: whole}) // it has no results to encode
+		_ = s.enqueue(chunk[O]{Last: true, Whole: whole}) // it has no results to encode
 	}()
-	var open parcel[O]
+	var open chunk[O]
 	flush := func(whole bool) error {
 		p := open
-		if p.Whole, open = whole, (parcel[O]{}); len(p.Results) == 0 {
+		if p.Whole, open = whole, (chunk[O]{}); len(p.Results) == 0 {
 			return nil
 		}
-		return s.ship(p)
+		return s.enqueue(p)
 	}
 	for result, runErr := range local {
 		if runErr != nil {
@@ -78,7 +79,7 @@ func (s *shipper[O]) pack(local iter.Seq2[Result[O], error]) (err error) {
 			err = runErr
 			break
 		}
-		if result.Lo >= open.Claim.Hi { // the end of the open claim has failed, if there is one
+		if result.Lo >= open.Claim.Hi { // a new claim; any open one had its last batch fail
 			if err := flush(true); err != nil {
 				return err
 			}
@@ -104,22 +105,22 @@ func (r *Run) claimOf(item int) ranges.Range {
 	return r.claims[sort.Search(len(r.claims), func(i int) bool { return r.claims[i].Hi > item })].Range
 }
 
-func (s *shipper[O]) ship(p parcel[O]) (err error) {
+func (s *outbox[O]) enqueue(p chunk[O]) (err error) {
 	r := s.run
 	var data []byte
-	if r.ledger == nil {
+	if r.allocator == nil {
 		if data, err = p.encode(); err != nil {
 			return fmt.Errorf("the results of items [%d, %d) cannot travel to rank 0: %w", p.Claim.Lo, p.Claim.Hi, err)
 		}
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.shipped++; r.ledger != nil {
+	if r.chunks++; r.allocator != nil {
 		s.plain = append(s.plain, p)
 		return nil
 	}
 	if s.encoded = append(s.encoded, data); !p.Last {
-		r.claimant.weigh(p.Claim.Len(), len(data))
+		r.queue.observeSize(p.Claim.Len(), len(data))
 	}
 	select {
 	case s.wake <- struct{}{}:
@@ -128,8 +129,8 @@ func (s *shipper[O]) ship(p parcel[O]) (err error) {
 	return nil
 }
 
-// send passes the queued parcels to rank 0, up to the last.
-func (s *shipper[O]) send() {
+// send passes the queued chunks to rank 0, up to the last.
+func (s *outbox[O]) send() {
 	r := s.run
 	for range s.wake {
 		for {
@@ -138,7 +139,7 @@ func (s *shipper[O]) send() {
 			if data == nil {
 				break
 			}
-			if err := cluster.Send(r.patient, r.group.comm, data, 0, tagParcel); err != nil {
+			if err := cluster.Send(r.commCtx, r.group.comm, data, 0, tagChunk); err != nil {
 				r.locked(func() { r.failed(err) })
 				return
 			}
@@ -158,12 +159,12 @@ func pop[T any](queue *[]T) (front T, found bool) {
 	return front, true
 }
 
-// A reader takes the parcels of all ranks in the order of the ledger, on rank 0.
+// A reader takes the chunks of all ranks in the order of the allocator, on rank 0.
 type reader[O any] struct {
 	run   *Run
-	own   *shipper[O]
-	ended []bool            // by rank: its last parcel has been received
-	ahead map[int]parcel[O] // by rank: received while looking for an earlier claim, which had no results
+	own   *outbox[O]
+	ended []bool           // by rank: its last chunk has been received
+	ahead map[int]chunk[O] // by rank: received while looking for an earlier claim, which had no results
 	err   error
 }
 
@@ -171,9 +172,9 @@ type reader[O any] struct {
 func (rd *reader[O]) readAll(use func(O, ranges.Range) bool) bool {
 	r := rd.run
 	for {
-		var next owned
+		var next assignment
 		found := false
-		// Rank 0 asks for claims until there are none, so after its last parcel none of use will come.
+		// Rank 0 asks for claims until there are none, so once its last chunk is here no more will be granted.
 		err := r.await(r.ctx, false, func() bool {
 			next, found = pop(&r.unread)
 			return found || rd.ended[0] || len(rd.own.plain) > 0
@@ -208,7 +209,7 @@ func (rd *reader[O]) readAll(use func(O, ranges.Range) bool) bool {
 			return false
 		}
 		r.locked(func() {
-			if g, answered := r.ledger.markRead(next.rank); answered && !r.stopped {
+			if g, answered := r.allocator.markRead(next.rank); answered && !r.stopped {
 				r.answer(next.rank, g)
 			}
 		})
@@ -216,7 +217,7 @@ func (rd *reader[O]) readAll(use func(O, ranges.Range) bool) bool {
 	return rd.readLasts()
 }
 
-// readLasts waits for every rank's last parcel, and reports whether all ranks reached the end.
+// readLasts waits for every rank's last chunk, and reports whether all ranks reached the end.
 func (rd *reader[O]) readLasts() bool {
 	for rank := range rd.ended {
 		p, ok := rd.peek(rank)
@@ -230,14 +231,14 @@ func (rd *reader[O]) readLasts() bool {
 	return true
 }
 
-// peek returns a rank's first unread parcel, waiting for it if need be.
-func (rd *reader[O]) peek(rank int) (p parcel[O], ok bool) {
+// peek returns a rank's first unread chunk, waiting for it if need be.
+func (rd *reader[O]) peek(rank int) (p chunk[O], ok bool) {
 	if p, ok = rd.ahead[rank]; ok {
 		return p, true
 	}
 	r := rd.run
 	if rank == 0 {
-		if r.await(r.patient, false, func() bool { p, ok = pop(&rd.own.plain); return ok }) != nil {
+		if r.await(r.commCtx, false, func() bool { p, ok = pop(&rd.own.plain); return ok }) != nil {
 			return p, false
 		}
 		rd.ended[0] = p.Last
@@ -248,30 +249,30 @@ func (rd *reader[O]) peek(rank int) (p parcel[O], ok bool) {
 		}
 		defer m.Release()
 		var err error
-		if p, err = decodeParcel[O](m.Data); err != nil {
+		if p, err = decodeChunk[O](m.Data); err != nil {
 			rd.err = fmt.Errorf("the results of rank %d: %w", rank, err)
 			return p, false
 		}
 		if !p.Last { // rank 0 encodes nothing, so it sizes its claims by the results of others
-			r.locked(func() { r.claimant.weigh(p.Claim.Len(), len(m.Data)) })
+			r.locked(func() { r.queue.observeSize(p.Claim.Len(), len(m.Data)) })
 		}
 	}
 	rd.ahead[rank] = p
 	return p, true
 }
 
-// receive returns another rank's next parcel, or nil if that rank is out of reach.
+// receive returns another rank's next chunk, or nil if that rank is out of reach.
 func (rd *reader[O]) receive(rank int) (m *cluster.Message[byte]) {
 	r := rd.run
 	var idle bool
-	r.locked(func() { idle = r.claimant.exhausted && r.claimant.held == 0 })
-	err := r.await(r.patient, idle, func() bool {
-		_, found, err := r.group.comm.TryProbe(rank, tagParcel)
+	r.locked(func() { idle = r.queue.exhausted && r.queue.held == 0 })
+	err := r.await(r.commCtx, idle, func() bool {
+		_, found, err := r.group.comm.TryProbe(rank, tagChunk)
 		r.failed(err)
 		return found
 	})
 	if err == nil {
-		m, err = cluster.RecvMessage[byte](r.patient, r.group.comm, rank, tagParcel)
+		m, err = cluster.RecvMessage[byte](r.commCtx, r.group.comm, rank, tagChunk)
 	}
 	if err != nil {
 		r.locked(func() { r.failed(err) })
@@ -281,7 +282,7 @@ func (rd *reader[O]) receive(rank int) (m *cluster.Message[byte]) {
 	return m
 }
 
-// discardRest leaves no parcel of this run for the next to find.
+// discardRest leaves no chunk of this run for the next to find.
 func (rd *reader[O]) discardRest() {
 	for rank := 1; rank < len(rd.ended); rank++ {
 		for !rd.ended[rank] {

@@ -47,10 +47,10 @@ type Plan struct {
 type Run struct {
 	plan    Plan
 	group   *Group
-	parent  context.Context
+	parent  context.Context // the caller's
 	ctx     context.Context // of the work
 	cancel  context.CancelCauseFunc
-	patient context.Context // of the messages
+	commCtx context.Context // of the messages; it outlasts parent
 	leave   func()
 	started time.Time
 	done    atomic.Int64
@@ -58,14 +58,14 @@ type Run struct {
 	quit    chan struct{}
 	polling sync.WaitGroup
 
-	mu       sync.Mutex
-	claimant claimant
-	claims   []claim // all of this rank's, by which offsets are translated
-	taken    int
-	shipped  int
-	length   int // where this rank's generator ended, or -1
-	polled   time.Duration
-	fault    error // of MPI
+	mu     sync.Mutex
+	queue  localQueue
+	claims []claim       // all of this rank's, to turn its dispatcher's offsets into the run's
+	taken  int           // items in claims
+	chunks int           // chunks of results made
+	length int           // where this rank's generator ended, or -1
+	polled time.Duration // when, since started
+	fault  error         // of MPI
 	control
 }
 
@@ -77,12 +77,12 @@ type claim struct {
 
 // Start is a collective that begins a run. If invalid is not nil on some rank, it fails on all.
 func (g *Group) Start(ctx context.Context, p Plan, invalid error) (*Run, error) {
-	patient, leave, err := g.enter(ctx)
+	commCtx, leave, err := g.enter(ctx)
 	if err != nil {
 		return nil, err
 	}
 	p.Total = max(p.Total, -1)
-	least, most, err := g.begin(patient, invalid, int(p.Call), p.Total)
+	least, most, err := g.agree(commCtx, invalid, int(p.Call), p.Total)
 	switch {
 	case err != nil:
 	case least[0] != most[0]:
@@ -96,14 +96,14 @@ func (g *Group) Start(ctx context.Context, p Plan, invalid error) (*Run, error) 
 		leave()
 		return nil, err
 	}
-	r := &Run{plan: p, group: g, parent: ctx, patient: patient, leave: leave, started: time.Now(), length: -1, quit: make(chan struct{})}
+	r := &Run{plan: p, group: g, parent: ctx, commCtx: commCtx, leave: leave, started: time.Now(), length: -1, quit: make(chan struct{})}
 	r.ctx, r.cancel = context.WithCancelCause(ctx)
-	r.claimant = claimant{ranks: g.comm.Size(), width: runtime.GOMAXPROCS(0), trip: g.trip}
+	r.queue = localQueue{ranks: g.comm.Size(), lanes: runtime.GOMAXPROCS(0), trip: g.trip}
 	if p.Call != Each {
-		r.claimant.most = 1 // one batch at a time, until the size of a result is known
+		r.queue.most = 1 // one batch at a time, until the size of a result is known
 	}
 	if g.Rank() == 0 {
-		r.ledger = newLedger(g.comm.Size(), p.Total, p.Call == Stream)
+		r.allocator = newAllocator(g.comm.Size(), p.Total, p.Call == Stream)
 		r.reported = make([]int, g.comm.Size())
 	}
 	r.polling.Go(r.pollInBackground)
@@ -117,8 +117,8 @@ func differentLengths(a, b int) error {
 // Context is for the rank's dispatcher. It ends when the run fails on any rank.
 func (r *Run) Context() context.Context { return r.ctx }
 
-// Did counts n items as finished. The size of claims follows from that.
-func (r *Run) Did(n int) { r.done.Add(int64(n)) }
+// AddDone counts n items as finished. The size of claims follows from that.
+func (r *Run) AddDone(n int) { r.done.Add(int64(n)) }
 
 func (r *Run) pollInBackground() {
 	ticks := time.NewTicker(backgroundPoll)
@@ -169,7 +169,7 @@ func (r *Run) take(ctx context.Context, n int) (got ranges.Range, err error) {
 		if now-r.polled >= lanePoll {
 			r.poll()
 		}
-		c := &r.claimant
+		c := &r.queue
 		c.observe(now, int(r.done.Load()))
 		if got = c.take(n); got.Len() == 0 {
 			r.ask(now)
@@ -190,13 +190,13 @@ func (r *Run) take(ctx context.Context, n int) (got ranges.Range, err error) {
 	return got, err
 }
 
-// accept takes in a grant.
+// accept adds a granted claim to the queue.
 func (r *Run) accept(g grant) {
-	r.claimant.receive(time.Since(r.started), g)
+	r.queue.receive(time.Since(r.started), g)
 	if g.Len() == 0 {
 		return
 	}
-	// Without parcels nothing needs to know where one claim ends and the next begins.
+	// Without chunks nothing needs to know where one claim ends and the next begins.
 	if last := len(r.claims) - 1; r.plan.Call == Each && last >= 0 && r.claims[last].Hi == g.Lo {
 		r.claims[last].Hi = g.Hi
 	} else {
@@ -232,16 +232,16 @@ func (r *Run) Stop() {
 func (r *Run) End(err error) (granted int, _ error) {
 	defer r.leave()
 	defer r.cancel(nil)
-	if echoes(err) {
+	if onlyStopped(err) {
 		err = nil
 	}
 	r.locked(func() {
 		if err != nil && !isPartial(err) {
 			r.stop()
 		}
-		r.depart()
+		r.sayDone()
 	})
-	lost := r.await(r.patient, true, r.adjourned)
+	lost := r.await(r.commCtx, true, r.allDone)
 	close(r.quit)
 	r.polling.Wait()
 
@@ -252,19 +252,20 @@ func (r *Run) End(err error) (granted int, _ error) {
 	}
 	failed := false
 	if lost == nil {
-		granted, failed, lost = r.settle(err != nil)
+		granted, failed, lost = r.conclude(err != nil)
 	}
 	if lost != nil {
 		r.group.broken = lost
 		return 0, errors.Join(err, lost)
 	}
-	r.group.trip = min(r.claimant.trip, claimTime/claimTrips)
+	r.group.trip = min(r.queue.trip, claimTime/claimTrips)
 	if failed {
-		return granted, r.group.share(r.patient, err)
+		return granted, r.group.shareErrors(r.commCtx, err)
 	}
 	return granted, nil
 }
 
+// cancellation returns the error of a context that has ended, with its cause.
 func cancellation(ctx context.Context) error {
 	err, cause := ctx.Err(), context.Cause(ctx)
 	if errors.Is(cause, err) {
@@ -273,15 +274,15 @@ func cancellation(ctx context.Context) error {
 	return fmt.Errorf("%w: %w", err, cause)
 }
 
-// settle agrees on the outcome, and leaves no message of this run for the next to find.
-func (r *Run) settle(failedHere bool) (granted int, failed bool, err error) {
+// conclude is a collective that agrees on the outcome. It leaves no message of this run for the next to find.
+func (r *Run) conclude(failedHere bool) (granted int, failed bool, err error) {
 	sums := []int{r.sent, r.granted(), flag(failedHere)}
-	if err := cluster.AllReduce(r.patient, r.group.comm, cluster.Sum, sums, sums); err != nil {
+	if err := cluster.AllReduce(r.commCtx, r.group.comm, cluster.Sum, sums, sums); err != nil {
 		return 0, false, err
 	}
 	var late message
-	for ; r.ledger != nil && r.received < sums[0] && err == nil; r.received++ {
-		_, err = cluster.Recv(r.patient, r.group.comm, late[:], cluster.AnySource, tagControl)
+	for ; r.allocator != nil && r.received < sums[0] && err == nil; r.received++ {
+		_, err = cluster.Recv(r.commCtx, r.group.comm, late[:], cluster.AnySource, tagControl)
 	}
 	return sums[1], sums[2] > 0, err
 }

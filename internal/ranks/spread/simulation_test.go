@@ -11,7 +11,7 @@ import (
 	"github.com/fanfold/fanfold/internal/ranges"
 )
 
-// A model is a cluster and a job for the simulation, which drives the real ledger and claimants on
+// A model is a cluster and a job for the simulation, which drives the real allocator and queues on
 // virtual time. Everything else is assumed: how long batches and messages take, and when ranks look
 // for messages, which follows Run.
 type model struct {
@@ -31,7 +31,7 @@ func standard(ranks int, length time.Duration) model {
 		latency: 50 * time.Microsecond, service: 10 * time.Microsecond}
 }
 
-type verdict struct {
+type result struct {
 	efficiency float64 // the perfect time over the simulated one
 	requests   float64 // a second
 	serving    float64 // the part of the time that rank 0 spent on them
@@ -44,43 +44,43 @@ type event struct {
 	do    func()
 }
 
-type agenda []event
+type eventQueue []event
 
-func (a agenda) Len() int      { return len(a) }
-func (a agenda) Swap(i, j int) { a[i], a[j] = a[j], a[i] }
-func (a agenda) Less(i, j int) bool {
+func (a eventQueue) Len() int      { return len(a) }
+func (a eventQueue) Swap(i, j int) { a[i], a[j] = a[j], a[i] }
+func (a eventQueue) Less(i, j int) bool {
 	return a[i].at < a[j].at || a[i].at == a[j].at && a[i].order < a[j].order
 }
-func (a *agenda) Push(e any) { *a = append(*a, e.(event)) }
-func (a *agenda) Pop() (e any) {
+func (a *eventQueue) Push(e any) { *a = append(*a, e.(event)) }
+func (a *eventQueue) Pop() (e any) {
 	e, *a = (*a)[len(*a)-1], (*a)[:len(*a)-1]
 	return e
 }
 
 type simulation struct {
 	model
-	t        testing.TB
-	now      time.Duration
-	agenda   agenda
-	events   int
-	random   *rand.Rand
-	ledger   *ledger
-	nodes    []node
-	next     int           // the item that the next grant must start at
-	requests int           // of other ranks
-	freeAt   time.Duration // when rank 0 has served the requests so far
-	debt     time.Duration // serving time that no batch of rank 0 has paid for yet
-	end      time.Duration
+	t          testing.TB
+	now        time.Duration
+	eventQueue eventQueue
+	events     int
+	random     *rand.Rand
+	allocator  *allocator
+	nodes      []node
+	next       int           // the item that the next grant must start at
+	requests   int           // of other ranks
+	freeAt     time.Duration // when rank 0 has served the requests so far
+	debt       time.Duration // serving time that no batch of rank 0 has paid for yet
+	end        time.Duration
 }
 
 type node struct {
-	claimant
+	localQueue
 	idle, done int
 }
 
 func (s *simulation) at(when time.Duration, do func()) {
 	s.events++
-	heap.Push(&s.agenda, event{when, s.events, do})
+	heap.Push(&s.eventQueue, event{when, s.events, do})
 }
 
 // noticed is when a rank sees a message that arrives now: within a nap if a lane is idle, and
@@ -98,7 +98,7 @@ func (s *simulation) ask(rank int) {
 		return
 	}
 	serve := func() grant {
-		g, _ := s.ledger.serve(rank, q)
+		g, _ := s.allocator.serve(rank, q)
 		if g.Lo != s.next {
 			s.t.Fatalf("after item %d came the grant %v", s.next, g.Range)
 		}
@@ -142,25 +142,25 @@ func (s *simulation) feed(rank int) {
 	}
 }
 
-func (m model) simulate(t testing.TB) verdict {
+func (m model) simulate(t testing.TB) result {
 	rate := 0.0
 	for rank := range m.ranks {
 		rate += float64(m.lanes) * m.speed(rank) / m.item.Seconds()
 	}
 	total := int(math.Round(rate * m.length.Seconds()))
-	s := &simulation{model: m, t: t, random: rand.New(rand.NewPCG(1, 2)), ledger: newLedger(m.ranks, total, false)}
+	s := &simulation{model: m, t: t, random: rand.New(rand.NewPCG(1, 2)), allocator: newAllocator(m.ranks, total, false)}
 	for range m.ranks {
-		s.nodes = append(s.nodes, node{claimant: claimant{ranks: m.ranks, width: m.lanes}, idle: m.lanes})
+		s.nodes = append(s.nodes, node{localQueue: localQueue{ranks: m.ranks, lanes: m.lanes}, idle: m.lanes})
 	}
 	for rank := range m.ranks {
 		s.feed(rank)
 	}
-	for len(s.agenda) > 0 {
-		e := heap.Pop(&s.agenda).(event)
+	for len(s.eventQueue) > 0 {
+		e := heap.Pop(&s.eventQueue).(event)
 		s.now = e.at
 		e.do()
 	}
-	v := verdict{efficiency: m.length.Seconds() / s.end.Seconds(), requests: float64(s.requests) / s.end.Seconds()}
+	v := result{efficiency: m.length.Seconds() / s.end.Seconds(), requests: float64(s.requests) / s.end.Seconds()}
 	v.serving = v.requests * m.service.Seconds()
 	for _, n := range s.nodes {
 		v.items, total = append(v.items, n.done), total-n.done
@@ -175,7 +175,7 @@ func (m model) simulate(t testing.TB) verdict {
 func BenchmarkSimulatedScaling(b *testing.B) {
 	for _, ranks := range []int{2, 4, 16, 64, 256, 1024} {
 		b.Run(fmt.Sprintf("ranks=%d", ranks), func(b *testing.B) {
-			var short, long verdict
+			var short, long result
 			for b.Loop() {
 				short, long = standard(ranks, time.Second).simulate(b), standard(ranks, 10*time.Second).simulate(b)
 			}
@@ -223,8 +223,8 @@ func TestLongItemsAreNotHoarded(t *testing.T) {
 }
 
 func TestAnUnreadRankWaitsUntilItIsRead(t *testing.T) {
-	l := newLedger(2, 1000, true)
-	if _, answered := l.serve(1, request{want: 5, shipped: unreadClaims}); answered {
+	l := newAllocator(2, 1000, true)
+	if _, answered := l.serve(1, request{want: 5, chunks: unreadClaims}); answered {
 		t.Fatal("a rank with a full backlog got a claim")
 	}
 	if g, answered := l.serve(0, request{want: 5}); !answered || g.Range != ranges.Sized(0, 5) {

@@ -9,7 +9,7 @@ import (
 	"unsafe"
 )
 
-// A patch restores what gob loses. It leaves out a struct's fields that equal zero, so that a
+// A patch restores what gob loses. gob leaves out a struct's fields that equal zero, so that a
 // negative zero comes back positive and a pointer to zero comes back nil, and it decodes empty slices
 // as nil. Applying a patch makes the pointers that lead to its place.
 type patch struct {
@@ -20,8 +20,9 @@ type patch struct {
 	Inside                     []patch
 }
 
-// A survey walks a value before gob does, which would overflow the stack on one that contains itself.
-type survey struct {
+// A patchFinder walks a value to make its patch. It also refuses one that contains itself, on which
+// gob would overflow the stack.
+type patchFinder struct {
 	depth int
 	open  map[reference]bool // what the walk is inside, once it is deep enough to suspect a cycle
 }
@@ -35,13 +36,13 @@ type reference struct {
 const suspectDepth = 100
 
 // value returns the patch for v, and whether it needs one.
-func (s *survey) value(v reflect.Value) (p patch, needed bool, err error) {
+func (s *patchFinder) value(v reflect.Value) (p patch, needed bool, err error) {
 	kind := v.Kind()
 	if isScalar(kind) {
 		return p, false, nil
 	}
 	if t := traitsOf(v.Type()); t.opaque {
-		return p, false, t.refusal
+		return p, false, t.unsendable
 	}
 	s.depth++
 	defer func() { s.depth-- }()
@@ -78,7 +79,7 @@ func (s *survey) value(v reflect.Value) (p patch, needed bool, err error) {
 // isScalar includes the kind of what a nil pointer or interface leads to.
 func isScalar(k reflect.Kind) bool { return k <= reflect.Complex128 || k == reflect.String }
 
-func (s *survey) fields(v reflect.Value) (patches []patch, err error) {
+func (s *patchFinder) fields(v reflect.Value) (patches []patch, err error) {
 	for i, number := range traitsOf(v.Type()).fields {
 		field := v.Field(number)
 		p, needed, err := s.value(field)
@@ -104,7 +105,7 @@ func (s *survey) fields(v reflect.Value) (patches []patch, err error) {
 	return patches, nil
 }
 
-func (s *survey) elements(v reflect.Value) (patches []patch, err error) {
+func (s *patchFinder) elements(v reflect.Value) (patches []patch, err error) {
 	if isScalar(v.Type().Elem().Kind()) {
 		return nil, nil
 	}
@@ -121,7 +122,7 @@ func (s *survey) elements(v reflect.Value) (patches []patch, err error) {
 	return patches, nil
 }
 
-func (s *survey) entries(v reflect.Value) (patches []patch, err error) {
+func (s *patchFinder) entries(v reflect.Value) (patches []patch, err error) {
 	if isScalar(v.Type().Key().Kind()) && isScalar(v.Type().Elem().Kind()) {
 		return nil, nil
 	}
@@ -148,7 +149,7 @@ func (s *survey) entries(v reflect.Value) (patches []patch, err error) {
 
 var errDamagedPatch = errors.New("it is damaged")
 
-// apply mends v, which can be set.
+// apply patches v, which can be set.
 func (p *patch) apply(v reflect.Value) error {
 	switch kind := v.Kind(); {
 	case kind == reflect.Pointer:
@@ -157,8 +158,8 @@ func (p *patch) apply(v reflect.Value) error {
 		}
 		return p.apply(v.Elem())
 	case kind == reflect.Interface && !v.IsNil():
-		mended, err := p.applyToCopy(v.Elem())
-		v.Set(mended)
+		patched, err := p.applyToCopy(v.Elem())
+		v.Set(patched)
 		return err
 	case kind == reflect.Slice && p.Empty:
 		v.Set(reflect.MakeSlice(v.Type(), 0, 0))
@@ -191,17 +192,17 @@ func (p *patch) applyWithin(parent reflect.Value) error {
 		if !value.IsValid() { // a pointer or a NaN equals no copy of itself
 			return nil
 		}
-		mended, err := p.applyToCopy(value)
-		parent.SetMapIndex(key, mended)
+		patched, err := p.applyToCopy(value)
+		parent.SetMapIndex(key, patched)
 		return err
 	}
 	return errDamagedPatch
 }
 
 func (p *patch) applyToCopy(v reflect.Value) (reflect.Value, error) {
-	mended := reflect.New(v.Type()).Elem()
-	mended.Set(v)
-	return mended, p.apply(mended)
+	patched := reflect.New(v.Type()).Elem()
+	patched.Set(v)
+	return patched, p.apply(patched)
 }
 
 func signedZero(negative bool) float64 {

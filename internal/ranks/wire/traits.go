@@ -16,7 +16,7 @@ type traits struct {
 	// drop the fields that the receiver's struct lacks.
 	fingerprint string
 	opaque      bool  // it encodes itself
-	refusal     error // why it cannot travel whole
+	unsendable  error // why it cannot travel whole
 	fields      []int // of a struct, those that travel
 }
 
@@ -28,7 +28,7 @@ func traitsOf(t reflect.Type) *traits {
 	}
 	hash := fnv.New64a()
 	describe(hash, t, map[reflect.Type]int{})
-	found := &traits{fingerprint: string(hash.Sum(nil)), opaque: EncodesItself(t), refusal: CheckEmbedding(t), fields: travellingFields(t)}
+	found := &traits{fingerprint: string(hash.Sum(nil)), opaque: EncodesItself(t), unsendable: CheckEmbedding(t), fields: encodedFields(t)}
 	knownTraits.Store(t, found)
 	return found
 }
@@ -53,7 +53,7 @@ func CheckEmbedding(t reflect.Type) error {
 	return nil
 }
 
-func travellingFields(t reflect.Type) (fields []int) {
+func encodedFields(t reflect.Type) (fields []int) {
 	for i := 0; t.Kind() == reflect.Struct && i < t.NumField(); i++ {
 		if f := t.Field(i); f.IsExported() && f.Type.Kind() != reflect.Chan && f.Type.Kind() != reflect.Func {
 			fields = append(fields, i)
@@ -81,7 +81,7 @@ func describe(w io.Writer, t reflect.Type, open map[reflect.Type]int) {
 	fmt.Fprintf(w, "%v(", t.Kind())
 	switch t.Kind() {
 	case reflect.Struct:
-		for _, i := range travellingFields(t) {
+		for _, i := range encodedFields(t) {
 			fmt.Fprintf(w, "%s:", t.Field(i).Name)
 			describe(w, t.Field(i).Type, open)
 		}

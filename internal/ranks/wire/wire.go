@@ -1,4 +1,5 @@
-// Package wire encodes the values that travel between ranks, so that they describe themselves.
+// Package wire encodes the values that travel between ranks, with enough of their type that a
+// receiver who expects another gets an error.
 package wire
 
 import (
@@ -87,7 +88,7 @@ func Encode[T any](value T, compress bool) ([]byte, error) {
 
 func encodeGob[T any](out *bytes.Buffer, b *box[T]) error {
 	registerCommonTypes()
-	p, needed, err := new(survey).value(reflect.ValueOf(b).Elem())
+	p, needed, err := new(patchFinder).value(reflect.ValueOf(b).Elem())
 	if err != nil {
 		return err
 	}

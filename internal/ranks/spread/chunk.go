@@ -7,15 +7,15 @@ import (
 	"github.com/fanfold/fanfold/internal/ranks/wire"
 )
 
-// A parcel holds the results of one claim. The last of a rank holds none, and says how it ended.
-type parcel[O any] struct {
+// A chunk holds the results of one claim. The last of a rank holds none, and says how it ended.
+type chunk[O any] struct {
 	Claim       ranges.Range
 	Results     []O
-	Last, Whole bool  // Whole is unset if the rank's work ended early, so that results may be missing
-	Nils        []int // where encoding, which refuses a nil pointer in a slice, left one out
+	Last, Whole bool  // Whole is false if the rank's work ended early, so that results may be missing
+	Nils        []int // the indices of nil results, which are left out because gob refuses them in a slice
 }
 
-// The final byte of an encoded parcel says what precedes it. A last parcel is that byte alone, so it
+// The final byte of an encoded chunk says what precedes it. A last chunk is that byte alone, so it
 // travels even when results cannot.
 const (
 	markResults byte = iota
@@ -23,7 +23,7 @@ const (
 	markBroken
 )
 
-func (p parcel[O]) encode() ([]byte, error) {
+func (p chunk[O]) encode() ([]byte, error) {
 	if p.Last && p.Whole {
 		return []byte{markWhole}, nil
 	} else if p.Last {
@@ -49,11 +49,11 @@ func (p parcel[O]) encode() ([]byte, error) {
 
 func isLast(data []byte) bool { return data[len(data)-1] != markResults }
 
-func decodeParcel[O any](data []byte) (parcel[O], error) {
+func decodeChunk[O any](data []byte) (chunk[O], error) {
 	if isLast(data) {
-		return parcel[O]{Last: true, Whole: data[0] == markWhole}, nil
+		return chunk[O]{Last: true, Whole: data[0] == markWhole}, nil
 	}
-	p, err := wire.Decode[parcel[O]](data[:len(data)-1])
+	p, err := wire.Decode[chunk[O]](data[:len(data)-1])
 	if err != nil || len(p.Nils) == 0 {
 		return p, err
 	}

@@ -9,17 +9,17 @@ import (
 
 func TestNilResultsKeepTheirPlaces(t *testing.T) {
 	want := []*int{nil, new(0), nil, nil, new(2), nil}
-	data, err := parcel[*int]{Results: want}.encode()
+	data, err := chunk[*int]{Results: want}.encode()
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, err := decodeParcel[*int](data); err != nil || !reflect.DeepEqual(got.Results, want) {
+	if got, err := decodeChunk[*int](data); err != nil || !reflect.DeepEqual(got.Results, want) {
 		t.Errorf("got %v and %v", got.Results, err)
 	}
 }
 
 func TestResultsWithOnlyHiddenFieldsAreRefused(t *testing.T) {
-	if _, err := (parcel[generator.Table]{Results: make([]generator.Table, 1)}).encode(); err == nil {
+	if _, err := (chunk[generator.Table]{Results: make([]generator.Table, 1)}).encode(); err == nil {
 		t.Error("a table was encoded, and would arrive empty")
 	}
 }
