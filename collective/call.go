@@ -18,14 +18,16 @@ type plan struct {
 	jobs []fused.Job
 	// viaNCCL queues the collective as NCCL's own. Without it the jobs become sends and receives.
 	viaNCCL func(*nccl.Batch, []fused.Job)
-	// Only an all-to-all in place has these: footprint stands for the jobs in the checks, and saves
-	// copy sources aside before the jobs run, into buffers that the call frees.
-	footprint, saves []fused.Job
+	// footprint, if set, is checked for overlaps in place of the jobs. An all-to-all gives whole buffers.
+	footprint []fused.Job
+	// saves copy the sources of an all-to-all in place aside before the jobs run, into buffers that
+	// the call frees.
+	saves []fused.Job
 	// only lists the members that take part, if not all do.
 	only []*member
 }
 
-// do waits for the group's turn, and then plans a collective, checks it and runs it.
+// do locks the group, and then plans a collective, checks it and runs it.
 func (g *Group) do(ctx context.Context, name string, makePlan func() (plan, error)) (err error) {
 	defer func() {
 		if err != nil {
@@ -35,19 +37,19 @@ func (g *Group) do(ctx context.Context, name string, makePlan func() (plan, erro
 	if g == nil {
 		return fmt.Errorf("%w: no group", device.ErrInvalid)
 	}
-	if g.life.Err() != nil {
+	if g.lifetime.Err() != nil {
 		return errGroupClosed
 	}
-	if err := g.awaitTurn(ctx); err != nil {
+	if err := g.lock(ctx); err != nil {
 		return err
 	}
-	defer func() { <-g.turn }()
+	defer func() { <-g.callLock }()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(context.Canceled)
 	g.mu.Lock()
 	g.interrupt = cancel
 	g.mu.Unlock()
-	if g.life.Err() != nil {
+	if g.lifetime.Err() != nil {
 		return errGroupClosed
 	}
 	g.regions = g.regions[:0]
@@ -66,19 +68,19 @@ func (g *Group) do(ctx context.Context, name string, makePlan func() (plan, erro
 	if err := g.checkJobs(p); err != nil {
 		return err
 	}
-	p.jobs = withoutIdleWork(p)
+	p.jobs = withoutNoOps(p)
 	return g.run(ctx, p)
 }
 
-// awaitTurn need not watch for Close, which ends every call that is ahead of this one.
-func (g *Group) awaitTurn(ctx context.Context) error {
+// lock need not watch for Close, which interrupts the call that holds the lock.
+func (g *Group) lock(ctx context.Context) error {
 	select {
-	case g.turn <- struct{}{}: // the usual case, at a fraction of the cost of a full select
+	case g.callLock <- struct{}{}: // the usual case, at a fraction of the cost of a full select
 		return nil
 	default:
 	}
 	select {
-	case g.turn <- struct{}{}:
+	case g.callLock <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return ended(ctx)
@@ -98,8 +100,8 @@ func ended(ctx context.Context) error {
 	return fmt.Errorf("%w: %w", err, cause)
 }
 
-// withoutIdleWork drops empty jobs, and copies of a region to itself.
-func withoutIdleWork(p plan) []fused.Job {
+// withoutNoOps drops empty jobs, and copies of a region to itself.
+func withoutNoOps(p plan) []fused.Job {
 	jobs := p.jobs[:0]
 	for _, j := range p.jobs {
 		if p.pass == fused.Copy && slices.ContainsFunc(j.Dsts, j.Srcs[0].Same) {
@@ -121,8 +123,8 @@ func (g *Group) run(ctx context.Context, p plan) error {
 	if len(p.jobs) > 0 && p.pass != fused.Copy {
 		transport = g.transportFor(p.pass.Op, p.pass.Type)
 	}
-	if p.only != nil && g.own != 0 && slices.ContainsFunc(g.members, (*member).lost) {
-		transport = g.own // NCCL needs every member, even to send between two
+	if p.only != nil && g.builtin != 0 && slices.ContainsFunc(g.members, (*member).lost) {
+		transport = g.builtin // NCCL needs every member, even to send between two
 	}
 	var leaders []*member
 	if transport == Fused {
@@ -163,7 +165,7 @@ func (g *Group) prepare(ctx context.Context, p plan, t Transport, members, leade
 	}
 	for _, save := range p.saves {
 		m := g.holder(save.Srcs[0])
-		if err := errors.Join(m.copy(save.Dsts[0], save.Srcs[0]), m.stream.Sync(ctx)); err != nil {
+		if err := errors.Join(m.stream.Copy(save.Dsts[0], save.Srcs[0]), m.stream.Sync(ctx)); err != nil {
 			return m.blame(err)
 		}
 	}
@@ -185,7 +187,7 @@ func (g *Group) prepare(ctx context.Context, p plan, t Transport, members, leade
 // leadersOf returns the first member on each GPU, whose stream does that GPU's work.
 func leadersOf(members []*member) (leaders []*member) {
 	for _, m := range members {
-		if m.onGPU() && leaderOf(m, leaders) == nil {
+		if leaderOf(m, leaders) == nil {
 			leaders = append(leaders, m)
 		}
 	}
@@ -194,7 +196,7 @@ func leadersOf(members []*member) (leaders []*member) {
 
 func leaderOf(m *member, leaders []*member) *member {
 	for _, leader := range leaders {
-		if m.onGPU() && leader.device.Ordinal() == m.device.Ordinal() {
+		if dev.SameHardware(leader.device, m.device) {
 			return leader
 		}
 	}
@@ -208,8 +210,4 @@ func syncAll(ctx context.Context, members []*member) (err error) {
 		}
 	}
 	return err
-}
-
-func (m *member) copy(dst, src dev.Region) error {
-	return m.stream.Copy(dst, src)
 }

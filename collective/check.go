@@ -50,8 +50,8 @@ func (c *checker[T]) each(r role, buffers []device.Buffer[T]) []dev.Region {
 		regions[i] = bridge.Region(buffers[i])
 		if err := regions[i].Check(); err != nil {
 			c.fault(r, members[i], err)
-		} else if d := regions[i].Device(); d != members[i].core && dev.Compare(d, members[i].core) != 0 {
-			c.fault(r, members[i], fmt.Errorf("%w: it is on %v", device.ErrWrongDevice, buffers[i].Device()))
+		} else if d := regions[i].Device(); d != members[i].device && dev.Compare(d, members[i].device) != 0 {
+			c.fault(r, members[i], fmt.Errorf("%w: it is on %v", device.ErrWrongDevice, d))
 		}
 	}
 	return regions
@@ -66,7 +66,7 @@ func (c *checker[T]) one(r role, b device.Buffer[T]) (dev.Region, *member) {
 	if region.Device() == nil {
 		c.err = fmt.Errorf("%s: %w", r, region.Check())
 	} else if rank, found := c.group.rankOf(region.Device()); !found {
-		c.err = fmt.Errorf("%s: %w: %v is not a member", r, device.ErrWrongDevice, b.Device())
+		c.err = fmt.Errorf("%s: %w: %v is not a member", r, device.ErrWrongDevice, region.Device())
 	} else {
 		holder = c.group.members[rank]
 		c.fault(r, holder, region.Check())
@@ -108,7 +108,7 @@ func (g *Group) checkJobs(p plan) error {
 	if p.footprint != nil {
 		jobs = p.footprint
 	}
-	if len(jobs) == 1 && plainlySound(jobs[0]) {
+	if len(jobs) == 1 && passesQuickCheck(jobs[0]) {
 		return nil
 	}
 	accesses, err := g.accessesOf(jobs)
@@ -136,8 +136,9 @@ func (g *Group) checkJobs(p plan) error {
 	return nil
 }
 
-// plainlySound spares a lone job of a few regions the sort. Its destinations are on distinct members.
-func plainlySound(j fused.Job) bool {
+// passesQuickCheck compares all pairs of a small job, which is faster than sorting. It assumes that the
+// destinations are on distinct members, as they are in a collective of one job.
+func passesQuickCheck(j fused.Job) bool {
 	const mostPairs = 512
 	if len(j.Srcs)*len(j.Dsts) > mostPairs {
 		return false

@@ -21,19 +21,20 @@ var errGroupClosed = fmt.Errorf("group %w", device.ErrClosed)
 type Group struct {
 	members []*member
 	config  config
-	own     Transport     // the best transport but NCCL; zero under Via(NCCL)
+	builtin Transport     // the best transport other than NCCL; zero under Via(NCCL)
 	nccl    *nccl.Library // nil unless it is used
 
-	life  context.Context // ends with Close
-	close context.CancelFunc
+	lifetime context.Context // ends with Close
+	close    context.CancelFunc
 
 	mu        sync.Mutex
 	interrupt context.CancelCauseFunc // of the latest call
 
-	// Whoever has put a token in turn may use the members' streams and the fields below.
-	turn    chan struct{}
-	comm    *nccl.Comm
-	stagers []*stager
+	// callLock is a mutex that a context can stop waiting for. It guards the members' streams and the
+	// fields below.
+	callLock chan struct{}
+	comm     *nccl.Comm
+	stagers  []*stager
 	// These are kept between calls, because a small collective costs less than allocating them.
 	regions  []dev.Region
 	accesses []access
@@ -42,17 +43,15 @@ type Group struct {
 
 type member struct {
 	rank     int
-	device   device.Device
-	core     *dev.Device
+	device   *dev.Device
+	given    device.Device // the caller's value for it
 	stream   *dev.Stream
 	launcher *fused.Launcher
 }
 
-func (m *member) String() string { return fmt.Sprintf("member %d (%v)", m.rank, m.device) }
+func (m *member) String() string { return fmt.Sprintf("member %d (%v)", m.rank, m.given) }
 
-func (m *member) onGPU() bool { return m.core.GPU }
-
-func (m *member) lost() bool { return m.core.Err() != nil }
+func (m *member) lost() bool { return m.device.Err() != nil }
 
 // blame names the member in err, and passes nil through.
 func (m *member) blame(err error) error {
@@ -76,8 +75,8 @@ func NewGroup(devices []device.Device, opts ...Option) (*Group, error) {
 }
 
 func newGroup(devices []device.Device, c config) (*Group, error) {
-	g := &Group{config: c, turn: make(chan struct{}, 1)}
-	g.life, g.close = context.WithCancel(context.Background())
+	g := &Group{config: c, callLock: make(chan struct{}, 1)}
+	g.lifetime, g.close = context.WithCancel(context.Background())
 	if err := g.open(devices); err != nil {
 		return nil, fmt.Errorf("make a group: %w", errors.Join(err, g.Close()))
 	}
@@ -92,26 +91,26 @@ func (g *Group) open(devices []device.Device) error {
 		if d == nil {
 			return fmt.Errorf("%w: member %d is nil", device.ErrInvalid, i)
 		}
-		m := &member{rank: i, device: d, core: bridge.Device(d)}
-		if same, found := g.rankOf(m.core); found {
+		m := &member{rank: i, given: d, device: bridge.Device(d)}
+		if same, found := g.rankOf(m.device); found {
 			return fmt.Errorf("%w: %v is the same device as member %d", device.ErrInvalid, m, same)
 		} else if same < i {
 			return fmt.Errorf("%w: %v must come before %v; sort them with device.Compare", device.ErrInvalid, m, g.members[same])
 		}
 		var err error
-		if m.stream, err = m.core.NewStream(); err != nil {
+		if m.stream, err = m.device.NewStream(); err != nil {
 			return m.blame(err)
 		}
 		m.launcher = fused.NewLauncher(m.stream)
 		g.members = append(g.members, m)
 	}
-	return g.chooseTransports(devices)
+	return g.chooseTransports()
 }
 
 // rankOf returns the rank that a device has, or would have.
 func (g *Group) rankOf(d *dev.Device) (rank int, found bool) {
 	return slices.BinarySearchFunc(g.members, d, func(m *member, d *dev.Device) int {
-		return dev.Compare(m.core, d)
+		return dev.Compare(m.device, d)
 	})
 }
 
@@ -119,11 +118,11 @@ func (g *Group) rankOf(d *dev.Device) (rank int, found bool) {
 func (g *Group) holder(r dev.Region) *member {
 	d := r.Device()
 	for _, m := range g.members {
-		if m.core == d {
+		if m.device == d {
 			return m
 		}
 	}
-	rank, _ := g.rankOf(d) // of a wrapper
+	rank, _ := g.rankOf(d) // d is a wrapper of the member, or what the member wraps
 	return g.members[rank]
 }
 
@@ -134,7 +133,7 @@ func (g *Group) Size() int { return len(g.members) }
 func (g *Group) Devices() []device.Device {
 	devices := make([]device.Device, len(g.members))
 	for i, m := range g.members {
-		devices[i] = m.device
+		devices[i] = m.given
 	}
 	return devices
 }
@@ -142,7 +141,7 @@ func (g *Group) Devices() []device.Device {
 // Sub returns a group, with g's options, of the members that have the given ascending ranks. They
 // are ranked from 0 in it. The two groups are used and closed independently.
 func (g *Group) Sub(ranks ...int) (*Group, error) {
-	if g.life.Err() != nil {
+	if g.lifetime.Err() != nil {
 		return nil, errGroupClosed
 	}
 	devices := make([]device.Device, len(ranks))
@@ -150,7 +149,7 @@ func (g *Group) Sub(ranks ...int) (*Group, error) {
 		if rank < 0 || rank >= len(g.members) {
 			return nil, fmt.Errorf("%w: a group of %d has no member %d", device.ErrInvalid, len(g.members), rank)
 		}
-		devices[i] = g.members[rank].device
+		devices[i] = g.members[rank].given
 	}
 	return newGroup(devices, g.config)
 }
@@ -169,8 +168,8 @@ func (g *Group) Close() (err error) {
 		g.interrupt(errGroupClosed)
 	}
 	g.mu.Unlock()
-	g.turn <- struct{}{}
-	defer func() { <-g.turn }()
+	g.callLock <- struct{}{}
+	defer func() { <-g.callLock }()
 	if g.comm != nil {
 		err = g.comm.Close()
 	}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/internal/fold/fused"
 	"github.com/fanfold/fanfold/internal/native/nccl"
 )
@@ -78,13 +77,14 @@ func AllToAll[T any](ctx context.Context, g *Group, dst, src []device.Buffer[T])
 	})
 }
 
-// allocAside first waits for earlier work, behind which an allocation could be taken for stuck.
+// allocAside first waits for earlier work. The driver may block an allocation behind it, and if the
+// context ended then, the GPU would be lost.
 func (m *member) allocAside(bytes int) (dev.Region, error) {
 	ctx := m.stream.Watched()
 	if err := awaitEarlierWork(ctx, []*member{m}); err != nil {
 		return dev.Region{}, err
 	}
-	aside, err := bridge.Device(m.device).AllocWithin(ctx, bytes)
+	aside, err := m.device.AllocWithin(ctx, bytes)
 	return aside, m.blame(err)
 }
 

@@ -46,7 +46,7 @@ type reducerConfig tally.Config
 // digitBytes is the most that the digits of an exact sum take for one partial.
 const digitBytes = 1 << 30
 
-// PerDevice gives each device one partial, which its lanes take turns at, in place of one for each
+// PerDevice gives each device one partial, which its lanes use one at a time, in place of one for each
 // lane. A Reducer does this by itself where those would take over half of a device's free memory.
 func PerDevice() ReducerOption { return func(c *reducerConfig) { c.PerDevice = true } }
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/dev/backend"
 	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/vec"
 	"github.com/fanfold/fanfold/internal/native/nccl"
@@ -54,7 +54,7 @@ func (g *Group) Transport() Transport {
 	if g.nccl != nil {
 		return NCCL
 	}
-	return g.own
+	return g.builtin
 }
 
 // ReductionTransport returns the transport with which g reduces T by op, and whether it does at
@@ -73,18 +73,17 @@ func (g *Group) transportFor(op elem.Op, dtype elem.Type) Transport {
 			return NCCL
 		}
 	}
-	return g.own
+	return g.builtin
 }
 
-func (g *Group) chooseTransports(devices []device.Device) (err error) {
-	gpus, ordinals := 0, map[int]bool{}
-	for _, d := range devices {
-		if d.Kind() != device.CPU {
-			gpus++
-			ordinals[d.Ordinal()] = true
+func (g *Group) chooseTransports() (err error) {
+	onHost, ncclFits := 0, len(leadersOf(g.members)) == len(g.members)
+	for _, m := range g.members {
+		if m.device.Info().HostAddressable {
+			onHost++
 		}
+		ncclFits = ncclFits && m.device.Info().Collectives == backend.NCCL
 	}
-	distinctGPUs := len(ordinals) == len(devices)
 	cannot := func(why string) error {
 		return fmt.Errorf("%w: transport %v %s", device.ErrInvalid, g.config.via, why)
 	}
@@ -93,24 +92,24 @@ func (g *Group) chooseTransports(devices []device.Device) (err error) {
 		if g.config.reproducible {
 			return cannot("is not reproducible")
 		}
-		if !distinctGPUs {
+		if !ncclFits {
 			return cannot("needs a GPU of its own for each member")
 		}
 		g.nccl, err = nccl.Load()
 		return err
 	case Staged:
-		if g.own = Staged; gpus == 0 {
+		if g.builtin = Staged; onHost == len(g.members) {
 			return cannot("needs a member on a GPU")
 		}
 		return nil
 	}
-	if g.own, err = ownTransport(devices, gpus); err != nil {
+	if g.builtin, err = g.builtinTransport(onHost); err != nil {
 		return err
 	}
 	switch via := g.config.via; {
-	case via == 0 && distinctGPUs && gpus > 1 && !g.config.reproducible:
+	case via == 0 && ncclFits && len(g.members) > 1 && !g.config.reproducible:
 		g.nccl, _ = nccl.Load() // optional here; Via(NCCL) says why it is missing
-	case via == 0 || via == g.own:
+	case via == 0 || via == g.builtin:
 	case via == Host:
 		return cannot("needs every member on the CPU")
 	case via == Fused:
@@ -121,17 +120,16 @@ func (g *Group) chooseTransports(devices []device.Device) (err error) {
 	return nil
 }
 
-func ownTransport(devices []device.Device, gpus int) (Transport, error) {
-	switch gpus {
-	case 0:
+func (g *Group) builtinTransport(onHost int) (Transport, error) {
+	switch {
+	case onHost == len(g.members):
 		return Host, nil
-	case len(devices):
-	default:
+	case onHost > 0:
 		return Staged, nil
 	}
-	for _, a := range devices {
-		for _, b := range devices {
-			if reaches, err := bridge.Device(a).Reach(bridge.Device(b)); !reaches || err != nil {
+	for _, a := range g.members {
+		for _, b := range g.members {
+			if reaches, err := a.device.Reach(b.device); !reaches || err != nil || a.device.Info().Code != backend.PTX {
 				return Staged, err
 			}
 		}

@@ -60,7 +60,7 @@ func (g *Group) runFused(p plan, leaders []*member) error {
 func (g *Group) copyByEngine(j fused.Job) error {
 	sender := g.holder(j.Srcs[0])
 	for _, dst := range j.Dsts {
-		if err := sender.copy(dst, j.Srcs[0]); err != nil {
+		if err := sender.stream.Copy(dst, j.Srcs[0]); err != nil {
 			return sender.blame(err)
 		}
 	}

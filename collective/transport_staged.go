@@ -9,9 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/internal/fold/fused"
 )
 
@@ -30,22 +28,28 @@ const fewestStagers, mostStagers = 3, 8
 // pass along with what CPU members hold, and up to the GPUs.
 type stager struct {
 	group   *Group
-	slab    *device.Pinned[byte]
-	streams []*device.Stream // by rank; opened on first use
+	slab    *slab         // allocated on first use
+	streams []*dev.Stream // by rank; opened on first use
+}
+
+// A slab is pinned host memory.
+type slab struct {
+	pin   *dev.Pin
+	bytes []byte
 }
 
 func (g *Group) runStaged(ctx context.Context, p plan) error {
-	if err := g.dropSpoiledStagers(); err != nil {
+	if err := g.dropUnsafeStagers(); err != nil {
 		return err
 	}
 	count := min(max(runtime.GOMAXPROCS(0), fewestStagers), mostStagers)
 	chunks := cutIntoChunks(p.jobs, count)
 	count = min(count, len(chunks))
 	for len(g.stagers) < count {
-		g.stagers = append(g.stagers, &stager{group: g, streams: make([]*device.Stream, len(g.members))})
+		g.stagers = append(g.stagers, &stager{group: g, streams: make([]*dev.Stream, len(g.members))})
 	}
-	// One stager's failure stops the others between chunks. It must not end their context, which
-	// would start the grace of GPUs that are healthy.
+	// One stager's failure stops the others between chunks. It must not end their context, or
+	// healthy GPUs that stayed busy would be lost too.
 	var next atomic.Int64
 	var stagers errgroup.Group
 	for _, s := range g.stagers[:count] {
@@ -62,15 +66,15 @@ func (g *Group) runStaged(ctx context.Context, p plan) error {
 	return stagers.Wait()
 }
 
-// dropSpoiledStagers closes those that have served a GPU that is now lost, since it may still
+// dropUnsafeStagers closes those that have served a GPU that is now lost, since it may still
 // write to their slabs.
-func (g *Group) dropSpoiledStagers() (err error) {
+func (g *Group) dropUnsafeStagers() (err error) {
 	g.stagers = slices.DeleteFunc(g.stagers, func(s *stager) bool {
-		spoiled := slices.ContainsFunc(s.streams, func(s *device.Stream) bool { return s != nil && s.Device().Err() != nil })
-		if spoiled {
+		usedLost := slices.ContainsFunc(s.streams, func(s *dev.Stream) bool { return s != nil && s.Device().Err() != nil })
+		if usedLost {
 			err = errors.Join(err, s.close())
 		}
-		return spoiled
+		return usedLost
 	})
 	return err
 }
@@ -80,7 +84,7 @@ func cutIntoChunks(jobs []fused.Job, stagers int) (chunks []fused.Job) {
 	for _, j := range jobs {
 		slots := 0
 		for _, src := range j.Srcs {
-			if onGPU(src) {
+			if needsStaging(src) {
 				slots++
 			}
 		}
@@ -92,17 +96,17 @@ func cutIntoChunks(jobs []fused.Job, stagers int) (chunks []fused.Job) {
 	return chunks
 }
 
-func onGPU(r dev.Region) bool { return r.Device().GPU }
+func needsStaging(r dev.Region) bool { return !r.Device().Info().HostAddressable }
 
-func touchesGPU(j fused.Job) bool {
-	return slices.ContainsFunc(j.Srcs, onGPU) || slices.ContainsFunc(j.Dsts, onGPU)
+func anyNeedsStaging(j fused.Job) bool {
+	return slices.ContainsFunc(j.Srcs, needsStaging) || slices.ContainsFunc(j.Dsts, needsStaging)
 }
 
 func (s *stager) run(ctx context.Context, pass fused.Pass, chunk fused.Job) error {
 	if err := ended(ctx); err != nil {
 		return err
 	}
-	if !touchesGPU(chunk) {
+	if !anyNeedsStaging(chunk) {
 		return new(fused.Host).Run(ctx, pass, chunk)
 	}
 	if err := s.pin(ctx, chunk); err != nil {
@@ -113,13 +117,13 @@ func (s *stager) run(ctx context.Context, pass fused.Pass, chunk fused.Job) erro
 		return err
 	}
 	job := fused.HostJob{Srcs: srcs}
-	result := s.slab.Slice()[:chunk.Bytes()] // in place of the first download
-	alreadyStaged := pass == fused.Copy && onGPU(chunk.Srcs[0])
-	if slices.ContainsFunc(chunk.Dsts, onGPU) && !alreadyStaged {
+	result := s.slab.bytes[:chunk.Bytes()] // in place of the first download
+	alreadyStaged := pass == fused.Copy && needsStaging(chunk.Srcs[0])
+	if slices.ContainsFunc(chunk.Dsts, needsStaging) && !alreadyStaged {
 		job.Dsts = append(job.Dsts, result)
 	}
 	for _, dst := range chunk.Dsts {
-		if !onGPU(dst) {
+		if !needsStaging(dst) {
 			host, err := dst.Host()
 			if err != nil {
 				return s.group.holder(dst).blame(err)
@@ -134,11 +138,15 @@ func (s *stager) run(ctx context.Context, pass fused.Pass, chunk fused.Job) erro
 // pin allocates the slab through one of the chunk's GPUs, so that no other member need be healthy.
 func (s *stager) pin(ctx context.Context, chunk fused.Job) error {
 	for r := range chunk.Regions {
-		if s.slab == nil && onGPU(r) {
+		if s.slab == nil && needsStaging(r) {
 			m := s.group.holder(r)
-			return m.blame(s.on(ctx, r, func(*dev.Stream) (err error) { // the stream marks m as served
-				s.slab, err = dev.Within(ctx, bridge.Device(m.device), func() (*device.Pinned[byte], error) {
-					return device.AllocPinned[byte](m.device, slabBytes)
+			return m.blame(s.on(ctx, r, func(*dev.Stream) (err error) { // opening a stream lets dropUnsafeStagers see the member
+				s.slab, err = dev.Within(ctx, m.device, func() (*slab, error) {
+					pin, bytes, err := m.device.AllocPinned(slabBytes)
+					if err != nil {
+						return nil, err
+					}
+					return &slab{pin, bytes}, nil
 				})
 				return err
 			}))
@@ -149,10 +157,10 @@ func (s *stager) pin(ctx context.Context, chunk fused.Job) error {
 
 // fetch returns where each source will be in host memory once the streams have drained.
 func (s *stager) fetch(ctx context.Context, regions []dev.Region) (srcs [][]byte, err error) {
-	free := s.slab.Slice()
+	free := s.slab.bytes
 	for _, r := range regions {
 		var host []byte
-		if onGPU(r) {
+		if needsStaging(r) {
 			host, free = free[:r.Len()], free[r.Len():]
 			err = s.on(ctx, r, func(stream *dev.Stream) error { return stream.Download(host, r) })
 		} else {
@@ -168,7 +176,7 @@ func (s *stager) fetch(ctx context.Context, regions []dev.Region) (srcs [][]byte
 
 func (s *stager) deliver(ctx context.Context, regions []dev.Region, result []byte) error {
 	for _, r := range regions {
-		if !onGPU(r) {
+		if !needsStaging(r) {
 			continue
 		}
 		if err := s.on(ctx, r, func(stream *dev.Stream) error { return stream.Upload(r, result) }); err != nil {
@@ -187,7 +195,7 @@ func (s *stager) on(ctx context.Context, r dev.Region, f func(*dev.Stream) error
 		}
 	}
 	s.streams[m.rank].Watch(ctx)
-	return f(bridge.Stream(s.streams[m.rank]))
+	return f(s.streams[m.rank])
 }
 
 // sync waits for the streams of the members that hold the regions.
@@ -207,7 +215,7 @@ func (s *stager) close() (err error) {
 		}
 	}
 	if s.slab != nil {
-		err = errors.Join(err, s.slab.Free())
+		err = errors.Join(err, s.slab.pin.Free())
 	}
 	return err
 }

@@ -12,46 +12,36 @@ import (
 // Errors to test for with [errors.Is].
 var (
 	// ErrOutOfMemory means that an allocation did not fit. The device is still usable.
-	ErrOutOfMemory = backend.ErrOutOfMemory
+	ErrOutOfMemory = errOutOfMemory()
 	// ErrLost means that the device has failed for good.
-	ErrLost = backend.ErrLost
+	ErrLost = errLost()
 	// ErrUnavailable means that Open found no driver, or not the GPU that was asked for.
-	ErrUnavailable = backend.ErrUnavailable
+	ErrUnavailable = errUnavailable()
 	// ErrClosed means that a device, stream, event or module was used after Close.
-	ErrClosed = dev.ErrClosed
+	ErrClosed = errClosed()
 	// ErrFreed means that memory was used or freed after it was freed, or after its batch ended.
-	ErrFreed = dev.ErrFreed
+	ErrFreed = errFreed()
 	// ErrWrongDevice means that a buffer, kernel or event belongs to another device.
-	ErrWrongDevice = dev.ErrWrongDevice
+	ErrWrongDevice = errWrongDevice()
 	// ErrLength means that lengths differ, or that a length or a range is out of bounds.
-	ErrLength = dev.ErrLength
+	ErrLength = errLength()
 	// ErrInvalid covers the other arguments that can never be right, such as a malformed spec.
-	ErrInvalid = dev.ErrInvalid
+	ErrInvalid = errInvalid()
 )
 
 func init() {
 	sentinel.Register(ErrOutOfMemory, ErrLost, ErrUnavailable, ErrClosed, ErrFreed, ErrWrongDevice, ErrLength, ErrInvalid)
 }
 
-// A Kind is a kind of hardware.
-type Kind int
-
-// The kinds of hardware.
-const (
-	CPU Kind = iota
-	CUDA
-)
-
-// String returns "cpu" or "cuda", as in a spec.
-func (k Kind) String() string {
-	switch k {
-	case CPU:
-		return "cpu"
-	case CUDA:
-		return "cuda"
-	}
-	return fmt.Sprintf("Kind(%d)", int(k))
-}
+// These keep internal names out of the documentation, as in io/fs.
+func errOutOfMemory() error { return backend.ErrOutOfMemory }
+func errLost() error        { return backend.ErrLost }
+func errUnavailable() error { return backend.ErrUnavailable }
+func errClosed() error      { return dev.ErrClosed }
+func errFreed() error       { return dev.ErrFreed }
+func errWrongDevice() error { return dev.ErrWrongDevice }
+func errLength() error      { return dev.ErrLength }
+func errInvalid() error     { return dev.ErrInvalid }
 
 // A Device is the CPU, a GPU, or a logical device on one of them, with its own buffers and streams.
 // It is safe for concurrent use and can be a map key. Only fanfold implements it.
@@ -91,29 +81,23 @@ type handle struct{ dev.Ref }
 
 func handleOf(d *dev.Device) handle { return handle{dev.RefTo(d)} }
 
-func (h handle) core() *dev.Device                      { return dev.Of(h.Ref) }
-func (h handle) String() string                         { return h.core().String() }
-func (h handle) Name() string                           { return h.core().Info().Name }
-func (h handle) Ordinal() int                           { return h.core().Ordinal }
-func (h handle) Cores() int                             { return h.core().Cores() }
-func (h handle) Memory() (free, total int64, err error) { return h.core().Memory() }
-func (h handle) Err() error                             { return h.core().Err() }
-func (h handle) Close() error                           { return h.core().Close() }
-
-func (h handle) Kind() Kind {
-	if h.core().GPU {
-		return CUDA
-	}
-	return CPU
-}
+func (h handle) inner() *dev.Device                     { return dev.Of(h.Ref) }
+func (h handle) String() string                         { return h.inner().String() }
+func (h handle) Name() string                           { return h.inner().Info().Name }
+func (h handle) Kind() Kind                             { return Kind(h.inner().Driver) }
+func (h handle) Ordinal() int                           { return h.inner().Ordinal }
+func (h handle) Cores() int                             { return h.inner().Cores() }
+func (h handle) Memory() (free, total int64, err error) { return h.inner().Memory() }
+func (h handle) Err() error                             { return h.inner().Err() }
+func (h handle) Close() error                           { return h.inner().Close() }
 
 func (h handle) NewStream() (*Stream, error) {
-	s, err := h.core().NewStream()
+	s, err := h.inner().NewStream()
 	return (*Stream)(unsafe.Pointer(s)), err
 }
 
 func (h handle) Load(ptx []byte) (*Module, error) {
-	m, err := h.core().Load(ptx)
+	m, err := h.inner().Load(ptx)
 	if err != nil {
 		return nil, err
 	}

@@ -65,5 +65,5 @@ func ValueAt[T any](p *T) Arg { return Arg{dev.PointedArg(p)} }
 // A fault in the kernel surfaces in a later call, as [ErrLost].
 func (s *Stream) Launch(k *Kernel, g Grid, args ...Arg) error {
 	shape := backend.Shape{Blocks: g.Blocks.array(), Threads: g.Threads.array(), SharedBytes: g.SharedBytes}
-	return s.core().Launch((*dev.Kernel)(unsafe.Pointer(k)), shape, unsafe.Slice((*dev.Arg)(unsafe.Pointer(unsafe.SliceData(args))), len(args)))
+	return s.inner().Launch((*dev.Kernel)(unsafe.Pointer(k)), shape, unsafe.Slice((*dev.Arg)(unsafe.Pointer(unsafe.SliceData(args))), len(args)))
 }

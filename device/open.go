@@ -6,9 +6,6 @@ import (
 	"strings"
 
 	"github.com/fanfold/fanfold/internal/dev"
-	"github.com/fanfold/fanfold/internal/dev/backend"
-	"github.com/fanfold/fanfold/internal/dev/backend/cpu"
-	"github.com/fanfold/fanfold/internal/dev/backend/cuda"
 )
 
 // Open opens the devices that spec names, in its order. The caller closes them.
@@ -43,48 +40,51 @@ func CloseAll(ds []Device) error {
 
 // open also returns what it had opened when it fails.
 func open(spec string) (ds []Device, err error) {
-	if spec == "auto" {
-		spec = "cpu"
-		if _, err := cuda.Count(); err == nil {
-			spec = "cpu,cuda"
-		}
-	}
 	terms, err := parseSpec(spec)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	for _, t := range terms {
-		if t.kind == CPU {
-			for i := range t.count {
-				ds = append(ds, handleOf(dev.NewDevice(cpu.Open(), dev.Place{Index: i, Count: t.count})))
-			}
-		} else if ds, err = appendGPUs(ds, t); err != nil {
+		found, err := countHardware(t.kind)
+		switch {
+		case err != nil && t.optional:
+			continue
+		case err != nil:
 			return ds, err
+		case t.ordinal >= found:
+			return ds, fmt.Errorf("%w: there is no %v:%d; the last GPU is %[2]v:%[4]d", ErrUnavailable, t.kind, t.ordinal, found-1)
+		}
+		for ordinal := range found {
+			if t.ordinal != everyOrdinal && t.ordinal != ordinal {
+				continue
+			}
+			if ds, err = appendLogical(ds, t.kind, ordinal, t.count); err != nil {
+				return ds, err
+			}
 		}
 	}
 	return ds, nil
 }
 
-func appendGPUs(ds []Device, t term) ([]Device, error) {
-	found, err := cuda.Count()
-	if err != nil {
-		return ds, err
+func countHardware(k Kind) (int, error) {
+	if !k.numbered() {
+		return 1, nil
 	}
-	if t.ordinal >= found {
-		return ds, fmt.Errorf("%w: there is no cuda:%d; the last GPU is cuda:%d", backend.ErrUnavailable, t.ordinal, found-1)
+	return drivers[k].Count()
+}
+
+// appendLogical opens count logical devices on one piece of hardware.
+func appendLogical(ds []Device, k Kind, ordinal, count int) ([]Device, error) {
+	place := dev.Place{Driver: int(k), Ordinal: ordinal, Label: k.String(), Count: count}
+	if k.numbered() {
+		place.Label = fmt.Sprintf("%v:%d", k, ordinal)
 	}
-	for ordinal := range found {
-		if t.ordinal != allGPUs && t.ordinal != ordinal {
-			continue
-		}
-		hardware, err := cuda.Open(ordinal)
+	for place.Index = range count {
+		hardware, err := drivers[k].Open(ordinal)
 		if err != nil {
-			return ds, fmt.Errorf("cuda:%d: %w", ordinal, err)
+			return ds, fmt.Errorf("%s: %w", place.Label, err)
 		}
-		for i := range t.count {
-			place := dev.Place{GPU: true, Ordinal: ordinal, Index: i, Count: t.count}
-			ds = append(ds, handleOf(dev.NewDevice(hardware, place)))
-		}
+		ds = append(ds, handleOf(dev.NewDevice(hardware, place)))
 		if err := hardware.Release(); err != nil {
 			return ds, err
 		}

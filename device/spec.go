@@ -4,28 +4,38 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/fanfold/fanfold/internal/dev/backend"
 )
 
 // maxLogical is the most logical devices on one piece of hardware.
 const maxLogical = 256
 
-// allGPUs is the ordinal of a term that names no one GPU.
-const allGPUs = -1
+// everyOrdinal is that of a term without a number, which names all hardware of its kind.
+const everyOrdinal = -1
 
 // A term is one item of a spec.
 type term struct {
-	kind    Kind
-	ordinal int
-	count   int
+	kind     Kind
+	ordinal  int
+	count    int
+	optional bool // whether to pass over hardware that is missing
 }
 
-var termSyntax = regexp.MustCompile(`^(?:cpu|(cuda)(?::(\d+))?)(?:@(\d+))?$`)
+var termSyntax = regexp.MustCompile(`^([a-z]+)(?::(\d+))?(?:@(\d+))?$`)
 
-// parseSpec reads a spec other than "auto", without looking at the hardware.
+// parseSpec reads a spec without looking at the hardware.
 func parseSpec(spec string) ([]term, error) {
 	var terms []term
+	if spec == "auto" {
+		for k := range drivers {
+			terms = append(terms, term{kind: Kind(k), ordinal: everyOrdinal, count: 1, optional: true})
+		}
+		return terms, nil
+	}
 	for text := range strings.SplitSeq(spec, ",") {
 		text = strings.TrimSpace(text)
 		t, err := parseTerm(text)
@@ -33,7 +43,7 @@ func parseSpec(spec string) ([]term, error) {
 			return nil, err
 		}
 		for _, old := range terms {
-			if old.kind == t.kind && (old.ordinal == t.ordinal || old.ordinal == allGPUs || t.ordinal == allGPUs) {
+			if old.kind == t.kind && (old.ordinal == t.ordinal || old.ordinal == everyOrdinal || t.ordinal == everyOrdinal) {
 				return nil, fmt.Errorf("%q names hardware a second time; @N makes several logical devices, as in cpu@2", text)
 			}
 		}
@@ -44,15 +54,14 @@ func parseSpec(spec string) ([]term, error) {
 
 func parseTerm(text string) (t term, err error) {
 	match := termSyntax.FindStringSubmatch(text)
+	t = term{ordinal: everyOrdinal, count: 1, kind: Kind(slices.IndexFunc(drivers[:], func(d backend.Driver) bool {
+		return match != nil && d.Name == match[1]
+	}))}
 	switch {
 	case text == "auto":
 		return t, errors.New("auto must stand alone")
-	case match == nil:
+	case t.kind < 0, match[2] != "" && !t.kind.numbered():
 		return t, fmt.Errorf("%q is not a device; write auto, or a list of cpu, cuda and cuda:N, each with an optional @COUNT", text)
-	}
-	t.count = 1
-	if match[1] != "" {
-		t.kind, t.ordinal = CUDA, allGPUs
 	}
 	if match[2] != "" {
 		if t.ordinal, err = strconv.Atoi(match[2]); err != nil {

@@ -15,7 +15,7 @@ func Upload[T any](s *Stream, dst Buffer[T], src []T) error {
 	if err := checkLengths(s, "upload", dst.Len(), len(src), dst.region); err != nil {
 		return err
 	}
-	return s.core().Upload(dst.region, elem.Bytes(src))
+	return s.inner().Upload(dst.region, elem.Bytes(src))
 }
 
 // Download copies src, which must be on the stream's device, to dst, which must be as long.
@@ -24,7 +24,7 @@ func Download[T any](s *Stream, dst []T, src Buffer[T]) error {
 	if err := checkLengths(s, "download", len(dst), src.Len(), src.region); err != nil {
 		return err
 	}
-	return s.core().Download(elem.Bytes(dst), src.region)
+	return s.inner().Download(elem.Bytes(dst), src.region)
 }
 
 // Copy copies between buffers of one length on any two devices, one of which is the stream's.
@@ -34,7 +34,7 @@ func Copy[T any](s *Stream, dst, src Buffer[T]) error {
 	if err := checkLengths(s, "copy", dst.Len(), src.Len(), dst.region, src.region); err != nil {
 		return err
 	}
-	return s.core().Copy(dst.region, src.region)
+	return s.inner().Copy(dst.region, src.region)
 }
 
 // Fill sets every element of dst, which must be on the stream's device, to v.
@@ -42,7 +42,7 @@ func Fill[T any](s *Stream, dst Buffer[T], v T) error {
 	if s == nil {
 		return errNoStream
 	}
-	return s.core().Fill(dst.region, elem.BytesOf(&v))
+	return s.inner().Fill(dst.region, elem.BytesOf(&v))
 }
 
 // Keep tells the stream that work queued before the next Sync uses b through [Buffer.Ptr], so that
@@ -51,7 +51,7 @@ func Keep[T any](s *Stream, b Buffer[T]) error {
 	if s == nil {
 		return errNoStream
 	}
-	return s.core().Keep(b.region)
+	return s.inner().Keep(b.region)
 }
 
 func checkLengths(s *Stream, action string, dst, src int, regions ...dev.Region) error {

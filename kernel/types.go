@@ -8,7 +8,7 @@ import (
 )
 
 // Type is the element type of a field. The zero value is not a type.
-type Type uint8 // an elem.Type, up to Float64
+type Type uint8
 
 // The element types. In C they are bool, int8_t to uint64_t, float and double.
 const (
@@ -67,6 +67,7 @@ func (t Type) Size() int {
 	return elem.Type(t).Size()
 }
 
+// valid reports whether C has t. A Type is an elem.Type with the same number.
 func (t Type) valid() bool { return t >= Bool && t <= Float64 }
 
 // cTypes spells the types in C. Only those that a tally can hold have limits.

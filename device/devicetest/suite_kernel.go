@@ -6,16 +6,18 @@ import (
 	"slices"
 
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev/backend"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
 )
 
 //go:generate go run github.com/fanfold/fanfold/internal/cmd/genptx -o kernels.ptx kernels.cu
 //go:embed kernels.ptx
 var kernelsPTX []byte
 
-// load returns nil on the CPU, after checking that it refuses.
+// load returns nil on a device that does not run PTX, after checking that it refuses.
 func (r *rig) load() *device.Module {
 	m, err := r.device.Load(kernelsPTX)
-	if r.device.Kind() == device.CPU {
+	if bridge.Device(r.device).Info().Code != backend.PTX {
 		r.fails(err, errors.ErrUnsupported)
 		return nil
 	}

@@ -14,7 +14,7 @@ func testIdentity(r *rig) {
 	if !strings.HasPrefix(d.String(), d.Kind().String()) || d.Name() == "" {
 		r.Errorf("a %v device is called %q, model %q", d.Kind(), d, d.Name())
 	}
-	if (d.Cores() > 0) != (d.Kind() == device.CPU) {
+	if (d.Cores() > 0) != bridge.Device(d).Info().HostAddressable {
 		r.Errorf("%s has %d cores", d, d.Cores())
 	}
 	free, total, err := d.Memory()
@@ -54,7 +54,7 @@ func testAlloc(r *rig) {
 	r.fails(errorOf(device.Pin(r.device, []any{1})), device.ErrInvalid)
 
 	b := upload(r, []int32{1, 2})
-	if host, err := b.Host(); r.device.Kind() == device.CPU {
+	if host, err := b.Host(); bridge.Device(r.device).Info().HostAddressable {
 		r.ok(err)
 		host[0] = 5
 		holds(r, b, []int32{5, 2})

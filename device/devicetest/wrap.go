@@ -29,22 +29,27 @@ type Op uint
 
 // The operations that a wrapper can act on.
 const (
-	Alloc     = Op(dev.OpAlloc) // of a buffer, or when a lane's scratch grows
-	Upload    = Op(dev.OpUpload)
-	Download  = Op(dev.OpDownload)
-	Copy      = Op(dev.OpCopy)
-	Fill      = Op(dev.OpFill)
-	Launch    = Op(dev.OpLaunch)
-	Sync      = Op(dev.OpSync)  // even with nothing queued; one that is failed still drains
-	Event     = Op(dev.OpEvent) // Record and Wait
-	Load      = Op(dev.OpLoad)
-	NewStream = Op(dev.OpNewStream)
-	Pin       = Op(dev.OpPin)
-	Compute   = Op(dev.OpCompute) // a call of Work
+	Alloc Op = 1 << iota // of a buffer, or when a lane's scratch grows
+	Upload
+	Download
+	Copy
+	Fill
+	Launch
+	Sync  // even with nothing queued; one that is failed still drains
+	Event // Record and Wait
+	Load
+	NewStream
+	Pin
+	Compute // a call of Work
 
 	// Running is everything but setting up: what a stream does, and Compute.
 	Running = Upload | Download | Copy | Fill | Launch | Sync | Event | Compute
 )
+
+// An Op converts to a dev.Op, or this has a duplicate key and does not compile.
+var _ = map[bool]int{false: 0, Alloc == Op(dev.OpAlloc) && Upload == Op(dev.OpUpload) && Download == Op(dev.OpDownload) && Copy == Op(dev.OpCopy) &&
+	Fill == Op(dev.OpFill) && Launch == Op(dev.OpLaunch) && Sync == Op(dev.OpSync) && Event == Op(dev.OpEvent) &&
+	Load == Op(dev.OpLoad) && NewStream == Op(dev.OpNewStream) && Pin == Op(dev.OpPin) && Compute == Op(dev.OpCompute): 1}
 
 // Work stands for Go code that handles a number of items on d. Call it from a work function, so
 // that the device's wrappers can delay or fail it. On a plain device it only returns d.Err().

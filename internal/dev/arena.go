@@ -21,8 +21,8 @@ type Arena struct {
 	stream *Stream
 	blocks []arenaBlock
 
-	// mu is held for as long as inUse is set. Between batches, anyone who is short of memory may
-	// take it and free the blocks; during one, they set wanted.
+	// mu is held from a batch's first Take to its Release, while inUse is set. An allocation that runs
+	// out of memory frees the blocks if it can take mu, and otherwise sets wanted, so that Release does.
 	mu     sync.Mutex
 	wanted atomic.Bool
 }
@@ -30,7 +30,7 @@ type Arena struct {
 type arenaBlock struct {
 	*allocation
 	used int
-	lent bool // an empty region uses no bytes, yet must expire too
+	lent bool // whether a region was taken from it; used is 0 if that was an empty one
 }
 
 // NewArena returns an empty arena for work on s.
@@ -77,7 +77,7 @@ func (a *Arena) Take(bytes int) (Region, error) {
 }
 
 // grow adds a block of at least the given size. It replaces the idle blocks, which have just proved
-// too small, and is no smaller than they were together, so that any mix of batches settles.
+// too small, and is no smaller than they were together, so that any mix of batches soon stops allocating.
 func (a *Arena) grow(bytes int) error {
 	var replaced int
 	var err error
@@ -133,7 +133,7 @@ func (a *Arena) release() {
 		if b.holders.Load() == 1 || !a.stream.sharesHold(&b.resource) {
 			return false
 		}
-		_, _ = b.abandon() // that stream frees it, and reports a failure to
+		_, _ = b.abandon() // that stream frees it when it drains, and reports any failure
 		return true
 	})
 }
@@ -175,7 +175,7 @@ func (d *Device) reclaimScratch() (freed bool) {
 		case a == nil:
 		case a.mu.TryLock():
 			freed = freed || len(a.blocks) > 0
-			_ = a.empty() // the allocation that follows fails in its place
+			_ = a.empty() // if this fails, so does the allocation that follows
 			a.mu.Unlock()
 		default:
 			a.wanted.Store(true)

@@ -19,7 +19,7 @@ func TestArenaSettlesOnAnyMixOfBatches(t *testing.T) {
 			}
 		}
 		var allocations int
-		d := NewDevice(cpu.Open(), Place{Count: 1}).Wrap(Wrapper{Before: func(_ context.Context, op Op, _ int) error {
+		d := NewDevice(cpu.Open(), Place{Label: "cpu", Count: 1}).Wrap(Wrapper{Before: func(_ context.Context, op Op, _ int) error {
 			if op == OpAlloc {
 				allocations++
 			}
@@ -52,7 +52,7 @@ func TestArenaSettlesOnAnyMixOfBatches(t *testing.T) {
 
 func TestScratchIsGivenBackWhenMemoryRunsOut(t *testing.T) {
 	const limit = 1 << 20
-	d := NewDevice(cpu.Open(), Place{Count: 1}).Wrap(Wrapper{Limit: limit, Limited: true})
+	d := NewDevice(cpu.Open(), Place{Label: "cpu", Count: 1}).Wrap(Wrapper{Limit: limit, Limited: true})
 	defer d.Close()
 	check := func(what string, err error, fits bool) {
 		t.Helper()

@@ -54,8 +54,10 @@ type logical struct {
 
 // A Place says which hardware a logical device is on, and which part of it it is.
 type Place struct {
-	GPU     bool
-	Ordinal int
+	// Driver, the hardware's device.Kind, and Ordinal identify and order hardware. Ask Info what it can do.
+	Driver, Ordinal int
+	// Label is the hardware's name in a spec, such as "cuda:0".
+	Label string
 	// Index is below Count, the number of logical devices that were opened together.
 	Index, Count int
 }
@@ -73,36 +75,26 @@ func NewDevice(h backend.Hardware, p Place) *Device {
 }
 
 func (p Place) String() string {
-	name := "cpu"
-	if p.GPU {
-		name = fmt.Sprintf("cuda:%d", p.Ordinal)
-	}
 	if p.Count > 1 {
-		name += fmt.Sprintf("#%d", p.Index)
+		return fmt.Sprintf("%s#%d", p.Label, p.Index)
 	}
-	return name
+	return p.Label
 }
 
 // Compare orders devices: the CPU, then GPUs by number, and on one of them in order of opening.
 func Compare(a, b *Device) int {
-	rank := func(d *Device) int {
-		if d.GPU {
-			return d.Ordinal
-		}
-		return -1
-	}
-	return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.serial, b.serial))
+	return cmp.Or(a.Driver-b.Driver, a.Ordinal-b.Ordinal, cmp.Compare(a.serial, b.serial))
 }
 
 // SameHardware reports whether two devices are on one CPU or one GPU.
-func SameHardware(a, b *Device) bool { return a.GPU == b.GPU && a.Ordinal == b.Ordinal }
+func SameHardware(a, b *Device) bool { return a.Driver == b.Driver && a.Ordinal == b.Ordinal }
 
 // Info describes the hardware.
 func (d *Device) Info() backend.Info { return d.info }
 
-// Cores returns a CPU device's share of GOMAXPROCS.
+// Cores returns the device's share of GOMAXPROCS, or 0 if Go cannot run its work.
 func (d *Device) Cores() int {
-	if d.GPU {
+	if !d.info.HostAddressable {
 		return 0
 	}
 	return max(1, (runtime.GOMAXPROCS(0)+d.Count-1-d.Index)/d.Count)
@@ -203,8 +195,8 @@ func (d *Device) Close() error {
 	return errors.Join(append(errs, d.fail("close", d.hardware.Release()))...)
 }
 
-// use admits an operation that needs no stream. Unless it fails, the hardware stays open until the
-// caller releases it.
+// use is admit for an operation that needs no stream. Unless it fails, it takes a reference to the
+// hardware, which the caller must release.
 func (d *Device) use(ctx context.Context, op Op, size int) error {
 	if err := d.admit(ctx, op, size); err != nil {
 		return err

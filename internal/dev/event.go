@@ -46,16 +46,16 @@ func (s *Stream) Record(e *Event) error {
 	}))
 }
 
-// Wait holds back later work until e has been reached. On a CPU stream, which has no queue, it
-// blocks the caller instead. Any goroutine may call it at any time.
+// Wait holds back later work until e has been reached. A stream that cannot queue a wait for
+// another driver's event blocks the caller instead. Any goroutine may call it at any time.
 func (s *Stream) Wait(ctx context.Context, e *Event) error {
 	var block bool
 	err := s.withEvent(ctx, e, func() error {
-		if !e.device.GPU {
+		if !e.device.info.Asynchronous { // it was reached when it was recorded
 			return nil
 		}
-		if !s.device.GPU {
-			block = e.hold() // outside this function, so that Close need not wait for it
+		if s.device.Driver != e.device.Driver {
+			block = e.hold() // and wait below, outside the lock that the stream's Close needs
 			return nil
 		}
 		defer s.queued.Add(1)

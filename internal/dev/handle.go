@@ -3,7 +3,7 @@ package dev
 // Sealed is the part of device.Device that only a Ref provides.
 type Sealed interface{ device() *Device }
 
-// A Ref seals the type that embeds it.
+// A Ref makes the type that embeds it Sealed.
 type Ref struct{ to *Device }
 
 // RefTo returns a Ref for which Of gives d.

@@ -26,14 +26,10 @@ const (
 	argUnset argKind = iota
 	argValue
 	argRegion
-	argPeerRegion
 )
 
 // RegionArg passes the address of r, which must be on the stream's device.
 func RegionArg(r Region) Arg { return Arg{kind: argRegion, region: r, size: 8} }
-
-// PeerArg passes the address of a region that the caller knows the stream's GPU to reach.
-func PeerArg(r Region) Arg { return Arg{kind: argPeerRegion, region: r, size: 8} }
 
 // ValueArg passes a copy of v, which allocates only if v is large.
 func ValueArg[T any](v T) Arg {
@@ -118,7 +114,7 @@ func (s *Stream) pack(a *Arg) error {
 	case a.kind == argValue:
 		s.values = append(s.values, a.inline[:a.size]...)
 	default:
-		if on := a.region.Device(); on != nil && on.logical != s.device.logical && (a.kind == argRegion || !on.GPU) {
+		if on := a.region.Device(); on != nil && on.logical != s.device.logical {
 			return wrongDevice("buffer", on)
 		}
 		m, err := s.borrow(a.region)

@@ -56,7 +56,7 @@ func (d *Device) Pin(host []byte) (*Pin, error) {
 		return nil, d.fail("pin", err)
 	}
 	p := new(Pin)
-	if d.GPU && len(host) > 0 {
+	if !d.info.HostAddressable && len(host) > 0 {
 		if err := p.register(d.hardware, host); err != nil {
 			return nil, d.fail(fmt.Sprintf("pin %d bytes", len(host)), errors.Join(err, d.hardware.Release()))
 		}
@@ -114,7 +114,7 @@ func (p *Pin) Free() error { return p.free() }
 
 // holdPinned reports whether all of host is pinned, and if so keeps it pinned until the stream drains.
 func (s *Stream) holdPinned(host []byte) bool {
-	if s.held == nil {
+	if !s.async {
 		return false
 	}
 	pins.RLock()

@@ -51,7 +51,7 @@ func (d *Device) Alloc(bytes int) (Region, error) {
 type request struct {
 	bytes    int
 	zeroed   bool
-	optional bool // not worth the scratch that other lanes keep
+	optional bool // if it does not fit, fail rather than free the scratch that idle lanes keep
 }
 
 func (d *Device) allocate(ctx context.Context, want request) (_ *allocation, err error) {
@@ -149,7 +149,7 @@ func (r Region) memory() (backend.Memory, error) {
 	if r.block == nil {
 		return backend.Memory{}, errNoBuffer
 	}
-	host := r.block.host.Load() // before the check, which then vouches for it
+	host := r.block.host.Load() // first: if the check below passes, the memory was not yet freed
 	if err := r.Live(); err != nil {
 		return backend.Memory{}, err
 	}
@@ -169,13 +169,13 @@ func (r Region) Address() (uintptr, error) {
 	return m.Address, err
 }
 
-// Host returns the bytes of a region on a CPU device.
+// Host returns the bytes of a region on a host-addressable device.
 func (r Region) Host() ([]byte, error) {
 	m, err := r.memory()
 	if err != nil {
 		return nil, err
 	}
-	if d := r.block.device; d.GPU {
+	if d := r.block.device; !d.info.HostAddressable {
 		return nil, fmt.Errorf("%w: Go cannot address a buffer on %s; download it", ErrWrongDevice, d)
 	}
 	return m.Bytes(r.bytes), nil

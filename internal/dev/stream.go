@@ -17,12 +17,13 @@ const maxQueued = 512
 
 // A Stream is an ordered queue on a device.
 type Stream struct {
-	// trivial is set on an open stream of a healthy, unwrapped CPU device, whose Sync is one load.
+	// trivial is set while the stream is open, healthy, unwrapped and not async. Sync is then one load.
 	trivial atomic.Bool
 
 	device *Device
 	health *backend.Health
 	queue  backend.Queue
+	async  bool // the hardware's Info.Asynchronous
 
 	// Sync has nothing to do while queued equals drained, unless alwaysSync is set: on a view, on
 	// a closed stream, and once other code knows the native handle.
@@ -39,10 +40,10 @@ type Stream struct {
 	alive sync.RWMutex
 
 	mu      sync.Mutex
-	held    map[*resource]struct{} // nil on the CPU, where nothing outlasts its call
-	keeping bool                   // Keep was called since the last Sync
-	values  []byte                 // of launch arguments and fill patterns
-	offsets []uintptr
+	held    map[*resource]struct{} // what queued work uses; nil unless async
+	keeping bool                   // whether Keep was called since the last Sync
+	values  []byte                 // reused for launch arguments and fill patterns
+	offsets []uintptr              // of the arguments in values
 }
 
 var errStreamClosed = fmt.Errorf("stream %w", ErrClosed)
@@ -58,11 +59,11 @@ func (d *Device) NewStream() (*Stream, error) {
 	}
 	s := &Stream{device: d, health: d.health, queue: queue}
 	s.alwaysSync.Store(d.inner != nil)
-	if d.GPU {
+	if s.async = d.info.Asynchronous; s.async {
 		s.held = map[*resource]struct{}{}
 	}
 	d.mu.Lock()
-	s.trivial.Store(!d.GPU && d.inner == nil && d.health.Err() == nil)
+	s.trivial.Store(!s.async && d.inner == nil && d.health.Err() == nil)
 	d.streams = append(d.streams, s)
 	d.mu.Unlock()
 	if d.closed.Load() {
@@ -84,7 +85,7 @@ func (s *Stream) Staged() int64 { return s.staged.Load() }
 // queues work may call it.
 func (s *Stream) Watch(ctx context.Context) {
 	s.watched = ctx
-	if s.held != nil {
+	if s.async {
 		s.queue.Watch(ctx)
 	}
 }
@@ -113,7 +114,7 @@ func (s *Stream) begin(op Op, size int) error {
 		s.mu.Unlock()
 		return err
 	}
-	if s.held != nil {
+	if s.async {
 		s.queued.Add(1)
 	}
 	return nil
@@ -121,7 +122,7 @@ func (s *Stream) begin(op Op, size int) error {
 
 // hold keeps r until the stream has drained, and fails if r has been abandoned.
 func (s *Stream) hold(r *resource) bool {
-	if _, held := s.held[r]; held || s.held == nil {
+	if _, held := s.held[r]; held || !s.async {
 		return !r.abandoned.Load()
 	}
 	if !r.hold() {
@@ -155,7 +156,7 @@ func (s *Stream) Keep(r Region) error {
 	if s.closed.Load() {
 		return s.device.fail("keep a buffer", errStreamClosed)
 	}
-	if s.held != nil {
+	if s.async {
 		s.queued.Add(1)
 	}
 	s.keeping = true
@@ -214,7 +215,7 @@ func (s *Stream) drain(ctx context.Context) error {
 	if err := s.queue.Sync(ctx); err != nil {
 		return err
 	}
-	if s.keeping { // the work that Keep is for may be yet to come, so this is left to Sync
+	if s.keeping { // the work that Keep is for may not be queued yet, so only a Sync releases what is held
 		s.drained.Store(queued - 1)
 		return nil
 	}
@@ -240,17 +241,17 @@ func (s *Stream) Bind() (unbind func() error, err error) {
 	return func() error { return d.fail("unbind", errors.Join(leave(), d.hardware.Release())) }, nil
 }
 
-// Handle returns the native stream, or 0 on the CPU or after Close. From then on Sync always asks
+// Handle returns the native stream, or 0 if there is none or after Close. From then on Sync always asks
 // the driver, because work may arrive unseen.
 func (s *Stream) Handle() uintptr {
-	if !s.device.GPU || s.closed.Load() {
+	if !s.async || s.closed.Load() {
 		return 0
 	}
 	s.alwaysSync.Store(true)
 	return s.queue.Handle()
 }
 
-// Close drains the stream within the grace and releases it.
+// Close waits at most backend.Grace for the stream to drain, and releases it.
 func (s *Stream) Close() error {
 	s.queue.Interrupt()
 	s.mu.Lock()
@@ -282,7 +283,7 @@ func (s *Stream) Close() error {
 // Native calls f with the hardware entered, and gives it the CUcontext and the CUstream.
 func (s *Stream) Native(f func(cuContext, cuStream uintptr) error) (err error) {
 	d := s.Device()
-	if !d.GPU {
+	if d.info.Context == 0 {
 		return fmt.Errorf("%s has no CUDA context: %w", d, errors.ErrUnsupported)
 	}
 	unbind, err := s.Bind()

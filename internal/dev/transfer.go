@@ -33,7 +33,7 @@ func (s *Stream) upload(op Op, dst Region, src []byte) error {
 
 func (s *Stream) count(moved *atomic.Int64, bytes int, pinned bool) {
 	moved.Add(int64(bytes))
-	if !pinned && s.device.GPU {
+	if !pinned && !s.device.info.HostAddressable {
 		s.staged.Add(int64(bytes))
 	}
 }
@@ -88,17 +88,17 @@ func (s *Stream) copy(dst, src Region) error {
 		return fmt.Errorf("%w: the buffers are on %s and %s", ErrWrongDevice, to, from)
 	case dst.Overlaps(src) && !dst.Same(src):
 		return fmt.Errorf("%w: the source and the destination partly overlap", ErrInvalid)
-	case to.GPU == from.GPU:
+	case to.Driver == from.Driver:
 		return s.copyAlike(dst, src)
-	case s.device.GPU:
+	case !s.device.info.HostAddressable:
 		return s.copyAcross(dst, src)
-	case to.GPU:
+	case from.info.HostAddressable:
 		return s.copyThrough(to, dst, src)
 	}
 	return s.copyThrough(from, dst, src)
 }
 
-// copyAlike copies between two CPU devices or two GPU devices.
+// copyAlike copies between devices of one driver.
 func (s *Stream) copyAlike(dst, src Region) error {
 	if err := s.begin(OpCopy, src.bytes); err != nil {
 		return err
@@ -115,9 +115,9 @@ func (s *Stream) copyAlike(dst, src Region) error {
 	return s.queue.Copy(dst.Device().hardware, to, src.Device().hardware, from, src.bytes)
 }
 
-// copyAcross copies between a CPU device and the stream's GPU.
+// copyAcross copies between host-addressable memory and the stream's device.
 func (s *Stream) copyAcross(dst, src Region) error {
-	if dst.Device().GPU {
+	if !dst.Device().info.HostAddressable {
 		host, err := src.Host()
 		if err != nil {
 			return err
@@ -131,13 +131,13 @@ func (s *Stream) copyAcross(dst, src Region) error {
 	return s.download(OpCopy, host, src)
 }
 
-// copyThrough serves a CPU stream, which cannot reach a GPU, with a stream of that GPU.
-func (s *Stream) copyThrough(gpu *Device, dst, src Region) error {
+// copyThrough is copyAcross for a stream at the host's end, which borrows one of the other device.
+func (s *Stream) copyThrough(other *Device, dst, src Region) error {
 	if err := s.begin(OpCopy, src.bytes); err != nil {
 		return err
 	}
 	defer s.mu.Unlock()
-	return gpu.withStream(s.Watched(), func(helper *Stream) error { return helper.copyAcross(dst, src) })
+	return other.withStream(s.Watched(), func(helper *Stream) error { return helper.copyAcross(dst, src) })
 }
 
 // withStream runs f on an idle stream and waits for it. The stream is kept for the next call,

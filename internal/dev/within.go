@@ -8,9 +8,9 @@ import (
 	"github.com/fanfold/fanfold/internal/dev/backend"
 )
 
-// Within calls f, which loads, pins or allocates on d. Those take no context, and the driver may
-// hold them behind a stuck kernel. If f is still running a grace after ctx has ended, the GPU is
-// lost, which ends them.
+// Within calls f, which loads, pins or allocates on d. Those calls take no context, and the driver may
+// block them behind a stuck kernel. If f is still running backend.Grace after ctx has ended, Within
+// marks the GPU lost, which makes them return.
 func Within[T any](ctx context.Context, d *Device, f func() (T, error)) (T, error) {
 	if !d.Info().Asynchronous {
 		return f()
@@ -28,7 +28,7 @@ func Within[T any](ctx context.Context, d *Device, f func() (T, error)) (T, erro
 	return f()
 }
 
-// AllocWithin allocates zeroed bytes in the way of Within.
+// AllocWithin allocates zeroed bytes under the deadline of Within.
 func (d *Device) AllocWithin(ctx context.Context, bytes int) (Region, error) {
 	return Within(ctx, d, func() (Region, error) { return d.Alloc(bytes) })
 }

@@ -17,6 +17,18 @@ var ErrOutOfMemory = errors.New("out of memory")
 // ErrUnavailable is wrapped by the failure to find a driver or a GPU.
 var ErrUnavailable = errors.New("CUDA is unavailable")
 
+// A Driver finds and opens one kind of hardware.
+type Driver struct {
+	// Name is the hardware's in a device spec.
+	Name string
+	// Count returns how many pieces there are, or an error that wraps ErrUnavailable if none. It is nil
+	// for hardware that every machine has one of, which takes no number in a spec.
+	Count func() (int, error)
+	// Open returns a reference to the piece with an ordinal below the count. It is called for each
+	// logical device; those that get the same Hardware are lost together.
+	Open func(ordinal int) (Hardware, error)
+}
+
 // Hardware is an open CPU or GPU.
 type Hardware interface {
 	// Info and Health return the same values for life.
@@ -115,8 +127,8 @@ type Queue interface {
 	Idle() (bool, error)
 	// Sync returns nil once the queue is empty. It fails only if the hardware is lost.
 	Sync(ctx context.Context) error
-	// Watch tells the hardware whose work is on the queue. Once ctx has ended, that work may hold up
-	// the hardware's own methods only for the grace.
+	// Watch gives the context of the work that is queued from now on. Once it has ended, that work may
+	// block the Hardware's methods only for the grace period.
 	Watch(ctx context.Context)
 	// Interrupt makes present and future waits behave as if their context had ended.
 	Interrupt()

@@ -34,7 +34,8 @@ func (h *Health) Lose(cause error) error {
 	return h.Err()
 }
 
-// DefaultGrace is how long queued work may still take once nobody wants to wait for it.
+// DefaultGrace is the grace period: how long queued work may still take after the context of a wait
+// for it has ended. Hardware that is busy for longer is lost.
 const DefaultGrace = 5 * time.Second
 
 var graceOverride atomic.Int64

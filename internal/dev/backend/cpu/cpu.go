@@ -18,6 +18,9 @@ var errNoKernels = fmt.Errorf("a CPU device runs Go code, not PTX: %w", errors.E
 
 type hardware struct{ health backend.Health }
 
+// Driver opens the CPU.
+var Driver = backend.Driver{Name: "cpu", Open: func(int) (backend.Hardware, error) { return Open(), nil }}
+
 // Open returns the CPU. Each result can be lost without affecting the others.
 func Open() backend.Hardware { return new(hardware) }
 

@@ -59,14 +59,14 @@ func (h *hardware) Memory() (free, total int64, err error) {
 }
 
 func (h *hardware) Alloc(ctx context.Context, bytes int, zeroed bool) (backend.Memory, error) {
-	p := patience{ctx: ctx}
-	address, err := detached(h, &p, func() (uintptr, error) { return h.context.Alloc(bytes) })
+	timer := graceTimer{ctx: ctx}
+	address, err := detached(h, &timer, func() (uintptr, error) { return h.context.Alloc(bytes) })
 	memory := backend.Memory{Address: address}
 	if err != nil || !zeroed {
 		return memory, err
 	}
 	if err = h.check(h.context.Memset(h.zeroing, address, []byte{0}, bytes)); err == nil {
-		err = h.poll(&p, func() (bool, error) { return h.context.StreamDone(h.zeroing) })
+		err = h.poll(&timer, func() (bool, error) { return h.context.StreamDone(h.zeroing) })
 	}
 	if err != nil {
 		_ = h.Free(memory) // err is the cause of any failure here
@@ -79,7 +79,7 @@ func (h *hardware) Free(m backend.Memory) error {
 }
 
 func (h *hardware) Pin(host []byte) (bool, error) {
-	_, err := detached(h, &patience{ctx: context.Background()}, func() (struct{}, error) {
+	_, err := detached(h, &graceTimer{ctx: context.Background()}, func() (struct{}, error) {
 		return struct{}{}, h.context.HostRegister(backend.Address(host), len(host))
 	})
 	if errors.Is(err, cuda.HostMemoryAlreadyRegistered) {
@@ -122,7 +122,7 @@ func (h *hardware) Reach(other backend.Hardware) (bool, error) {
 	if known {
 		return reaches, nil
 	}
-	reaches, err := detached(h, &patience{ctx: context.Background()}, func() (bool, error) { return h.enablePeer(peer) })
+	reaches, err := detached(h, &graceTimer{ctx: context.Background()}, func() (bool, error) { return h.enablePeer(peer) })
 	if err == nil {
 		h.mu.Lock()
 		h.peers[peer] = reaches
@@ -162,9 +162,9 @@ func (h *hardware) destroyStream(s cuda.Stream) error {
 	return h.context.DestroyStream(s)
 }
 
-// hasUnwantedWork reports whether a stream is busy although the context that it watches has ended.
-func (h *hardware) hasUnwantedWork() bool {
-	return h.anyBusy(func(q *queue) bool { return q != nil && q.unwanted() })
+// hasCancelledWork reports whether a stream is busy although the context that it watches has ended.
+func (h *hardware) hasCancelledWork() bool {
+	return h.anyBusy(func(q *queue) bool { return q != nil && q.cancelled() })
 }
 
 func (h *hardware) anyBusy(counts func(*queue) bool) bool {
@@ -192,11 +192,11 @@ func (h *hardware) NewEvent() (backend.Event, error) {
 }
 
 func (e *event) Sync(ctx context.Context) error {
-	return e.gpu.poll(&patience{ctx: ctx}, func() (bool, error) { return e.gpu.context.EventDone(e.handle) })
+	return e.gpu.poll(&graceTimer{ctx: ctx}, func() (bool, error) { return e.gpu.context.EventDone(e.handle) })
 }
 
 func (e *event) Await(ctx context.Context) (err error) {
-	lost := e.gpu.poll(&patience{ctx: context.Background()}, func() (bool, error) {
+	lost := e.gpu.poll(&graceTimer{ctx: context.Background()}, func() (bool, error) {
 		done, failure := e.gpu.context.EventDone(e.handle)
 		if !done {
 			err = ctx.Err()

@@ -13,7 +13,7 @@ type module struct {
 }
 
 func (h *hardware) Load(image []byte) (backend.Module, error) {
-	handle, err := detached(h, &patience{ctx: context.Background()}, func() (cuda.Module, error) {
+	handle, err := detached(h, &graceTimer{ctx: context.Background()}, func() (cuda.Module, error) {
 		return h.context.LoadModule(image)
 	})
 	return &module{h, handle}, err
@@ -21,7 +21,7 @@ func (h *hardware) Load(image []byte) (backend.Module, error) {
 
 // Function may wait for the GPU, because drivers load a kernel's code when it is first asked for.
 func (m *module) Function(name string) (uintptr, error) {
-	f, err := detached(m.gpu, &patience{ctx: context.Background()}, func() (cuda.Function, error) {
+	f, err := detached(m.gpu, &graceTimer{ctx: context.Background()}, func() (cuda.Function, error) {
 		return m.gpu.context.Function(m.handle, name)
 	})
 	return uintptr(f), err

@@ -14,6 +14,9 @@ import (
 	"github.com/fanfold/fanfold/internal/native/cuda"
 )
 
+// Driver opens NVIDIA GPUs.
+var Driver = backend.Driver{Name: "cuda", Count: Count, Open: Open}
+
 // Count returns the number of GPUs, or why there are none.
 func Count() (int, error) {
 	_, n, err := start()
@@ -103,7 +106,7 @@ func (h *hardware) open() (err error) {
 	h.info.Context, h.info.Alignment = h.context.Handle, 256
 	h.info.Asynchronous, h.info.Code, h.info.Collectives = true, backend.PTX, backend.NCCL
 	if h.zeroing, err = h.newStream(nil); err == nil {
-		_, err = h.context.StreamDone(h.zeroing) // shows a fault of earlier users
+		_, err = h.context.StreamDone(h.zeroing) // fails if earlier users of the primary context left a sticky error
 	}
 	if err != nil {
 		return errors.Join(h.check(err), h.device.Release())

@@ -18,7 +18,8 @@ type queue struct {
 	interrupted atomic.Bool
 	staging
 
-	// ownWork is false while the queue at most waits for others, which its context says nothing about.
+	// ownWork is whether anything but waits for events was queued since the last Sync. A queue that is
+	// only waiting for another's work must not lose the GPU when its own context ends.
 	ownWork atomic.Bool
 	watchMu sync.Mutex
 	watched context.Context
@@ -31,8 +32,8 @@ func (h *hardware) NewQueue() (backend.Queue, error) {
 	return q, err
 }
 
-func (q *queue) patience(ctx context.Context) patience {
-	return patience{ctx: ctx, interrupted: &q.interrupted}
+func (q *queue) graceTimer(ctx context.Context) graceTimer {
+	return graceTimer{ctx: ctx, interrupted: &q.interrupted}
 }
 
 func (q *queue) Upload(ctx context.Context, dst backend.Memory, src []byte, pinned bool) error {
@@ -85,7 +86,7 @@ func (q *queue) Copy(to backend.Hardware, dst backend.Memory, from backend.Hardw
 	return h.check(h.context.CopyPeer(q.stream, target.context, dst.Address, source.context, src.Address, bytes))
 }
 
-// seedBytes is how much of a fill that is no memset comes from the host.
+// A fill that memset cannot do uploads seedBytes of its pattern, and doubles them on the GPU.
 const seedBytes = 64 << 10
 
 func (q *queue) Fill(ctx context.Context, dst backend.Memory, size int, pattern []byte) error {
@@ -108,8 +109,8 @@ func (q *queue) seed(ctx context.Context, dst uintptr, size int, pattern []byte)
 	if len(pattern) > seedBytes {
 		return len(pattern), q.stageUpload(ctx, dst, pattern)
 	}
-	p := q.patience(ctx)
-	room, err := q.reserve(&p, min(size, seedBytes-seedBytes%len(pattern)))
+	timer := q.graceTimer(ctx)
+	room, err := q.reserve(&timer, min(size, seedBytes-seedBytes%len(pattern)))
 	if err != nil {
 		return 0, err
 	}
@@ -143,11 +144,11 @@ func (q *queue) Idle() (bool, error) {
 }
 
 func (q *queue) Sync(ctx context.Context) error {
-	p := q.patience(ctx)
-	if err := q.landEarlierChunks(&p); err != nil {
+	timer := q.graceTimer(ctx)
+	if err := q.landEarlierChunks(&timer); err != nil {
 		return err
 	}
-	if err := q.gpu.poll(&p, q.Idle); err != nil {
+	if err := q.gpu.poll(&timer, q.Idle); err != nil {
 		return err
 	}
 	q.ownWork.Store(false)
@@ -161,8 +162,8 @@ func (q *queue) Watch(ctx context.Context) {
 	q.watched = ctx
 }
 
-// unwanted reports whether work was queued since the last Sync, and the watched context has ended.
-func (q *queue) unwanted() bool {
+// cancelled reports whether work was queued since the last Sync, and the watched context has ended.
+func (q *queue) cancelled() bool {
 	q.watchMu.Lock()
 	defer q.watchMu.Unlock()
 	return q.ownWork.Load() && q.watched != nil && q.watched.Err() != nil

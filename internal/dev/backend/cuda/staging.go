@@ -36,13 +36,13 @@ type chunk struct {
 	landings []landing
 }
 
-// A landing is the host's half of a download.
+// A landing is the last step of a staged download: a copy from a chunk to the caller's memory.
 type landing struct{ dst, staged []byte }
 
 func (q *queue) stageUpload(ctx context.Context, dst uintptr, src []byte) error {
-	p := q.patience(ctx)
+	timer := q.graceTimer(ctx)
 	for len(src) > 0 {
-		room, err := q.reserve(&p, min(len(src), chunkBytes))
+		room, err := q.reserve(&timer, min(len(src), chunkBytes))
 		if err != nil {
 			return err
 		}
@@ -56,9 +56,9 @@ func (q *queue) stageUpload(ctx context.Context, dst uintptr, src []byte) error 
 }
 
 func (q *queue) stageDownload(ctx context.Context, dst []byte, src uintptr) error {
-	p := q.patience(ctx)
+	timer := q.graceTimer(ctx)
 	for len(dst) > 0 {
-		room, err := q.reserve(&p, min(len(dst), chunkBytes))
+		room, err := q.reserve(&timer, min(len(dst), chunkBytes))
 		if err != nil {
 			return err
 		}
@@ -73,7 +73,7 @@ func (q *queue) stageDownload(ctx context.Context, dst []byte, src uintptr) erro
 }
 
 // reserve returns n bytes of the current chunk, waiting for the oldest if the ring is full.
-func (q *queue) reserve(p *patience, n int) ([]byte, error) {
+func (q *queue) reserve(timer *graceTimer, n int) ([]byte, error) {
 	c := &q.chunks[q.current]
 	if c.used+n > chunkBytes {
 		if err := q.seal(c); err != nil {
@@ -82,12 +82,12 @@ func (q *queue) reserve(p *patience, n int) ([]byte, error) {
 		q.current = (q.current + 1) % chunkCount
 		c = &q.chunks[q.current]
 	}
-	if err := q.reclaim(p, c); err != nil {
+	if err := q.reclaim(timer, c); err != nil {
 		return nil, err
 	}
 	if c.memory == nil {
 		h := q.gpu
-		address, err := detached(h, p, func() (uintptr, error) { return h.context.HostAlloc(chunkBytes) })
+		address, err := detached(h, timer, func() (uintptr, error) { return h.context.HostAlloc(chunkBytes) })
 		if err != nil {
 			return nil, err
 		}
@@ -111,11 +111,11 @@ func (q *queue) seal(c *chunk) (err error) {
 }
 
 // reclaim waits for a sealed chunk and empties it.
-func (q *queue) reclaim(p *patience, c *chunk) error {
+func (q *queue) reclaim(timer *graceTimer, c *chunk) error {
 	if !c.sealed {
 		return nil
 	}
-	if err := q.gpu.poll(p, func() (bool, error) { return q.gpu.context.EventDone(c.done) }); err != nil {
+	if err := q.gpu.poll(timer, func() (bool, error) { return q.gpu.context.EventDone(c.done) }); err != nil {
 		return err
 	}
 	c.land()
@@ -134,10 +134,10 @@ func (c *chunk) land() {
 func (s *staging) oldest(i int) *chunk { return &s.chunks[(s.current+1+i)%chunkCount] }
 
 // landEarlierChunks lands each download as it arrives, while the GPU is busy with the next.
-func (q *queue) landEarlierChunks(p *patience) error {
+func (q *queue) landEarlierChunks(timer *graceTimer) error {
 	for i := range chunkCount - 1 {
 		if c := q.oldest(i); len(c.landings) > 0 {
-			if err := q.reclaim(p, c); err != nil {
+			if err := q.reclaim(timer, c); err != nil {
 				return err
 			}
 		}

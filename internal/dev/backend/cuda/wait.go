@@ -16,47 +16,47 @@ const (
 	// Later pauses are a fraction of the time waited so far, which bounds the delay that they add.
 	pauseDivisor = 16
 	longestPause = time.Millisecond
-	// lookUpEvery is how often a wait for a driver call checks whether to give up.
-	lookUpEvery = 10 * time.Millisecond
+	// checkEvery is how often a wait for a driver call checks whether to give up.
+	checkEvery = 10 * time.Millisecond
 )
 
-// patience tracks the grace of one wait.
-type patience struct {
+// A graceTimer times one wait from the moment that nobody wants its result any more.
+type graceTimer struct {
 	ctx         context.Context
 	interrupted *atomic.Bool // nil unless the wait is a queue's
 	endedAt     time.Time
 }
 
-// exhausted returns an error once the GPU is lost, which it brings about when the grace has passed.
-func (p *patience) exhausted(h *hardware) error {
+// expired returns an error if the GPU is lost. It marks it lost once the grace period has passed.
+func (timer *graceTimer) expired(h *hardware) error {
 	if err := h.health.Err(); err != nil {
 		return err
 	}
 	var reason string
 	switch {
-	case p.ctx.Err() != nil:
+	case timer.ctx.Err() != nil:
 		// The context's error is only quoted: as a cause it would make other runs look cancelled.
-		reason = "a wait ended (" + p.ctx.Err().Error() + ")"
-	case p.interrupted != nil && p.interrupted.Load():
+		reason = "a wait ended (" + timer.ctx.Err().Error() + ")"
+	case timer.interrupted != nil && timer.interrupted.Load():
 		reason = "its stream was closed"
-	case p.interrupted == nil && h.hasUnwantedWork():
+	case timer.interrupted == nil && h.hasCancelledWork():
 		// The caller may be the lane that queued that work, and so never reach its own Sync.
 		reason = "the context of its work ended"
 	default:
-		p.endedAt = time.Time{}
+		timer.endedAt = time.Time{}
 		return nil
 	}
-	if p.endedAt.IsZero() {
-		p.endedAt = time.Now()
+	if timer.endedAt.IsZero() {
+		timer.endedAt = time.Now()
 	}
-	if grace := backend.Grace(); time.Since(p.endedAt) >= grace {
+	if grace := backend.Grace(); time.Since(timer.endedAt) >= grace {
 		return h.health.Lose(fmt.Errorf("the GPU was still busy %v after %s", grace, reason))
 	}
 	return nil
 }
 
 // poll waits until done says so. If it fails the GPU is lost, since work may still be running.
-func (h *hardware) poll(p *patience, done func() (bool, error)) error {
+func (h *hardware) poll(timer *graceTimer, done func() (bool, error)) error {
 	for start := time.Now(); ; {
 		if err := h.health.Err(); err != nil {
 			return err
@@ -67,7 +67,7 @@ func (h *hardware) poll(p *patience, done func() (bool, error)) error {
 			return nil
 		}
 		if waited := time.Since(start); waited > spinFor {
-			if err := p.exhausted(h); err != nil {
+			if err := timer.expired(h); err != nil {
 				return err
 			}
 			pause(min(waited/pauseDivisor, longestPause))
@@ -76,7 +76,7 @@ func (h *hardware) poll(p *patience, done func() (bool, error)) error {
 }
 
 // detached makes a driver call that may wait for the whole GPU, and leaves it behind if the GPU is lost.
-func detached[T any](h *hardware, p *patience, call func() (T, error)) (T, error) {
+func detached[T any](h *hardware, timer *graceTimer, call func() (T, error)) (T, error) {
 	type result struct {
 		value T
 		err   error
@@ -90,14 +90,14 @@ func detached[T any](h *hardware, p *patience, call func() (T, error)) (T, error
 		value, err := call()
 		returned <- result{value, h.check(err)}
 	}()
-	tick := time.NewTicker(lookUpEvery)
+	tick := time.NewTicker(checkEvery)
 	defer tick.Stop()
 	for {
 		select {
 		case r := <-returned:
 			return r.value, r.err
 		case <-tick.C:
-			if err := p.exhausted(h); err != nil {
+			if err := timer.expired(h); err != nil {
 				return none, err
 			}
 		}
@@ -129,7 +129,7 @@ func (h *hardware) withinGrace(call func() error) error {
 			h.overdue.Add(-1)
 		}
 	}()
-	tick := time.NewTicker(lookUpEvery)
+	tick := time.NewTicker(checkEvery)
 	defer tick.Stop()
 	for start := time.Now(); time.Since(start) < grace && h.health.Err() == nil; {
 		select {

@@ -39,8 +39,8 @@ func awaitEarlierWork(ctx context.Context, members []*member) (err error) {
 }
 
 func (m *member) appendMarks(marks []mark) ([]mark, error) {
-	if m.onGPU() { // a CPU's streams finish each operation before returning
-		for _, s := range m.core.Streams() {
+	if m.device.Info().Asynchronous {
+		for _, s := range m.device.Streams() {
 			if s == m.stream {
 				continue // drained by the last call
 			}
@@ -52,5 +52,5 @@ func (m *member) appendMarks(marks []mark) ([]mark, error) {
 			}
 		}
 	}
-	return marks, m.blame(m.core.Err())
+	return marks, m.blame(m.device.Err())
 }
