@@ -39,7 +39,8 @@ func BenchmarkIdleLane(b *testing.B) {
 func BenchmarkGPULaunchAndSync(b *testing.B) {
 	d := gputest.RealDevices(b, "cuda:0")[0]
 	s, k, x := must(d.NewStream()), scaleKernel(d), must(device.Alloc[float32](d, 1))
-	defer must(bridge.Stream(s).Bind())()
+	unbind := must(bridge.Stream(s).Bind())
+	defer func() { ok(b, unbind()) }()
 	b.ReportAllocs()
 	for b.Loop() {
 		ok(b, scale(s, k, x), s.Sync(b.Context()))

@@ -12,11 +12,12 @@ import (
 	"github.com/fanfold/fanfold/internal/lanes"
 )
 
-// Parts of the failure word of c/common.h.
+// A launch reports its first failure in one word, laid out in c/common.h: the item from bit 33 up, badBin,
+// and a code or a field in the low 32 bits.
 const (
 	noFailure = math.MaxInt64
 	badBin    = 1 << 32
-	noMemory  = -1 // the CPU's, in place of a failure
+	noMemory  = -1 // the whole word, if the CPU's runtime could not allocate
 )
 
 // A call is the checked arguments of one Run. Kernels reuse them, so that Run does not allocate.
@@ -83,7 +84,7 @@ func (c *call) bind(l *lanes.Lane, first, n int, args []Arg) error {
 		}
 		c.arrays[number].arg = i + 1
 	}
-	// Binding in the order of the fields keeps lanes that share partials from waiting for each other.
+	// Binding in the order of the fields has every lane take shared partials in the same order.
 	for i := range c.fields {
 		switch f, a := &c.fields[i], &c.arrays[i]; {
 		case a.arg != 0:
@@ -217,7 +218,7 @@ func (c *call) sum(number int) *sum {
 	return &c.sums[number-(len(c.fields)-len(c.sums))]
 }
 
-// checkOverlaps upholds the restrict of the generated code.
+// checkOverlaps refuses a written array that overlaps another, since the generated code declares them restrict.
 func (c *call) checkOverlaps() error {
 	for i := range c.arrays {
 		a, f := &c.arrays[i], &c.fields[i]

@@ -8,6 +8,11 @@ import (
 	"strings"
 )
 
+// The probe is a copy of the kernel that is compiled and never run. It counts each item's draws of
+// random numbers and its terms, which are its calls of ff_tally, and its assembly shows what the
+// optimiser could prove of those counters. The details of a counter are which draws were normals, or
+// which bins the terms went to.
+
 // counters returns how many things an item counts: first its draws, then the terms of each tally.
 func (l layout) counters() int { return 1 + len(l.tallies()) }
 
@@ -31,6 +36,7 @@ type count struct {
 }
 
 func (c count) known() bool { return c.bounded || c.full }
+func (c count) small() bool { return c.bounded && c.most <= few }
 
 // proofs are read from the assembly of c/probe.tmpl.
 type proofs struct {
@@ -101,8 +107,8 @@ func (p proofs) count(counter int) (c count) {
 		c = count{bounded: true, most: probedBounds[i]}
 	}
 	fixed := p.sameForAll(fmt.Sprint("ff__details_", counter))
-	if !c.full && (fixed || p.sameForAll(fmt.Sprint("ff__count_", counter))) && !(c.bounded && c.most <= few) {
-		c = count{full: true} // to measure it is better than a bound
+	if !c.full && (fixed || p.sameForAll(fmt.Sprint("ff__count_", counter))) && !c.small() {
+		c = count{full: true} // the true count, measured at run time, wastes less than a loose bound
 	}
 	c.fixed = fixed && c.full
 	return c

@@ -78,7 +78,8 @@ func (p *gpuProgram) run(ctx context.Context, l *lanes.Lane, c *call) error {
 	if err := p.runOnce(ctx, l, c, false); err != nil || !slices.ContainsFunc(c.sums, sum.missedPlanes) {
 		return err
 	}
-	// Items give the same terms again, and this time only the digits that were dropped are added.
+	// Some terms had digits in planes that were not open. Items give the same terms again, so a second
+	// launch adds just those digits.
 	return p.runOnce(ctx, l, c, true)
 }
 

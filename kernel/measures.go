@@ -5,9 +5,9 @@ import (
 	"sync"
 )
 
-// measures are what one item shows of all items with the same params and lengths, where the probe
-// has proved that it does. They are words: their own number, the value of each counter, the offset
-// of each counter's details that are recorded, and those details.
+// measures are the counters of one item, found by running it. They are used where the probe has proved
+// that all items with the same params and lengths, which are the key, count alike. The words are: how
+// many words there are, each counter's value, the offsets of the details that are recorded, and those details.
 type measures struct {
 	key   []uint64
 	words []int64

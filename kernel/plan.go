@@ -6,9 +6,14 @@ import (
 	"strings"
 )
 
+// A loop with branches or scattered stores does not vectorise, so the CPU takes them out of the loop over
+// items where it can. It runs the items in groups. Before a group, its random numbers are drawn into an
+// array, the tape. During it, each ff_tally appends a bin and a value, a term, to an array, the tally's
+// log. After it, the logs are drained into the bins. A plan says which of this a kernel's counts allow.
+
 const (
 	// A group has between minGroup and maxGroup items: as many as keep its tapes and logs within
-	// groupWords, which fit the first cache.
+	// groupWords, which fit the first-level cache.
 	minGroup, maxGroup = 16, 256
 	groupWords         = 3 << 10
 	// An item with more draws or terms than these goes without a tape or a log of its own size.
@@ -34,14 +39,14 @@ func loopFile(pass string) string { return "<" + pass + ">" }
 type route string
 
 const (
-	direct  route = "FF__DIRECT"
-	columns route = "FF__COLUMNS"
-	rows    route = "FF__ROWS"
-	checked route = "FF__CHECKED"
+	direct  route = "FF__DIRECT"  // straight into the bins
+	columns route = "FF__COLUMNS" // a log with a column for each item of the group
+	rows    route = "FF__ROWS"    // a log in which the items' terms follow each other
+	checked route = "FF__CHECKED" // a log that tests for room at every term
 )
 
-// A plan says how the CPU gives items their random numbers and takes their terms. Whatever it does
-// not know enough about takes a way with branches, which is always right.
+// A plan says how the CPU gives items their random numbers and takes their terms. Where a count is
+// not known, it falls back on code with branches, which is always right.
 type plan struct {
 	view
 	Name       string
@@ -75,7 +80,7 @@ func (k *Kernel) newPlan(p proofs, acrossItems bool) plan {
 	made := plan{view: k.view(), Name: plannedPass, across: acrossItems}
 	// With both kinds of number, where an item finds each depends on their order.
 	draws, mixed := p.count(0), !p.holds("no normals") && !p.holds("only normals")
-	if (draws.full || draws.bounded && draws.most <= few) && draws.most <= maxTapeRows && (draws.fixed || !mixed) {
+	if (draws.full || draws.small()) && draws.most <= maxTapeRows && (draws.fixed || !mixed) {
 		draws.fixed = mixed
 		made.Draws.count, made.HasNormals = draws, !p.holds("no normals")
 	}
@@ -85,7 +90,7 @@ func (k *Kernel) newPlan(p proofs, acrossItems bool) plan {
 	}
 	for i, t := range made.Tallies {
 		c, way := p.count(1+i), rows
-		small := c.bounded && c.most <= few
+		small := c.small()
 		switch tooMany := !c.known() || c.most > room; {
 		case tooMany && t.IsSum():
 			c, way = count{}, checked

@@ -26,11 +26,13 @@ const (
 
 // planes mirrors ff__sum of c/sum.h.
 type planes struct {
-	bins                 [restPlane + 1]uintptr
-	narrow               uintptr
+	bins   [restPlane + 1]uintptr // 0 for a plane that is not taken, or was refused
+	narrow uintptr                // float32 bins, in place of the rest plane
+	// These are sets of planes: those requested from the tally, those that a GPU's launch may add to,
+	// and those that it had digits for and were not open.
 	taken, open, missing uint64
-	plain                uint64
-	take                 uintptr
+	plain                uint64  // 1 if terms are added with rounding, and no digits are used
+	take                 uintptr // takeFromC
 }
 
 // A sum is one call's access to the planes of a float sum tally, which it takes as terms need them.
@@ -102,7 +104,7 @@ func (s *sum) stage(l *lanes.Lane, bins int, repeated bool) (err error) {
 	case s.plain != 0:
 		s.open = everyPlane
 	default:
-		// The highest of each run of planes only takes carries.
+		// The highest of each run of consecutive planes only takes carries, so it is taken but not opened.
 		requested := s.tally.Requested()
 		if s.open = requested&(requested>>1) | 1<<restPlane; bins <= smallSum {
 			s.open |= usualPlanes

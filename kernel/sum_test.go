@@ -88,7 +88,7 @@ func exactSumsOf[T float32 | float64](t *testing.T, ds []device.Device, largest 
 			got, items := make([]T, c.bins), []int64{0}
 			check(t, errors.Join(sum.Finish(t.Context(), got), count.Finish(t.Context(), items)))
 			for bin := range got {
-				if want := sums[bin].Value(); got[bin] != want && !(got[bin] != got[bin] && want != want) {
+				if want := sums[bin].Value(); got[bin] != want && (got[bin] == got[bin] || want == want) {
 					t.Errorf("%v, %s, %s: bin %d is %v, want %v", TypeOf[T](), c.name, name, bin, got[bin], want)
 					break
 				}

@@ -35,10 +35,6 @@ func EmptyOn(d *Device) Region { return Region{block: &allocation{resource: reso
 
 var errNoBuffer = fmt.Errorf("%w: the buffer was never allocated", ErrInvalid)
 
-func tooLarge(n, size int) error {
-	return fmt.Errorf("%w: %d elements of %d bytes exceed any address space", backend.ErrOutOfMemory, n, size)
-}
-
 // Alloc returns zeroed memory.
 func (d *Device) Alloc(bytes int) (Region, error) {
 	block, err := d.allocate(context.Background(), request{bytes: bytes, zeroed: true})

@@ -46,3 +46,10 @@ func TestIdentityOf(t *testing.T) {
 		t.Error("an identity is wrong")
 	}
 }
+
+func TestBitsRoundTrip(t *testing.T) {
+	if elem.Bits(int16(-2)) != 0xFFFE || elem.Bits(true) != 1 || elem.Bits(1.0) != 0x3FF0<<48 ||
+		elem.FromBits[int8](0xFF) != -1 || elem.View[float32](elem.Float32.Encode(0x3F80 << 16))[0] != 1 {
+		t.Error("a bit pattern is wrong")
+	}
+}

@@ -20,7 +20,7 @@ const (
 type Sum struct {
 	Len    int
 	Digits [Planes][]int64
-	// Rest is added with ordinary rounding. It holds the NaNs and infinities, and whatever else did
+	// Rest is the remainder, which is added with ordinary rounding. It holds the NaNs and infinities, and whatever else did
 	// not go into digits.
 	Rest []float64
 	// Inexact says that terms went into Rest because there was no memory for their digits.

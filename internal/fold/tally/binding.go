@@ -60,7 +60,7 @@ func (t *Tally) bindingOf(l *lanes.Lane, p *plane) (*binding, error) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if err := t.claim(l.Run()); err != nil {
+	if err := t.claimRun(l.Run()); err != nil {
 		return nil, err
 	}
 	if b := p.findBinding(l); b != nil {

@@ -131,8 +131,8 @@ func (g gpuSources) fuse(ctx context.Context, pass fused.Pass, dst dev.Region) e
 	return g.leader.launcher.Launch(pass, job)
 }
 
-// fuseInPlace moves all into the first partial. A queued kernel runs unless its GPU is lost, so
-// the tally stays whole whatever else fails.
+// fuseInPlace combines the partials into the first, and marks the others unused. A queued kernel runs
+// unless its GPU is lost, so they add up to the same even if a later step fails.
 func (g gpuSources) fuseInPlace(ctx context.Context, pass fused.Pass) error {
 	if err := g.fuse(ctx, pass, g.partials[0].total); err != nil {
 		return err

@@ -48,19 +48,18 @@ type Layout struct {
 	finalise func(totals Totals, dst []byte)
 }
 
-// maxElements keeps a tally's sizes in bytes from overflowing, at up to 16 bins of 8 bytes an element.
-const maxElements = math.MaxInt / 128
+// maxBins keeps a plane's size in bytes from overflowing.
+const maxBins = math.MaxInt / 16
 
 // Lower returns the layout of n elements of type t, for the kind with a name.
 func Lower(name string, t elem.Type, n int) (Layout, error) {
-	if n < 0 || n > maxElements {
-		return Layout{}, fmt.Errorf("%w: a reducer of %d elements", dev.ErrLength, n)
-	}
 	for _, k := range kinds {
 		if k.name != name {
 			continue
 		}
-		if l, ok := k.lower(t, n); ok {
+		if l, ok := k.lower(t, n); ok && (n < 0 || max(n, l.Bins) > maxBins) {
+			return Layout{}, fmt.Errorf("%w: a reducer of %d elements", dev.ErrLength, n)
+		} else if ok {
 			return l, nil
 		}
 	}

@@ -34,7 +34,7 @@ type partial struct {
 // partial without a lock cannot be made to share it.
 //
 // held is what the tally's other planes have on the device. It is taken off the free memory, so that
-// the half is one for all planes, and because the host counts pages as free until they are written.
+// all planes together keep to that half, and because the host counts pages as free until they are written.
 func (d *devicePartials) ensure(ctx context.Context, lanes, bytes int, held int64, isolated bool) (shared bool, err error) {
 	missing := d.missing(lanes, isolated)
 	if missing == 0 {

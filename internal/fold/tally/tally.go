@@ -81,8 +81,8 @@ func (t *Tally) Layout() *Layout { return &t.layout }
 // Lowered is Layout.Lowered for what has been contributed since the last reset.
 func (t *Tally) Lowered() bool { return t.layout.Lowered(t.byKernel.Load()) }
 
-// claim makes run the one that is served, unless there is another.
-func (t *Tally) claim(run *lanes.Run) error {
+// claimRun reserves the tally for run, unless another has it.
+func (t *Tally) claimRun(run *lanes.Run) error {
 	switch current := t.run.Load(); {
 	case t.closed:
 		return errClosed

@@ -59,15 +59,16 @@ func (b block) store(result []byte) {
 	}
 }
 
+func address(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
+
 // elements returns src as Ts: in place when it is aligned, else copied to spare.
 func elements[T number](src []byte, spare *[blockLen]T) []T {
-	p, size := unsafe.Pointer(unsafe.SliceData(src)), unsafe.Sizeof(spare[0])
-	n := len(src) / int(size)
-	if uintptr(p)%size == 0 {
-		return unsafe.Slice((*T)(p), n)
+	size := elem.Stride[T]()
+	if address(src)%uintptr(size) == 0 {
+		return elem.View[T](src)
 	}
 	copy(elem.Bytes(spare[:]), src)
-	return spare[:n]
+	return spare[:len(src)/size]
 }
 
 // Combine folds xs into acc with a plain loop, which suits short rows and any
@@ -164,7 +165,7 @@ func integerMeans[T constraints.Integer](b block, buf *[blockLen]T) []T {
 			s.lo = lo
 		}
 	}
-	means := buf[:(b.hi-b.lo)/int(unsafe.Sizeof(buf[0]))]
+	means := buf[:(b.hi-b.lo)/elem.Stride[T]()]
 	for i := range means {
 		// Dividing the magnitude truncates toward zero; x^sign - sign is -x where sign is all ones.
 		sign := uint64(int64(sums[i].hi) >> 63)

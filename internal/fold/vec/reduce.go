@@ -6,7 +6,7 @@
 //     value and not from an identity.
 //   - float16 and bfloat16 accumulate in float32 and round once, to nearest even.
 //   - Min and Max propagate NaN and order -0 below +0.
-//   - Any NaN result is the canonical quiet NaN of its type, [DType.NaN], also
+//   - Any NaN result is the canonical quiet NaN of its type, [elem.Type.NaN], also
 //     when there is only one source.
 //   - Subnormals are kept.
 //   - Integer sums and products wrap.

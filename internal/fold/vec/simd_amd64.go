@@ -90,8 +90,6 @@ func shouldStream(t elem.Type, dsts, srcs [][]byte) bool {
 	return true
 }
 
-func address(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
-
 func addExact[T constraints.Float](limbs [][]float64, xs []T, outlier func(int, float64)) [][]float64 {
 	i := 0
 	for useAVX2 && len(xs)-i >= exactGroup {
