@@ -34,7 +34,7 @@ type Check struct {
 	firstAt int64 // in the answer's file
 }
 
-// floats notes a pair of numbers, and reports whether they agree.
+// floats reports whether two numbers agree, and updates Largest.
 func (c *Check) floats(t Tolerance, want, got float64) bool {
 	if want == got || math.IsNaN(want) && math.IsNaN(got) {
 		return true
@@ -48,6 +48,7 @@ func (c *Check) floats(t Tolerance, want, got float64) bool {
 	return relative <= t.Relative+t.Absolute/scale
 }
 
+// differ counts a difference at a position in the answer, and describes it if it is the first.
 func (c *Check) differ(at int64, describe func() string) {
 	if c.Differences == 0 {
 		c.firstAt, c.First = at, describe()

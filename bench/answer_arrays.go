@@ -47,7 +47,8 @@ func arraySink(a *answer, arrays []job.Result) job.Sink {
 	}
 }
 
-// array compares the bytes from at on of an array that lies at start in the answer.
+// array compares part of an array. The array begins at byte start of the answer, and the part at byte at
+// of the array.
 func (c *Check) array(t Tolerance, array job.Result, start, at int64, want, got []byte) {
 	size := array.Type.Size()
 	for i := 0; i < len(got); i += size {

@@ -69,7 +69,7 @@ func TestAnswersAreComparedWithinTheTolerance(t *testing.T) {
 }
 
 func TestAnAnswerOfAnotherLengthDiffersAndIsNeverBest(t *testing.T) {
-	onePerBatch := func(context.Context, *dispatcher.Batch, span) ([]int, error) { return []int{0}, nil }
+	onePerBatch := func(context.Context, *dispatcher.Batch, generator.Span) ([]int, error) { return []int{0}, nil }
 	r := run(t, Map("length", upTo(600), onePerBatch), Options{Batches: []int{2, 1, 600}})
 	contains(t, r.Err().Error(), "in place of nothing", "ends early")
 	if r.Best() != &r.Measurements[0] {
@@ -96,8 +96,11 @@ func TestEachWithAReducer(t *testing.T) {
 	reducer, err := collective.NewReducer[int64](collective.Sum, 1)
 	must(t, err)
 	defer reducer.Close()
-	generate := func() generator.WorkGenerator[span] { must(t, reducer.Reset()); return generator.Range(0, 100) }
-	work := func(_ context.Context, b *dispatcher.Batch, s span) (struct{}, error) {
+	generate := func() generator.WorkGenerator[generator.Span] {
+		must(t, reducer.Reset())
+		return generator.Range(0, 100)
+	}
+	work := func(_ context.Context, b *dispatcher.Batch, s generator.Span) (struct{}, error) {
 		partial, err := reducer.Partial(b.Lane())
 		if err != nil {
 			return struct{}{}, err

@@ -46,7 +46,8 @@ func (k valueKind) format(bits uint64) string {
 // maxDepth ends the walk of a value that holds itself.
 const maxDepth = 1000
 
-// A valueStream flattens Go values, in order, into an answer or against it.
+// A valueStream flattens Go values into a sequence of 64-bit ones, and either records that as the answer
+// or compares it with the recorded one.
 type valueStream struct {
 	*answer
 	writer  *bufio.Writer
@@ -77,7 +78,7 @@ func (s *valueStream) whole(v reflect.Value) error {
 	return s.err
 }
 
-// end finishes the file, or notices that the answer goes on.
+// end flushes a recording, or counts a difference if the recorded answer is longer.
 func (s *valueStream) end() error {
 	if s.recording {
 		return fileError(s.writer.Flush())

@@ -43,7 +43,7 @@ type Comparison struct {
 }
 
 const (
-	// falseAlarms is how often noise may make a whole comparison fail.
+	// falseAlarms is the significance level of a whole comparison, divided among its configurations.
 	falseAlarms = 0.01
 	minSamples  = 3
 )
@@ -68,20 +68,20 @@ func Compare(before, after *Result, threshold float64) *Comparison {
 		change := Change{Config: pair[1].Config, Before: pair[0].Rate, Outcome: Broken}
 		if pair[1].problem() == "" {
 			change.After = pair[1].Rate
-			change.Outcome = judge(pair[0].rates(before.Items), pair[1].rates(after.Items), threshold, falseAlarms/float64(len(pairs)))
+			change.Outcome = classify(pair[0].rates(before.Items), pair[1].rates(after.Items), threshold, falseAlarms/float64(len(pairs)))
 		}
 		c.Changes = append(c.Changes, change)
 	}
 	return c
 }
 
-// judge compares two sorted lists of rates.
-func judge(before, after []float64, threshold, level float64) Outcome {
+// classify compares two sorted lists of rates. A change counts if its p-value is at most level.
+func classify(before, after []float64, threshold, level float64) Outcome {
 	change := quantile(after, 0.5)/quantile(before, 0.5) - 1
 	switch {
 	case math.Abs(change) <= threshold:
 		return Unchanged
-	case min(len(before), len(after)) < minSamples || chanceOfGap(logs(before), logs(after)) > level:
+	case min(len(before), len(after)) < minSamples || yuenPValue(logs(before), logs(after)) > level:
 		return Unclear
 	case change < 0:
 		return Slower

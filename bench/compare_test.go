@@ -50,7 +50,7 @@ func TestCompareOnSyntheticSamples(t *testing.T) {
 // With four values nothing is trimmed, so this is Welch's test: t = 2.447 at 6 degrees of freedom.
 func TestChanceOfGapMatchesStudentsTable(t *testing.T) {
 	gap := 2.447 * math.Sqrt(5.0/6)
-	near(t, "p", chanceOfGap([]float64{1, 2, 3, 4}, []float64{1 + gap, 2 + gap, 3 + gap, 4 + gap}), 0.025, 0.001)
+	near(t, "p", yuenPValue([]float64{1, 2, 3, 4}, []float64{1 + gap, 2 + gap, 3 + gap, 4 + gap}), 0.025, 0.001)
 }
 
 func TestCompareOutcomes(t *testing.T) {

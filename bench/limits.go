@@ -66,7 +66,7 @@ type probe struct {
 	busFactor float64
 	// hostBytes is about how much host memory it takes.
 	hostBytes int64
-	setUp     func(*rig) (operation, error)
+	setUp     func(*fixture) (operation, error)
 }
 
 // An operation is a probe that is ready to be timed.
@@ -99,7 +99,7 @@ func MeasureLimits(ctx context.Context, o LimitsOptions) (_ *Limits, err error) 
 		return nil, err
 	}
 	l.Machine.addGPUs(opened)
-	steps := stepper{report: o.OnProgress, total: len(probes)}
+	steps := stepCounter{report: o.OnProgress, total: len(probes)}
 	for _, p := range probes {
 		steps.begin(p.Test + " on " + p.Devices)
 		if p.NotMeasured == "" {
@@ -140,8 +140,8 @@ func planProbes(o LimitsOptions, open func(spec string) ([]device.Device, error)
 		return nil, err
 	}
 	probes := hostProbes(o.Sizes)
-	gpus := slices.DeleteFunc(slices.Clone(ds), func(d device.Device) bool { return d.Kind() == device.CPU })
-	gpus = slices.CompactFunc(gpus, func(a, b device.Device) bool { return a.Ordinal() == b.Ordinal() })
+	gpus := slices.DeleteFunc(slices.Clone(ds), onHost)
+	gpus = slices.CompactFunc(gpus, func(a, b device.Device) bool { return hardwareSpec(a) == hardwareSpec(b) })
 	for _, gpu := range gpus {
 		probes = append(probes, gpuProbes(gpu, o.Sizes)...)
 	}
@@ -181,8 +181,8 @@ func (p *probe) measure(ctx context.Context, o LimitsOptions) {
 		p.NotMeasured = fmt.Sprintf("it needs %s of host memory", units.Bytes(p.hostBytes))
 		return
 	}
-	r := &rig{ctx: ctx}
-	op, err := p.setUp(r)
+	fx := &fixture{ctx: ctx}
+	op, err := p.setUp(fx)
 	var samples []Sample
 	if err == nil {
 		samples, err = op.time(ctx, o)
@@ -190,7 +190,7 @@ func (p *probe) measure(ctx context.Context, o LimitsOptions) {
 	if err == nil {
 		err = op.verify()
 	}
-	switch err = errors.Join(err, r.close()); {
+	switch err = errors.Join(err, fx.close()); {
 	case errors.Is(err, device.ErrOutOfMemory):
 		p.NotMeasured = "out of device memory"
 	case err != nil:
@@ -217,8 +217,8 @@ func freeHostMemory() int64 {
 	return free
 }
 
-// time takes samples that are each made of bursts. A burst is long enough to hide its final wait,
-// and short enough that the end of ctx is seen soon.
+// time repeats the operation in bursts, with one wait for the device after each. A burst doubles until
+// that wait is a small part of it, and stays short enough that the end of ctx is seen soon.
 func (op operation) time(ctx context.Context, o LimitsOptions) ([]Sample, error) {
 	if err := op.repeat(1); err != nil { // allocates staging memory, loads kernels, faults pages in
 		return nil, err

@@ -39,7 +39,7 @@ type collectiveTest struct {
 	call      func(ctx context.Context, g *collective.Group, dst, src buffers) error
 	// want is word i of a rank's destination, among n members with blocks of b words.
 	want func(n, b, rank, i int) word
-	// reduces says that it sums.
+	// reduces is set if it combines elements, which may take another transport than copying them.
 	reduces bool
 }
 
@@ -109,34 +109,34 @@ func collectiveProbes(spec string, ds []device.Device, sizes []int) []probe {
 			probes = append(probes, p)
 			continue
 		}
-		onHost := 2 // a pattern on its way in, and a result on its way out
+		hostBuffers := 2 // one to upload from, and one to download into
 		for _, d := range ds {
-			if d.Kind() == device.CPU {
-				onHost += 2
+			if onHost(d) {
+				hostBuffers += 2
 			}
 		}
 		for _, size := range sizes {
 			blockWords := max(1, size/wordBytes/n)
 			p.Bytes, p.busFactor = blockWords*n*wordBytes, t.busFactor(float64(n))
-			p.hostBytes = int64(onHost) * int64(p.Bytes)
-			p.setUp = func(r *rig) (operation, error) { return t.setUp(r, ds, blockWords) }
+			p.hostBytes = int64(hostBuffers) * int64(p.Bytes)
+			p.setUp = func(fx *fixture) (operation, error) { return t.setUp(fx, ds, blockWords) }
 			probes = append(probes, p)
 		}
 	}
 	return probes
 }
 
-func (t collectiveTest) setUp(r *rig, ds []device.Device, blockWords int) (operation, error) {
+func (t collectiveTest) setUp(fx *fixture, ds []device.Device, blockWords int) (operation, error) {
 	g, err := collective.NewGroup(ds)
-	if r.keep(g.Close, err); err != nil {
+	if fx.keep(g.Close, err); err != nil {
 		return operation{}, err
 	}
 	n := len(ds)
 	streams, dst, src := make([]*device.Stream, n), make(buffers, n), make(buffers, n)
 	for rank, d := range ds {
-		streams[rank] = r.stream(d)
-		src[rank] = r.source(streams[rank], rank, t.src.words(rank, n, blockWords))
-		dst[rank] = r.zeros(streams[rank], t.dst.words(rank, n, blockWords))
+		streams[rank] = fx.stream(d)
+		src[rank] = fx.source(streams[rank], rank, t.src.words(rank, n, blockWords))
+		dst[rank] = fx.zeros(streams[rank], t.dst.words(rank, n, blockWords))
 	}
 	transport := g.Transport()
 	if t.reduces {
@@ -144,12 +144,12 @@ func (t collectiveTest) setUp(r *rig, ds []device.Device, blockWords int) (opera
 	}
 	return operation{
 		transport: transport.String(),
-		repeat:    times(func() error { return t.call(r.ctx, g, dst, src) }),
+		repeat:    times(func() error { return t.call(fx.ctx, g, dst, src) }),
 		verify: func() (err error) {
 			for rank, s := range streams {
-				err = errors.Join(err, r.verify(s, dst[rank], func(i int) word { return t.want(n, blockWords, rank, i) }))
+				err = errors.Join(err, fx.verify(s, dst[rank], func(i int) word { return t.want(n, blockWords, rank, i) }))
 			}
 			return err
 		},
-	}, r.err
+	}, fx.err
 }

@@ -80,7 +80,7 @@ func TestGPULimitsVerifyEveryTest(t *testing.T) {
 	must(t, err)
 	for _, p := range slices.DeleteFunc(probes, func(p probe) bool { return p.Bytes == 0 }) {
 		setUp := p.setUp
-		p.setUp = func(r *rig) (operation, error) {
+		p.setUp = func(r *fixture) (operation, error) {
 			op, err := setUp(r)
 			op.repeat = func(int) error { return nil }
 			return op, err
@@ -99,7 +99,7 @@ func TestLimitsNoticeMisplacedData(t *testing.T) {
 	test.call = func(ctx context.Context, g *collective.Group, dst, src buffers) error {
 		return collective.Broadcast(ctx, g, dst, src[0])
 	}
-	r := &rig{ctx: t.Context()}
+	r := &fixture{ctx: t.Context()}
 	op, err := test.setUp(r, ds, 8)
 	must(t, errors.Join(err, op.repeat(1)))
 	if op.verify() == nil {

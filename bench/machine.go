@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/units"
 )
 
@@ -32,12 +33,21 @@ func thisMachine() Machine {
 
 func (m *Machine) addGPUs(ds []device.Device) {
 	for _, d := range ds {
-		if name := fmt.Sprintf("cuda:%d %s", d.Ordinal(), d.Name()); d.Kind() == device.CUDA && !slices.Contains(m.GPUs, name) {
+		if name := hardwareSpec(d) + " " + d.Name(); !onHost(d) && !slices.Contains(m.GPUs, name) {
 			m.GPUs = append(m.GPUs, name)
 		}
 	}
 	slices.Sort(m.GPUs)
 }
+
+// onHost reports whether a device's memory is the host's. Reports call any other device a GPU.
+func onHost(d device.Device) bool { return dev.Of(d).Info().HostAddressable }
+
+// asynchronous reports whether a device works on while the lanes that feed it wait.
+func asynchronous(d device.Device) bool { return dev.Of(d).Info().Asynchronous }
+
+// hardwareSpec names the GPU behind a device, which may be a logical one, as "cuda:0".
+func hardwareSpec(d device.Device) string { return fmt.Sprintf("%s:%d", d.Kind(), d.Ordinal()) }
 
 // String describes the machine in one line.
 func (m Machine) String() string {

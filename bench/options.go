@@ -101,20 +101,20 @@ func (o Options) resolved() (Options, error) {
 // observed run, with their warm-ups.
 func (o Options) runsPerConfig() int { return 1 + (o.Repeats+1)*(o.Warmups+1) }
 
-// A stepper counts the steps of a benchmark for OnProgress.
-type stepper struct {
+// A stepCounter counts the steps of a benchmark for OnProgress.
+type stepCounter struct {
 	report      func(Progress)
 	done, total int
 }
 
-func (s *stepper) begin(step string) {
+func (s *stepCounter) begin(step string) {
 	if s.report != nil {
 		s.report(Progress{Done: s.done, Total: s.total, Step: step})
 	}
 	s.done++
 }
 
-func (s *stepper) finish() {
+func (s *stepCounter) finish() {
 	s.done = s.total
 	s.begin("done")
 }

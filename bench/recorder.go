@@ -10,15 +10,17 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/dispatcher"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/lanes"
+	"github.com/fanfold/fanfold/internal/lanes/poolbridge"
 	"github.com/fanfold/fanfold/pool"
 )
 
-// maxSpans bounds the timeline of a lane. It is even.
+// maxSpans bounds the timeline of a lane. It must be even, as a full timeline is joined in pairs.
 const maxSpans = 128
 
-// A recorder sums the runs of a workload, each of which for a swept job is several of the dispatcher's,
-// and keeps the timeline of the last. Each lane writes only its own record, so none waits for another.
+// A recorder is the observer behind a Profile. It sums the runs of a workload, and keeps the timeline of
+// the last; one run of a swept job is several of the dispatcher's. Each lane writes only its own record,
+// so there is no lock.
 type recorder struct {
 	lanes  []*laneRecord
 	byLane map[*pool.Lane]*laneRecord
@@ -33,7 +35,7 @@ type recorder struct {
 }
 
 type laneRecord struct {
-	lane *pool.Lane
+	lane *lanes.Lane
 	activity
 	latency histogram
 	spans   []Span
@@ -42,13 +44,14 @@ type laneRecord struct {
 
 // An activity is what one or more lanes did.
 type activity struct {
-	device                       device.Device
-	lanes, batches, items        int
-	busy, generate, pre          time.Duration
-	uploaded, downloaded, staged int64
+	device                device.Device
+	lanes, batches, items int
+	busy, generate, pre   time.Duration
+	uploaded, downloaded  int64
+	staged                int64 // the bytes of those that were not pinned, and went through staging memory
 }
 
-// watch warms up the runner that r observes, and then records as many runs as a sample would take.
+// watch warms up a runner that has r as its observer, then records as many runs as a sample would take.
 func (r *recorder) watch(ctx context.Context, observed runner, o Options) error {
 	// Memory counts from before the warm-up, because lanes keep what they allocate in their first run.
 	stop := sync.OnceFunc(watchHeap(&r.peakHeap))
@@ -57,7 +60,7 @@ func (r *recorder) watch(ctx context.Context, observed runner, o Options) error 
 		return err
 	}
 	for _, l := range r.lanes {
-		l.staged = -bridge.Stream(l.lane.Stream()).Staged()
+		l.staged = -l.lane.Stream().Staged()
 	}
 	err := forAtLeast(o.MinTime, func() error {
 		run := observed.prepare(nil)
@@ -72,8 +75,8 @@ func (r *recorder) watch(ctx context.Context, observed runner, o Options) error 
 	})
 	r.peakMemory = map[device.Device]int64{}
 	for _, l := range r.lanes {
-		l.staged += bridge.Stream(l.lane.Stream()).Staged()
-		_, r.peakMemory[l.device] = bridge.Device(l.device).Usage()
+		l.staged += l.lane.Stream().Staged()
+		_, r.peakMemory[l.device] = l.lane.Device().Usage()
 	}
 	return err
 }
@@ -83,9 +86,9 @@ func (r *recorder) Observe(e dispatcher.Event) {
 	case e.Kind == dispatcher.RunStarted && r.byLane == nil:
 		r.byLane = map[*pool.Lane]*laneRecord{}
 		for _, l := range e.Lanes {
-			record := &laneRecord{lane: l, activity: activity{device: l.Device()}, stride: 1}
+			record := &laneRecord{lane: poolbridge.Lane(l), activity: activity{device: l.Device()}, stride: 1}
 			r.lanes, r.byLane[l] = append(r.lanes, record), record
-			bridge.Device(l.Device()).ResetPeak()
+			record.lane.Device().ResetPeak()
 		}
 	case r.start.IsZero():
 	case e.Kind == dispatcher.BatchEnded:
@@ -142,8 +145,8 @@ func (r *recorder) devices() []activity {
 }
 
 // share returns time spent on some lanes as a fraction of all their time in the run.
-func (r *recorder) share(spent time.Duration, lanes int) float64 {
-	return min(1, float64(spent)/float64(r.elapsed)/float64(lanes))
+func (r *recorder) share(spent time.Duration, laneCount int) float64 {
+	return min(1, float64(spent)/float64(r.elapsed)/float64(laneCount))
 }
 
 func (r *recorder) profile() *Profile {
@@ -163,11 +166,11 @@ func (r *recorder) profile() *Profile {
 }
 
 func (r *recorder) timeline() []Lane {
-	var lanes []Lane
+	var rows []Lane
 	for _, l := range r.lanes {
-		lanes = append(lanes, Lane{Name: l.lane.String(), Spans: slices.Clip(l.spans)})
+		rows = append(rows, Lane{Name: l.lane.String(), Spans: slices.Clip(l.spans)})
 	}
-	return lanes
+	return rows
 }
 
 // watchHeap samples the Go heap until stop, which stores the most that it grew.

@@ -59,7 +59,7 @@ type harness struct {
 	work    workload
 	devices map[string]openedSpec
 	answer  *answer // nil if unchecked
-	steps   stepper
+	steps   stepCounter
 	result  *Result
 }
 
@@ -90,7 +90,7 @@ func (h *harness) plan(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		configs = survey(h.base, ds, h.items)
+		configs = defaultSweep(h.base, ds, h.items)
 	}
 	if least := float64(len(configs)*h.Repeats) * h.MinTime.Seconds(); least > h.Budget.Seconds() {
 		return refusal("the samples alone would take %s, and the budget is %s", units.Seconds(least), h.Budget)
@@ -101,7 +101,7 @@ func (h *harness) plan(ctx context.Context) error {
 		}
 		h.result.Measurements = append(h.result.Measurements, Measurement{Config: c})
 	}
-	h.steps = stepper{report: h.OnProgress, total: len(configs) * (h.Repeats + 2)}
+	h.steps = stepCounter{report: h.OnProgress, total: len(configs) * (h.Repeats + 2)}
 	return nil
 }
 
@@ -256,7 +256,7 @@ func (h *harness) observeAll(ctx context.Context) error {
 			continue
 		}
 		m.Profile = rec.profile()
-		if m.Profile.Load, err = rec.load(ctx, h.preReads); err != nil && ctx.Err() == nil {
+		if m.Profile.Load, err = rec.load(ctx, h.preReadsInputs); err != nil && ctx.Err() == nil {
 			h.result.warn(fmt.Sprintf("%s: transfers count as compute, because timing them failed: %v", m.Config.phrase(), err))
 		}
 		m.Profile.Limit = m.Profile.Load.limit()

@@ -33,8 +33,8 @@ func near(t *testing.T, what string, got, want, relative float64) {
 func TestTimingsHoldOnlyTheWarmRun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cold := pool.PerLane(func(*pool.Lane) (*bool, error) { time.Sleep(time.Second); return new(true), nil }, nil)
-		generate := func() generator.WorkGenerator[span] { time.Sleep(time.Second); return generator.Range(0, 80) }
-		work := func(ctx context.Context, b *dispatcher.Batch, s span) ([]int, error) {
+		generate := func() generator.WorkGenerator[generator.Span] { time.Sleep(time.Second); return generator.Range(0, 80) }
+		work := func(ctx context.Context, b *dispatcher.Batch, s generator.Span) ([]int, error) {
 			if first := cold.Get(b.Lane()); *first {
 				*first = false
 				time.Sleep(time.Second)
@@ -81,7 +81,7 @@ func TestShortRunsRepeatAndRoundsInterleave(t *testing.T) {
 func TestFailuresLoseNothingElse(t *testing.T) {
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
 	wrapDevices(t, func(d device.Device) device.Device { return devicetest.Limited(d, 1<<20) })
-	work := func(_ context.Context, b *dispatcher.Batch, s span) ([]int, error) {
+	work := func(_ context.Context, b *dispatcher.Batch, s generator.Span) ([]int, error) {
 		switch s.Len() {
 		case 25:
 			panic("a bug")
@@ -124,7 +124,7 @@ func TestRefusals(t *testing.T) {
 			t.Errorf("want a refusal with %q, got %v", words, err)
 		}
 	}
-	for _, s := range []Subject{{}, Map[span, int]("nil", upTo(1), nil), Map("empty", upTo(0), sleeper(0)), Job(nil, 0)} {
+	for _, s := range []Subject{{}, Map[generator.Span, int]("nil", upTo(1), nil), Map("empty", upTo(0), sleeper(0)), Job(nil, 0)} {
 		if _, err := Run(t.Context(), s, brief(Options{})); !errors.Is(err, ErrRefused) {
 			t.Errorf("a bad subject gave %v", err)
 		}
@@ -141,7 +141,7 @@ func TestBudget(t *testing.T) {
 		if !errors.Is(err, ErrRefused) || time.Since(start) > 30*time.Second {
 			t.Errorf("after %v: %v", time.Since(start), err)
 		}
-		perBatch := func(ctx context.Context, _ *dispatcher.Batch, _ span) ([]int, error) {
+		perBatch := func(ctx context.Context, _ *dispatcher.Batch, _ generator.Span) ([]int, error) {
 			return nil, sleep(ctx, time.Second)
 		}
 		r := run(t, Map("slow", upTo(1e6), perBatch), Options{Batches: []int{1e6, 1}, Lanes: []int{1}})
@@ -175,7 +175,7 @@ func TestSettingsReachTheDispatcher(t *testing.T) {
 		}
 		return i
 	})
-	unsized := func() generator.WorkGenerator[span] { return generator.Func(generator.Range(0, 700).Next) }
+	unsized := func() generator.WorkGenerator[generator.Span] { return generator.Func(generator.Range(0, 700).Next) }
 	r := run(t, Map("count", unsized, work), Options{Devices: []string{"cpu@2"}, Batches: []int{7}, Lanes: []int{2, 3}, Sync: []bool{false, true},
 		Schedulers: []string{"adaptive", "first-idle", "round-robin", "simple"}})
 	must(t, r.Err())
@@ -194,7 +194,7 @@ func TestSurveyVariesOneSettingAtATime(t *testing.T) {
 	ds, err := device.Open("cpu")
 	must(t, err)
 	defer ds[0].Close()
-	cs := survey(Config{Devices: "cpu"}, ds, 1e6)
+	cs := defaultSweep(Config{Devices: "cpu"}, ds, 1e6)
 	for _, want := range []Config{{}, {Batch: 64}, {Batch: 262144}, {Lanes: 1}, {Sync: true}} {
 		if want.Devices = "cpu"; !slices.Contains(cs, want.canonical()) {
 			t.Errorf("%v is not in %v", want, cs)

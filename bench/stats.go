@@ -33,10 +33,10 @@ func trimmed(sorted []float64) (mean, variance, kept float64) {
 	return mean / kept, variance / (kept * (kept - 1)), kept
 }
 
-// chanceOfGap is the one-sided p-value of Yuen's test, for two sorted lists of three or more: how
+// yuenPValue is the one-sided p-value of Yuen's test for two sorted lists of three or more: how
 // often noise alone would put their trimmed means this far apart. Trimming keeps one disturbed
 // sample from hiding a change, and unlike a rank test this can reach a small p with few samples.
-func chanceOfGap(a, b []float64) float64 {
+func yuenPValue(a, b []float64) float64 {
 	meanA, varA, nA := trimmed(a)
 	meanB, varB, nB := trimmed(b)
 	variance, gap := varA+varB, meanA-meanB

@@ -26,9 +26,9 @@ type description struct {
 	name     string
 	identity map[string]string
 	base     Config
-	items    int // in a dispatcher's run, or negative if unknown
-	// preReads says that the pre stage reads the inputs, and so is part of generating.
-	preReads bool
+	items    int // in one run of the dispatcher, or negative if unknown
+	// preReadsInputs is set if the pre stage reads the inputs, so that its time counts as the generator's.
+	preReadsInputs bool
 }
 
 // A runner is a workload on the lanes of one configuration.

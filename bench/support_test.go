@@ -12,8 +12,6 @@ import (
 	"github.com/fanfold/fanfold/generator"
 )
 
-type span = generator.Span
-
 func TestMain(m *testing.M) {
 	cache, err := os.MkdirTemp("", "fanfold-cache")
 	if err == nil {
@@ -42,8 +40,8 @@ func contains(t testing.TB, text string, parts ...string) {
 	}
 }
 
-func upTo(n int) func() generator.WorkGenerator[span] {
-	return func() generator.WorkGenerator[span] { return generator.Range(0, n) }
+func upTo(n int) func() generator.WorkGenerator[generator.Span] {
+	return func() generator.WorkGenerator[generator.Span] { return generator.Range(0, n) }
 }
 
 // brief makes options as quick as they can be, on the CPU unless they say otherwise.
@@ -63,8 +61,8 @@ func run(t *testing.T, s Subject, o Options) *Result {
 }
 
 // each is work that returns f of every item.
-func each[T any](f func(b *dispatcher.Batch, i int) T) dispatcher.Func[span, []T] {
-	return func(_ context.Context, b *dispatcher.Batch, s span) ([]T, error) {
+func each[T any](f func(b *dispatcher.Batch, i int) T) dispatcher.Func[generator.Span, []T] {
+	return func(_ context.Context, b *dispatcher.Batch, s generator.Span) ([]T, error) {
 		var out []T
 		for i := s.Lo; i < s.Hi; i++ {
 			out = append(out, f(b, i))
@@ -83,8 +81,8 @@ func sleep(ctx context.Context, d time.Duration) error {
 }
 
 // sleeper is work that takes a time for each item.
-func sleeper(perItem time.Duration) dispatcher.Func[span, []int] {
-	return func(ctx context.Context, _ *dispatcher.Batch, s span) ([]int, error) {
+func sleeper(perItem time.Duration) dispatcher.Func[generator.Span, []int] {
+	return func(ctx context.Context, _ *dispatcher.Batch, s generator.Span) ([]int, error) {
 		return nil, sleep(ctx, perItem*time.Duration(s.Len()))
 	}
 }

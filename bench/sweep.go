@@ -26,6 +26,7 @@ func setBatch(c *Config, v int)        { c.Batch = v }
 func setLanes(c *Config, v int)        { c.Lanes = v }
 func setSync(c *Config, v bool)        { c.Sync = v }
 
+// vary returns each configuration with each value. With no values it returns cs.
 func vary[T any](cs []Config, values []T, set func(*Config, T)) []Config {
 	if len(values) == 0 {
 		return cs
@@ -40,6 +41,7 @@ func vary[T any](cs []Config, values []T, set func(*Config, T)) []Config {
 	return varied
 }
 
+// distinct keeps the first of the configurations that run alike.
 func distinct(cs []Config) []Config {
 	var kept []Config
 	for _, c := range cs {
@@ -50,12 +52,10 @@ func distinct(cs []Config) []Config {
 	return kept
 }
 
-// survey varies one field of base at a time. ds are base's devices, and items is negative if unknown.
-func survey(base Config, ds []device.Device, items int) []Config {
-	isCPU := func(d device.Device) bool { return d.Kind() == device.CPU }
-	gpus := len(slices.DeleteFunc(slices.Clone(ds), isCPU))
+// defaultSweep varies one field of base at a time. ds are base's devices, and items is negative if unknown.
+func defaultSweep(base Config, ds []device.Device, items int) []Config {
 	mostLanes := min(runtime.GOMAXPROCS(0), maxLanes)
-	if gpus > 0 {
+	if slices.ContainsFunc(ds, asynchronous) {
 		mostLanes = 8
 	}
 	var lanes []int
@@ -65,20 +65,24 @@ func survey(base Config, ds []device.Device, items int) []Config {
 	one, async := []Config{base}, base
 	async.Sync = false
 	cs := slices.Concat(one,
-		vary(one, surveyBatches(items), setBatch),
+		vary(one, defaultBatches(items), setBatch),
 		vary([]Config{async}, append(lanes, mostLanes), setLanes),
 		vary(one, []bool{false, true}, setSync))
 	if len(ds) > 1 {
 		cs = append(cs, vary(one, []string{"adaptive", "first-idle", "round-robin"}, setScheduler)...)
 	}
-	if base.canonical().Devices == "auto" && gpus > 0 {
-		cs = append(cs, vary(one, []string{"cpu", "cuda"}, setDevices)...)
+	if base.canonical().Devices == "auto" {
+		for _, d := range ds {
+			if !onHost(d) {
+				cs = append(cs, vary(one, []string{"cpu", d.Kind().String()}, setDevices)...)
+			}
+		}
 	}
 	return distinct(cs)
 }
 
-// surveyBatches returns auto and up to five powers of 8, the largest that make two batches or more.
-func surveyBatches(items int) []int {
+// defaultBatches returns auto and up to five powers of 8, the largest that make two batches or more.
+func defaultBatches(items int) []int {
 	if items < 0 {
 		items = 1 << 16
 	}

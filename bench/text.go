@@ -102,7 +102,7 @@ func (p *Profile) deviceTable(items int) table {
 	return t
 }
 
-// gain sets the best configuration against the first, which is often the job as it stands.
+// gain compares the best configuration with the first, which is often the job as it stands.
 func (r *Result) gain(best *Measurement) string {
 	first := &r.Measurements[0]
 	switch {
@@ -112,8 +112,8 @@ func (r *Result) gain(best *Measurement) string {
 		return "The first configuration has no figure."
 	}
 	text := fmt.Sprintf("That is %.2f times the first configuration", best.Rate/first.Rate)
-	// The best of many was picked for looking fast, so the bar is as high as for a regression.
-	if judge(first.rates(r.Items), best.rates(r.Items), 0, falseAlarms/float64(len(r.Measurements))) != Faster {
+	// The best of many may be lucky, so the significance level is divided among them all.
+	if classify(first.rates(r.Items), best.rates(r.Items), 0, falseAlarms/float64(len(r.Measurements))) != Faster {
 		text += ", which may be noise"
 	}
 	return text + "."

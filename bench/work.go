@@ -83,6 +83,7 @@ type goWork[I, O any] struct {
 // openDevices is replaced by tests, which want slow devices.
 var openDevices = device.Open
 
+// subject takes whether the caller's own functions, such as fold, are all there.
 func (w goWork[I, O]) subject(complete bool) Subject {
 	return Subject{open: func(context.Context) (workload, error) {
 		if !complete || w.generate == nil || w.work == nil {

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/fanfold/fanfold/cluster"
+	"github.com/fanfold/fanfold/internal/sentinel"
 	"github.com/fanfold/fanfold/job"
 	"github.com/spf13/cobra"
 )
@@ -27,9 +28,9 @@ const (
 // and SIGTERM: the first ends a run at a checkpoint, and a second ends the process at once.
 func Main() {
 	a := &app{stdout: os.Stdout, stderr: os.Stderr}
-	a.stop = watchSignals(a.follows)
+	a.stop = watchSignals(a.isQuietRank)
 	code := a.execute(context.Background(), os.Args[1:])
-	a.leave(code)
+	a.finalizeRanks(code)
 	os.Exit(code)
 }
 
@@ -50,6 +51,13 @@ type app struct {
 
 // A usageError is a mistake on the command line.
 type usageError struct{ error }
+
+// errUsage matches a usageError, on other ranks too.
+var errUsage = errors.New("a mistake on the command line")
+
+func init() { sentinel.Register(errUsage) }
+
+func (usageError) Is(target error) bool { return target == errUsage }
 
 func (a *app) execute(ctx context.Context, args []string) int {
 	root := &cobra.Command{
@@ -72,7 +80,7 @@ func (a *app) execute(ctx context.Context, args []string) int {
 	if err == nil {
 		return exitOK
 	}
-	if !a.follows() {
+	if !a.isQuietRank() {
 		fmt.Fprintf(a.stderr, "fanfold: %v\n", err)
 	}
 	if !parsed {
@@ -83,15 +91,12 @@ func (a *app) execute(ctx context.Context, args []string) int {
 }
 
 func exitCode(err error) int {
-	if failure, ok := errors.AsType[rankFailure](err); ok {
-		return failure.Code
-	}
 	switch {
 	case err == nil:
 		return exitOK
 	case errors.Is(err, job.ErrStopped):
 		return exitInterrupted
-	case errors.As(err, new(*job.Error)), errors.As(err, new(usageError)):
+	case errors.As(err, new(*job.Error)), errors.Is(err, errUsage):
 		return exitUsage
 	}
 	return exitFailed

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/dev/backend/cuda"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/internal/native/mpi"
 	"github.com/fanfold/fanfold/internal/native/nccl"
 	"github.com/fanfold/fanfold/internal/units"
@@ -67,8 +67,7 @@ func listDevices(w io.Writer) {
 
 func describe(d device.Device) string {
 	text := d.Name() + ", " + units.Plural(d.Cores(), "core")
-	if d.Kind() != device.CPU {
-		info := bridge.Device(d).Info()
+	if info := dev.Of(d).Info(); info.Multiprocessors > 0 {
 		text = fmt.Sprintf("%s, compute capability %d.%d, %s", d.Name(), info.Major, info.Minor, units.Plural(info.Multiprocessors, "multiprocessor"))
 	}
 	if free, total, err := d.Memory(); err == nil {

@@ -26,14 +26,14 @@ func (f *observerFlags) addObserverFlags(c *cobra.Command) {
 	c.Flags().StringVar(&f.metricsAddr, "metrics-addr", "", "serve Prometheus metrics during the run on `address`, such as 127.0.0.1:9090")
 }
 
-// watchers are the observers that the flags ask for.
-type watchers struct {
+// An observerSet holds the observers that the flags ask for.
+type observerSet struct {
 	observers []dispatcher.Observer
 	closers   []func() error
 }
 
-func (a *app) startObservers(f observerFlags, j *job.Job) (*watchers, error) {
-	w := new(watchers)
+func (a *app) startObservers(f observerFlags, j *job.Job) (*observerSet, error) {
+	w := new(observerSet)
 	if f.metricsAddr != "" {
 		address, err := w.serveMetrics(f.metricsAddr)
 		if err != nil {
@@ -53,7 +53,7 @@ func (a *app) startObservers(f observerFlags, j *job.Job) (*watchers, error) {
 	return w, nil
 }
 
-func (w *watchers) close() error {
+func (w *observerSet) close() error {
 	var errs []error
 	for _, closer := range w.closers {
 		errs = append(errs, closer())
@@ -61,7 +61,7 @@ func (w *watchers) close() error {
 	return errors.Join(errs...)
 }
 
-func (w *watchers) serveMetrics(address string) (net.Addr, error) {
+func (w *observerSet) serveMetrics(address string) (net.Addr, error) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	observer, err := metrics.New(registry, "job")
@@ -80,7 +80,7 @@ func (w *watchers) serveMetrics(address string) (net.Addr, error) {
 	return listener.Addr(), nil
 }
 
-func (w *watchers) writeTrace(path string, j *job.Job) error {
+func (w *observerSet) writeTrace(path string, j *job.Job) error {
 	if j.Uses(path) {
 		return fmt.Errorf("%s is one of the job's own files", path)
 	}
@@ -89,8 +89,8 @@ func (w *watchers) writeTrace(path string, j *job.Job) error {
 	return t.open()
 }
 
-// A traceFile leaves an earlier trace alone until the job starts: a run that is refused must not
-// wipe the trace of the run that is in its way.
+// A traceFile leaves an earlier trace alone until the job starts: a run that is refused because
+// another holds its outputs must not wipe that one's trace.
 type traceFile struct {
 	path    string
 	file    *os.File

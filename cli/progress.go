@@ -15,7 +15,7 @@ import (
 // A display shows a job's progress.
 type display interface {
 	show(job.Progress)
-	// clear makes way for other output.
+	// clear erases what would garble other output.
 	clear()
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,22 +13,22 @@ import (
 	"github.com/fanfold/fanfold/cluster"
 )
 
-// join makes this process a rank of its launcher's job, or rank 0 of 1.
-func (a *app) join() (*cluster.Comm, error) {
+// initRanks makes this process a rank of its launcher's job, or rank 0 of 1.
+func (a *app) initRanks() (*cluster.Comm, error) {
 	world, err := cluster.Init()
 	a.world.Store(world)
 	return world, err
 }
 
-// follows reports whether this process is a rank that leaves the talking to rank 0.
-func (a *app) follows() bool {
+// isQuietRank reports whether this process is a rank other than 0, which alone prints results and errors.
+func (a *app) isQuietRank() bool {
 	world := a.world.Load()
 	return world != nil && world.Rank() > 0
 }
 
-// leave ends this process's use of MPI. Ranks wait here for each other, since a launcher that sees
-// one of them exit with an error kills rank 0 before it has said why.
-func (a *app) leave(code int) {
+// finalizeRanks ends this process's use of MPI. Ranks wait here for each other, since a launcher that
+// sees one of them exit with an error kills rank 0 before it has said why.
+func (a *app) finalizeRanks(code int) {
 	if a.world.Load() == nil {
 		return
 	}
@@ -40,33 +39,22 @@ func (a *app) leave(code int) {
 	}
 }
 
-// A rankFailure is the error of some rank, as every rank has it.
-type rankFailure struct {
-	Code    int
-	Message string
-}
-
-func (f rankFailure) Error() string { return f.Message }
-
-// agree is a collective that returns the error of the first rank that has one. It names that rank,
-// unless all have failed alike.
+// agree is a collective that fails on every rank if it does on one. A rank with no error of its own
+// gets that of the first that has one, with the same exit code.
 func agree(ctx context.Context, world *cluster.Comm, own error) error {
-	if world.Size() == 1 {
-		return own
+	if exitCode(own) == exitUsage {
+		own = usageError{own}
 	}
-	var failure rankFailure
-	if own != nil {
-		failure = rankFailure{exitCode(own), own.Error()}
+	err := world.Agree(ctx, own)
+	other, ok := errors.AsType[*cluster.RankError](err)
+	if !ok {
+		return err
 	}
-	all, err := cluster.AllGatherValues(ctx, world, failure)
-	if err != nil {
-		return errors.Join(own, err)
+	named := fmt.Errorf("rank %d: %s", other.Rank, other.Message)
+	if errors.Is(err, errUsage) {
+		return usageError{named}
 	}
-	if len(slices.Compact(slices.Clone(all))) == 1 {
-		return own
-	}
-	rank := slices.IndexFunc(all, func(f rankFailure) bool { return f.Code != exitOK })
-	return rankFailure{all[rank].Code, fmt.Sprintf("rank %d: %s", rank, all[rank].Message)}
+	return named
 }
 
 // onRank gives each rank a trace file and a metrics port of its own. Rank 0 has those that were named.

@@ -34,7 +34,7 @@ func (a *app) runCommand() *cobra.Command {
 	c.RunE = func(c *cobra.Command, args []string) error {
 		result := newOutcome()
 		err := a.run(c.Context(), f, args[0], result)
-		if a.follows() {
+		if a.isQuietRank() {
 			return err
 		}
 		if f.json {
@@ -46,7 +46,7 @@ func (a *app) runCommand() *cobra.Command {
 }
 
 func (a *app) run(ctx context.Context, f *runFlags, path string, result *outcome) error {
-	world, err := a.join()
+	world, err := a.initRanks()
 	if err != nil {
 		return err
 	}
@@ -58,17 +58,17 @@ func (a *app) run(ctx context.Context, f *runFlags, path string, result *outcome
 	if err := agree(ctx, world, err); err != nil {
 		return err
 	}
-	watchers, err := a.startObservers(f.onRank(world.Rank(), node.Rank()), j)
+	watching, err := a.startObservers(f.onRank(world.Rank(), node.Rank()), j)
 	if err := agree(ctx, world, err); err != nil {
-		if watchers != nil {
-			err = errors.Join(err, watchers.close())
+		if watching != nil {
+			err = errors.Join(err, watching.close())
 		}
 		return err
 	}
 	progress := newDisplay(a.stderr)
 	result.Report, err = j.Run(ctx, job.Options{
 		Resume: f.resume, Restart: f.restart, Stop: a.stop, World: world,
-		Observers: watchers.observers, OnProgress: progress.show,
+		Observers: watching.observers, OnProgress: progress.show,
 		OnWarning: func(message string) {
 			a.warn(message)
 			result.Warnings = append(result.Warnings, message)
@@ -81,5 +81,5 @@ func (a *app) run(ctx context.Context, f *runFlags, path string, result *outcome
 	case result.Checkpoint != "":
 		err = fmt.Errorf("%w\nThe checkpoint %s is kept; continue with --resume.", err, result.Checkpoint) //nolint:staticcheck // it is printed as it is
 	}
-	return errors.Join(err, agree(ctx, world, watchers.close()))
+	return errors.Join(err, agree(ctx, world, watching.close()))
 }

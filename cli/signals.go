@@ -8,9 +8,9 @@ import (
 	"time"
 )
 
-// echoTime is how long further signals count as the first. timeout(1), for one, sends its signal to
-// the process and again to its group.
-const echoTime = 200 * time.Millisecond
+// duplicateWindow is how long further signals count as the first. timeout(1), for one, sends its
+// signal to the process and again to its group.
+const duplicateWindow = 200 * time.Millisecond
 
 // watchSignals returns a channel that the first interrupt closes. The second ends the process.
 func watchSignals(quiet func() bool) <-chan struct{} {
@@ -22,7 +22,7 @@ func watchSignals(quiet func() bool) <-chan struct{} {
 		// Ctrl-C also ends the rest of a pipeline, and writing to that must not cost the checkpoint.
 		signal.Ignore(syscall.SIGPIPE)
 		close(stop)
-		skipEchoes(signals)
+		skipDuplicates(signals)
 		if !quiet() {
 			fmt.Fprintln(os.Stderr, "\nfanfold: stopping after the running batches; interrupt again to quit at once")
 		}
@@ -32,9 +32,9 @@ func watchSignals(quiet func() bool) <-chan struct{} {
 	return stop
 }
 
-// skipEchoes discards signals for echoTime.
-func skipEchoes(signals <-chan os.Signal) {
-	for over := time.After(echoTime); ; {
+// skipDuplicates discards signals for duplicateWindow.
+func skipDuplicates(signals <-chan os.Signal) {
+	for over := time.After(duplicateWindow); ; {
 		select {
 		case <-signals:
 		case <-over:

@@ -7,13 +7,13 @@ import (
 	"time"
 )
 
-func TestOnlyAnEchoOfAnInterruptIsSkipped(t *testing.T) {
+func TestOnlyADuplicateOfAnInterruptIsSkipped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start, signals := time.Now(), make(chan os.Signal, 2)
 		for _, delay := range []time.Duration{0, 20 * time.Millisecond, time.Second} {
 			time.AfterFunc(delay, func() { signals <- os.Interrupt })
 		}
-		skipEchoes(signals)
+		skipDuplicates(signals)
 		if <-signals; time.Since(start) != time.Second {
 			t.Fatalf("the signal after %v counts as a second one", time.Since(start))
 		}

@@ -8,15 +8,15 @@ import (
 	"github.com/fanfold/fanfold/job/internal/staging"
 )
 
-// A use is a path that a run reads or writes.
-type use struct {
-	who  string
+// A fileUse is a path that a run reads or writes.
+type fileUse struct {
+	who  string      // for messages, as "input x"
 	path string      // canonical
 	info fs.FileInfo // nil if there is no such file yet
 }
 
-func newUse(who, path string) use {
-	u := use{who: who, path: path}
+func useOf(who, path string) fileUse {
+	u := fileUse{who: who, path: path}
 	if canonical, err := staging.Canonical(path); err == nil {
 		u.path = canonical
 	}
@@ -24,28 +24,28 @@ func newUse(who, path string) use {
 	return u
 }
 
-func (u use) same(other use) bool {
+func (u fileUse) same(other fileUse) bool {
 	return u.path == other.path || u.info != nil && other.info != nil && os.SameFile(u.info, other.info)
 }
 
-func (j *Job) reads() []use {
-	uses := append([]use{newUse("the job file", j.path)}, j.source.reads()...)
+func (j *Job) reads() []fileUse {
+	uses := append([]fileUse{useOf("the job file", j.path)}, j.source.reads()...)
 	for _, a := range slices.Concat(j.inputs, j.tables) {
-		uses = append(uses, newUse(a.String(), a.file))
+		uses = append(uses, useOf(a.String(), a.file))
 	}
 	return uses
 }
 
 // writes lists what a run writes for the sake of some results, which share one file.
-func writes(results ...array) []use {
+func writes(results ...array) []fileUse {
 	first := results[0]
-	uses := []use{newUse(first.String(), first.file)}
+	uses := []fileUse{useOf(first.String(), first.file)}
 	path := uses[0].path
 	for _, working := range staging.WorkFiles(path) {
-		uses = append(uses, newUse("a working file of "+first.String(), working))
+		uses = append(uses, useOf("a working file of "+first.String(), working))
 	}
 	for _, a := range results {
-		uses = append(uses, newUse("a working file of "+a.String(), a.stagedPath(path)))
+		uses = append(uses, useOf("a working file of "+a.String(), a.stagedPath(path)))
 	}
 	return uses
 }
@@ -57,7 +57,7 @@ func (j *Job) Uses(path string) bool {
 	for _, a := range j.results() {
 		uses = append(uses, writes(a)...)
 	}
-	return slices.ContainsFunc(uses, newUse("", path).same)
+	return slices.ContainsFunc(uses, useOf("", path).same)
 }
 
 // checkCollisions refuses a job that would write over a file that it reads, or one file twice.

@@ -9,6 +9,7 @@ import (
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/internal/dev"
+	partials "github.com/fanfold/fanfold/internal/fold/tally"
 	"github.com/fanfold/fanfold/internal/lanes"
 	"github.com/fanfold/fanfold/internal/ranges"
 	"github.com/fanfold/fanfold/job/internal/checkpoint"
@@ -20,8 +21,8 @@ const (
 	// bufferBytes is the host memory that all lanes together keep for rows. The collector may
 	// double it, and the process must stay under 512 MiB.
 	bufferBytes = 128 << 20
-	// batchesPerLane is the dispatcher's window. It divides its memory limit by the window, and
-	// only the one running batch of each lane has any rows in memory.
+	// batchesPerLane sizes the dispatcher's window. The dispatcher shares its memory limit among the whole
+	// window, but only a lane's running batch has rows in memory, so the limit is scaled by this too.
 	batchesPerLane = 2
 	retryBackoff   = 100 * time.Millisecond
 )
@@ -151,7 +152,8 @@ func (e *engine) run(ctx context.Context, p *checkpoint.Point, f *feed) error {
 func (e *engine) writeTallies(p *checkpoint.Point) error {
 	for i, t := range e.reducers {
 		result := len(e.outputs) + indexOf(e.tallies, t.name)
-		if err := e.sink(result, p.Index*t.elements(), t.finalBins(p.Tallies[i])); err != nil {
+		layout := t.reducer.Layout()
+		if err := e.sink(result, p.Index*layout.ResultLen, layout.Result(partials.Totals(p.Tallies[i]))); err != nil {
 			return err
 		}
 	}

@@ -53,22 +53,22 @@ func unknown(what, word string, choices []string) string {
 	return fmt.Sprintf("unknown %s %.80q; the choices are %s", what, word, strings.Join(choices, ", "))
 }
 
-// nearest returns the choice that word is most likely a slip for, or "".
+// nearest returns the choice that word is most likely a typo of, or "".
 func nearest(word string, choices []string) string {
 	best, limit := "", (min(len(word), 9)+1)/3
 	for _, choice := range choices {
 		if len(word) > len(choice)+limit {
 			continue
 		}
-		if d := distance(strings.ToLower(word), strings.ToLower(choice)); d <= limit {
+		if d := editDistance(strings.ToLower(word), strings.ToLower(choice)); d <= limit {
 			best, limit = choice, d-1
 		}
 	}
 	return best
 }
 
-// distance counts the insertions, deletions, changes and swaps of neighbours that turn a into b.
-func distance(a, b string) int {
+// editDistance counts the insertions, deletions, changes and swaps of neighbours that turn a into b.
+func editDistance(a, b string) int {
 	d := make([][]int, len(a)+1)
 	for i := range d {
 		d[i] = make([]int, len(b)+1)

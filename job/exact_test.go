@@ -140,7 +140,7 @@ func TestAnInexactTallyWarnsOnceInEachRun(t *testing.T) {
 func TestFloatSumsOnRanks(t *testing.T) {
 	need.Program(t, "cc")
 	mpitest.Ranks(t, []int{1, 3}, func(t *testing.T, world *cluster.Comm) {
-		check, leads := enterSums(t), world.Rank() == 0
+		check, isRoot := enterSums(t), world.Rank() == 0
 		write(t, "job.yaml", sumsJob+"devices: cpu\nbatch: 20")
 		dir, err := os.Getwd()
 		must(t, err)
@@ -153,14 +153,14 @@ func TestFloatSumsOnRanks(t *testing.T) {
 		o := collectWarnings(&warnings)
 		o.World = world
 		_, err = j.Run(t.Context(), o)
-		if must(t, err); leads {
+		if must(t, err); isRoot {
 			check("on ranks")
 			wantWarnings(t, warnings)
 		}
 
 		limitTallies(t, 12)
 		_, err = j.Run(t.Context(), o)
-		if must(t, err); leads {
+		if must(t, err); isRoot {
 			wantWarnings(t, warnings, tooWide)
 		}
 

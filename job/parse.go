@@ -23,7 +23,7 @@ var (
 	}
 	tallyTypes = []elem.Type{elem.Float64, elem.Float32, elem.Int64, elem.Int32, elem.Uint64, elem.Uint32}
 	allTypes   = slices.Concat(tallyTypes, []elem.Type{elem.Int16, elem.Int8, elem.Uint16, elem.Uint8, elem.Bool})
-	opNames    = []string{"sum", "min", "max"}
+	opNames    = []string{"sum", "min", "max"} // kinds in package internal/fold/tally
 	mathModes  = []string{"strict", "fast"}
 )
 
@@ -368,7 +368,7 @@ func (p parser) addAxis(e yamltree.Entry) error {
 }
 
 // sweptType returns the type of a swept name. A new name becomes a float64 param, unless it looks
-// like a slip, which would silently give the same result at every point.
+// like a typo, which would silently give the same result at every point.
 func (p parser) sweptType(e yamltree.Entry) (elem.Type, error) {
 	if e.Key == seedKey {
 		return elem.Uint64, nil

@@ -11,8 +11,8 @@ import (
 	"github.com/fanfold/fanfold/job/internal/staging"
 )
 
-// A plan is a job checked against the files that it reads. Its Job is a copy in which the number
-// of items and the type and shape of every array are known. Making one writes nothing.
+// A plan is a job with its input files open. Its Job is a copy, in which check fills in the number of
+// items and the type and shape of every input and table. Making one writes nothing.
 type plan struct {
 	*Job
 	files       map[string]*inputFile // of the inputs and tables, by path
@@ -169,7 +169,7 @@ func (p *plan) placeTargets() error {
 		return p.errorf(p.lines["sweep"], "the sweep has more than %d items in all", maxItems)
 	}
 	for _, a := range p.results() {
-		t := target{array: a, header: format.Header{DType: a.dtype, Shape: p.resultShape(a)}}
+		t := target{array: a, header: p.resultHeader(a)}
 		err := t.header.Validate()
 		if err == nil {
 			t.path, err = writablePath(a.file)
@@ -184,13 +184,18 @@ func (p *plan) placeTargets() error {
 	return nil
 }
 
-// resultShape returns the shape of an output or a tally over all sweep points.
-func (p *plan) resultShape(a array) []int {
-	shape := p.sweepShape()
+// resultHeader describes an output or a tally over all sweep points. A tally whose kind gives several
+// values for each bin has them on a last axis.
+func (p *plan) resultHeader(a array) format.Header {
 	if a.role == "output" {
-		shape = append(shape, p.items)
+		return format.Header{DType: a.dtype, Shape: slices.Concat(p.sweepShape(), []int{p.items}, a.shape)}
 	}
-	return append(shape, a.shape...)
+	layout := a.layout()
+	h := format.Header{DType: layout.ResultType, Shape: slices.Concat(p.sweepShape(), a.shape)}
+	if values := layout.ResultLen / a.elements(); values > 1 {
+		h.Shape = append(h.Shape, values)
+	}
+	return h
 }
 
 // stagedPath returns where the rows of an output or tally go until its file is published at path.

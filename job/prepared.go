@@ -64,7 +64,8 @@ func (j *Job) Prepare(ctx context.Context, maxItems int) (*Prepared, error) {
 	p := &Prepared{Path: s.path, Settings: s.settings, Items: s.items, Points: s.points(), Identity: id,
 		session: s, devices: map[string][]device.Device{}}
 	for _, a := range s.results() {
-		p.Results = append(p.Results, Result{Role: a.role, Name: a.name, Type: kernel.Type(a.dtype), Shape: s.resultShape(a)})
+		h := s.resultHeader(a)
+		p.Results = append(p.Results, Result{Role: a.role, Name: a.name, Type: kernel.Type(h.DType), Shape: h.Shape})
 	}
 	return p, nil
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/internal/dev/bridge"
+	partials "github.com/fanfold/fanfold/internal/fold/tally"
 	"github.com/fanfold/fanfold/internal/ranges"
 	"github.com/fanfold/fanfold/internal/ranks/spread"
 )
@@ -28,7 +29,7 @@ func (r *ranks) disconnect() error {
 	return r.group.Close()
 }
 
-// Observe counts this rank's finished items, from which follows how many it claims at a time.
+// Observe counts this rank's finished items, which decide how many it claims at a time.
 func (r *ranks) Observe(e dispatcher.Event) {
 	if r.current != nil && e.Kind == dispatcher.BatchEnded && e.Err == nil {
 		r.current.AddDone(e.Len)
@@ -79,3 +80,19 @@ func (c claimedFeed) Next(ctx context.Context, n int) (ranges.Range, int, error)
 }
 
 func (claimedFeed) Split(items ranges.Range, at int) (head, tail ranges.Range) { return items.Cut(at) }
+
+// finishTally is a collective in place of t.Finish, that takes in the partials of every rank.
+func (r *ranks) finishTally(ctx context.Context, t *partials.Tally, dst []byte) error {
+	if r.alone() {
+		return t.Finish(ctx, dst)
+	}
+	return r.group.Fuse(ctx, t, dst, nil)
+}
+
+// drainTally is the same for t.Drain.
+func (r *ranks) drainTally(ctx context.Context, t *partials.Tally) (partials.Totals, error) {
+	if r.alone() {
+		return t.Drain(ctx)
+	}
+	return r.group.FuseTotals(ctx, t)
+}

@@ -81,11 +81,12 @@ type Progress struct {
 
 const progressInterval = 100 * time.Millisecond
 
-// A meter adds up the dispatcher's runs, of which a job has one for each sweep point and checkpoint.
+// A meter is the observer behind a Report. It sums the dispatcher's runs, of which a job has one for each
+// sweep point and checkpoint.
 type meter struct {
 	mu        sync.Mutex
 	start     time.Time
-	devices   []device.Device // those of report.Devices
+	devices   []device.Device // in the order of report.Devices
 	report    Report
 	elsewhere int // the items that other ranks have done
 }

@@ -117,7 +117,7 @@ func (s *store) checkPublished() error {
 	return nil
 }
 
-// stamp tells a file from one that replaces it. It is empty if there is none.
+// stamp returns a file's size and time, to tell it from one that replaces it, or "" if there is no file.
 func stamp(path string) string {
 	info, err := os.Stat(path)
 	if err != nil {
@@ -126,6 +126,7 @@ func stamp(path string) string {
 	return fmt.Sprint(info.Size(), info.ModTime().UnixNano())
 }
 
+// fits reports whether a checkpoint's points, items and tallies are within the job's.
 func (s *store) fits(state *checkpoint.State) bool {
 	p := s.plan
 	tallies := byName(p.tallies)
@@ -134,7 +135,7 @@ func (s *store) fits(state *checkpoint.State) bool {
 			if t.Sum != nil {
 				return p.lowers(a) && t.Sum.Len == a.layout().Bins
 			}
-			return len(t.Bins) == a.bytes()
+			return len(t.Bins) == a.layout().PlainBytes()
 		})
 		if !sized || started.Index < 0 || started.Index >= p.points() || !started.Done.Within(p.items) {
 			return false
@@ -217,8 +218,8 @@ func (s *store) flush() error {
 	}
 	syncs.Wait()
 	for i, t := range s.plan.targets {
-		// Writes to a removed file succeed, and an earlier output, or the unfinished one of a later
-		// run, would then pass for this one.
+		// Writes to a removed file succeed. Unchecked, the run would end well with an earlier output in
+		// place, or publish the unfinished file of a later run.
 		if now, err := os.Stat(t.staged); err != nil {
 			errs = append(errs, fmt.Errorf("%s was removed while the job was running: %w", t, err))
 		} else if !os.SameFile(now, s.opened[i]) {

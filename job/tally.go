@@ -2,6 +2,7 @@ package job
 
 import (
 	"context"
+	"slices"
 
 	"github.com/fanfold/fanfold/collective"
 	"github.com/fanfold/fanfold/internal/elem"
@@ -23,8 +24,8 @@ type tally struct {
 	array
 	reducer *partials.Tally
 	typed   typedReducer
-	lowered bool
-	latest  []byte // reused from run to run
+	lowered bool   // as in partials.Layout.Lowered
+	scratch []byte // for the bins of one run, reused
 }
 
 // A typedReducer is a tally's reducer as work sees it: through the public API, like any user's code.
@@ -67,52 +68,28 @@ func (j *Job) newTallies() ([]*tally, error) {
 			return nil, err
 		}
 		r := partials.New(layout, partials.Config{DigitBytes: planes[a.name] * a.planeBytes()})
-		all = append(all, &tally{array: a, reducer: r, typed: typedReducers[a.dtype](r), lowered: layout.Lowered(j.kind.exactSums)})
+		all = append(all, &tally{array: a, reducer: r, typed: typedReducers[layout.Type](r), lowered: layout.Lowered(j.kind.exactSums)})
 	}
 	return all, nil
 }
 
-// drain combines the run that has just ended into total, which is empty before the first. It is a
-// collective, and takes in the run on every rank.
-func (t *tally) drain(ctx context.Context, total *checkpoint.Tally, r *ranks) error {
-	if t.lowered {
-		return t.drainTotals(ctx, total, r)
-	}
-	if total.Bins == nil {
-		total.Bins = make([]byte, t.bytes())
-		return t.finish(ctx, total.Bins, r)
-	}
-	if t.latest == nil {
-		t.latest = make([]byte, t.bytes())
-	}
-	if err := t.finish(ctx, t.latest, r); err != nil {
-		return err
-	}
-	t.reducer.Layout().Add((*partials.Totals)(total), partials.Totals{Bins: t.latest})
-	return nil
-}
-
-func (t *tally) finish(ctx context.Context, dst []byte, r *ranks) error {
-	if r.alone() {
-		return t.reducer.Finish(ctx, dst)
-	}
-	return r.group.Fuse(ctx, t.reducer, dst, nil)
-}
-
-func (t *tally) drainTotals(ctx context.Context, total *checkpoint.Tally, r *ranks) (err error) {
+// drain adds the run that has just ended to total, which is empty before the first. It is a collective,
+// and takes in the run on every rank.
+func (t *tally) drain(ctx context.Context, total *checkpoint.Tally, r *ranks) (err error) {
 	var latest partials.Totals
-	if r.alone() {
-		latest, err = t.reducer.Drain(ctx)
-	} else {
-		latest, err = r.group.FuseTotals(ctx, t.reducer)
+	switch {
+	case t.lowered:
+		latest, err = r.drainTally(ctx, t.reducer)
+	case total.Bins == nil: // Add lets total keep this memory
+		latest.Bins = make([]byte, t.bytes())
+		err = r.finishTally(ctx, t.reducer, latest.Bins)
+	default:
+		t.scratch = slices.Grow(t.scratch, t.bytes())
+		latest.Bins = t.scratch[:t.bytes()]
+		err = r.finishTally(ctx, t.reducer, latest.Bins)
 	}
 	if err == nil {
 		t.reducer.Layout().Add((*partials.Totals)(total), latest)
 	}
 	return err
-}
-
-// finalBins returns what goes in a tally's file, once total covers every item of a sweep point.
-func (a array) finalBins(total checkpoint.Tally) []byte {
-	return a.layout().Result(partials.Totals(total))
 }

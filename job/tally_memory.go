@@ -7,6 +7,7 @@ import (
 
 	"github.com/fanfold/fanfold/internal/fold/exact"
 	partials "github.com/fanfold/fanfold/internal/fold/tally"
+	"github.com/fanfold/fanfold/internal/units"
 	"github.com/fanfold/fanfold/job/internal/checkpoint"
 )
 
@@ -42,7 +43,7 @@ func (j *Job) digitPlanes() map[string]int {
 	return planes
 }
 
-// An exactness warns, once for each, of the tallies that should be exact and are not.
+// An exactness gives one warning for each tally that should be exact and is not.
 type exactness struct {
 	job    *Job
 	planes map[string]int
@@ -50,7 +51,7 @@ type exactness struct {
 	warned map[string]bool
 }
 
-// checkExactness begins with the warnings that follow from the tallies' sizes.
+// checkExactness warns at once of the tallies that are too large to have any digit plane.
 func (j *Job) checkExactness(o Options) *exactness {
 	x := &exactness{job: j, planes: j.digitPlanes(), warn: o.warn, warned: map[string]bool{}}
 	for _, a := range j.tallies {
@@ -76,7 +77,7 @@ func (x *exactness) report(name string) {
 		return
 	}
 	x.warned[name] = true
-	limit := fmt.Sprintf("the %d GiB of memory for all tallies", maxTallyBytes>>30)
+	limit := fmt.Sprintf("the %s of memory for all tallies", units.Bytes(maxTallyBytes))
 	var cause string
 	switch planes := x.planes[name]; planes {
 	case 0:

@@ -40,7 +40,7 @@ func findWorkKind(key string) *workKind {
 // A workSource is work as a job file names it.
 type workSource interface {
 	// reads lists the work's own files, which no output may replace.
-	reads() []use
+	reads() []fileUse
 	// open checks the work against the job's arrays and params. The plan's tables are not loaded if the
 	// job is only being checked.
 	open(*plan) (work, error)

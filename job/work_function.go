@@ -129,7 +129,7 @@ var functionKind = &workKind{
 // A functionName is a name given to [Register].
 type functionName string
 
-func (functionName) reads() []use { return nil }
+func (functionName) reads() []fileUse { return nil }
 
 func (name functionName) open(p *plan) (work, error) {
 	bind, err := registered(string(name))

@@ -25,12 +25,12 @@ var kernelKind = &workKind{
 // A kernelFile is the path of a kernel's C source.
 type kernelFile string
 
-func (f kernelFile) reads() []use {
-	uses := []use{newUse("the kernel", string(f))}
+func (f kernelFile) reads() []fileUse {
+	uses := []fileUse{useOf("the kernel", string(f))}
 	if regularFile(string(f)) == nil {
 		source, _ := include.Expand(string(f), nil) // open reports a file that cannot be read
 		for _, path := range source.Headers {
-			uses = append(uses, newUse("a header of the kernel", path))
+			uses = append(uses, useOf("a header of the kernel", path))
 		}
 	}
 	return uses

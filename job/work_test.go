@@ -31,7 +31,7 @@ func (w *countingWork) fail(step string) error {
 	return nil
 }
 
-func (w *countingWork) reads() []use                                          { return []use{newUse("the abacus", "abacus")} }
+func (w *countingWork) reads() []fileUse                                      { return []fileUse{useOf("the abacus", "abacus")} }
 func (w *countingWork) open(*plan) (work, error)                              { return w, nil }
 func (*countingWork) prepare(context.Context, device.Device) error            { return nil }
 func (*countingWork) explain(context.Context, func(string)) ([]string, error) { return nil, nil }

@@ -158,7 +158,7 @@ func (e *expander) include(from string, line int, operand string) error {
 		path = folder + local // Join would cancel ".." against a folder that may be a link
 	}
 	if slices.Contains(e.open, identify(path)) {
-		return nil // its guard would leave nothing of it
+		return nil // it includes itself, and its guard would leave nothing of the second copy
 	}
 	source, err := read(path)
 	switch {
@@ -224,17 +224,17 @@ func (u Unit) Code() string {
 func blankComments(text string) string {
 	var out strings.Builder
 	last := 0
-	for _, span := range commentOrLiteral.FindAllStringIndex(text, -1) {
-		if text[span[0]] != '/' {
+	for _, match := range commentOrLiteral.FindAllStringIndex(text, -1) {
+		if text[match[0]] != '/' {
 			continue
 		}
-		out.WriteString(text[last:span[0]])
-		last = span[1]
+		out.WriteString(text[last:match[0]])
+		last = match[1]
 		lineEnd := "\n"
 		if inDirective(out.String()) {
 			lineEnd = "\\\n" // the comment carried the directive over to the next line
 		}
-		for i, part := range strings.Split(text[span[0]:span[1]], "\n") {
+		for i, part := range strings.Split(text[match[0]:match[1]], "\n") {
 			if i > 0 {
 				out.WriteString(lineEnd)
 			}

@@ -1,4 +1,4 @@
-// Package staging keeps a job's files out of sight until all are whole.
+// Package staging keeps a job's files under temporary names until all are complete.
 //
 // Beside each output NAME lie NAME.partial, which is being written, and NAME.lock. Beside the
 // output whose path sorts first lies NAME.checkpoint. Each lock file names that checkpoint, so a
@@ -36,7 +36,7 @@ func WorkFiles(output string) []string {
 	return []string{Partial(output), output + lockSuffix, output + checkpointSuffix, output + draftSuffix}
 }
 
-// An Area is the sole right to write a set of outputs.
+// An Area is a set of outputs that one run has locked, and their working files.
 type Area struct {
 	outputs []string
 	rows    []string

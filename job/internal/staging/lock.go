@@ -26,7 +26,7 @@ func lockFile(path string) (*os.File, error) {
 	}
 }
 
-// lockCurrent locks f, and reports whether it still bears its name: its last holder may have
+// lockCurrent locks f, and reports whether its path still leads to it: the last holder may have
 // removed it since it was opened.
 func lockCurrent(f *os.File) (bool, error) {
 	if err := tryLock(f); err != nil {

@@ -133,8 +133,8 @@ func checkLimits(tokens token.Tokens) error {
 	return nil
 }
 
-// slips are the usual reasons that a line is not valid YAML.
-var slips = []struct {
+// commonMistakes are the usual reasons that a line is not valid YAML.
+var commonMistakes = []struct {
 	line  *regexp.Regexp
 	cause string
 }{
@@ -152,9 +152,9 @@ func syntaxError(err error, text string) error {
 	}
 	line := syntax.GetToken().Position.Line
 	if lines := strings.Split(text, "\n"); line >= 1 && line <= len(lines) {
-		for _, slip := range slips {
-			if slip.line.MatchString(lines[line-1]) {
-				return errorAt(line, "%s", slip.cause)
+		for _, mistake := range commonMistakes {
+			if mistake.line.MatchString(lines[line-1]) {
+				return errorAt(line, "%s", mistake.cause)
 			}
 		}
 	}

@@ -35,14 +35,14 @@ func TestVerdictNamesTheSlowPart(t *testing.T) {
 				wrapDevices(t, func(d device.Device) device.Device {
 					return devicetest.Slow(d, devicetest.Delay{Ops: devicetest.Upload | devicetest.Download, PerMiB: cost[Transfers] * 512})
 				})
-				generate := func() generator.WorkGenerator[span] {
+				generate := func() generator.WorkGenerator[generator.Span] {
 					g := generator.Range(0, 200)
-					return generator.Func(func(ctx context.Context, n int) (span, int, error) {
+					return generator.Func(func(ctx context.Context, n int) (generator.Span, int, error) {
 						time.Sleep(cost[Generator])
 						return g.Next(ctx, n)
 					})
 				}
-				work := func(_ context.Context, b *dispatcher.Batch, s span) (int, error) {
+				work := func(_ context.Context, b *dispatcher.Batch, s generator.Span) (int, error) {
 					time.Sleep(cost[Compute])
 					return s.Len(), roundTrip(b.Lane(), make([]byte, 1024))
 				}
@@ -75,7 +75,7 @@ func TestVerdictCountsFinishAsReductionAndIdleLanesAsDispatch(t *testing.T) {
 
 func TestGPUProfileCountsTransfers(t *testing.T) {
 	gputest.Require(t, 1)
-	work := func(_ context.Context, b *dispatcher.Batch, s span) ([]byte, error) {
+	work := func(_ context.Context, b *dispatcher.Batch, s generator.Span) ([]byte, error) {
 		data := make([]byte, 100*s.Len())
 		return data, roundTrip(b.Lane(), data)
 	}
@@ -89,7 +89,7 @@ func TestGPUProfileCountsTransfers(t *testing.T) {
 
 func TestGPUStagedBytesLeaveOutPinnedMemory(t *testing.T) {
 	d := gputest.Devices(t, "cuda:0")[0]
-	r := &rig{ctx: t.Context()}
+	r := &fixture{ctx: t.Context()}
 	s := r.stream(d)
 	buffer, pinned := r.zeros(s, 10), r.host(d, make([]word, 10), true)
 	must(t, errors.Join(r.err, device.Upload(s, buffer, pinned), device.Download(s, make([]word, 10), buffer), s.Sync(t.Context())))

@@ -37,82 +37,83 @@ func verifyWords(got []word, want func(i int) word) error {
 
 func ofSource(source int) func(int) word { return func(i int) word { return pattern(source, i) } }
 
-// A rig holds what a probe makes, and the first error in making it. After that error its methods
+// A fixture owns a probe's streams and buffers, and keeps the first error in making them. After that error its methods
 // return zero values, so a probe checks err once.
-type rig struct {
+type fixture struct {
 	ctx     context.Context
 	err     error
 	closers []func() error
 }
 
-func (r *rig) keep(close func() error, err error) {
-	if r.err = err; err == nil {
-		r.closers = append(r.closers, close)
+// keep takes the result of making a resource, and the function that releases it.
+func (fx *fixture) keep(close func() error, err error) {
+	if fx.err = err; err == nil {
+		fx.closers = append(fx.closers, close)
 	}
 }
 
-func (r *rig) close() error {
+func (fx *fixture) close() error {
 	var errs []error
-	for _, close := range slices.Backward(r.closers) {
+	for _, close := range slices.Backward(fx.closers) {
 		errs = append(errs, close())
 	}
 	return errors.Join(errs...)
 }
 
-func (r *rig) stream(d device.Device) *device.Stream {
-	if r.err != nil {
+func (fx *fixture) stream(d device.Device) *device.Stream {
+	if fx.err != nil {
 		return nil
 	}
 	s, err := d.NewStream()
-	if r.keep(s.Close, err); err == nil {
-		s.Watch(r.ctx)
+	if fx.keep(s.Close, err); err == nil {
+		s.Watch(fx.ctx)
 	}
 	return s
 }
 
 // zeros returns n zero words on a stream's device.
-func (r *rig) zeros(s *device.Stream, n int) (b device.Buffer[word]) {
-	if r.err == nil {
+func (fx *fixture) zeros(s *device.Stream, n int) (b device.Buffer[word]) {
+	if fx.err == nil {
 		var err error
 		b, err = device.Alloc[word](s.Device(), n)
-		r.keep(b.Free, err)
+		fx.keep(b.Free, err)
 	}
 	return b
 }
 
 // source returns n words of a pattern on a stream's device.
-func (r *rig) source(s *device.Stream, source, n int) device.Buffer[word] {
-	b := r.zeros(s, n)
-	if r.err == nil {
-		r.err = errors.Join(device.Upload(s, b, patterned(source, n)), s.Sync(r.ctx))
+func (fx *fixture) source(s *device.Stream, source, n int) device.Buffer[word] {
+	b := fx.zeros(s, n)
+	if fx.err == nil {
+		fx.err = errors.Join(device.Upload(s, b, patterned(source, n)), s.Sync(fx.ctx))
 	}
 	return b
 }
 
 // host returns a copy of words in pinned memory, or words itself.
-func (r *rig) host(d device.Device, words []word, pinned bool) []word {
-	if r.err != nil || !pinned {
+func (fx *fixture) host(d device.Device, words []word, pinned bool) []word {
+	if fx.err != nil || !pinned {
 		return words
 	}
 	p, err := device.AllocPinned[word](d, len(words))
-	if r.keep(p.Free, err); err != nil {
+	if fx.keep(p.Free, err); err != nil {
 		return nil
 	}
 	copy(p.Slice(), words)
 	return p.Slice()
 }
 
-func (r *rig) verify(s *device.Stream, b device.Buffer[word], want func(i int) word) error {
+func (fx *fixture) verify(s *device.Stream, b device.Buffer[word], want func(i int) word) error {
 	got := make([]word, b.Len())
-	if err := errors.Join(device.Download(s, got, b), s.Sync(r.ctx)); err != nil {
+	if err := errors.Join(device.Download(s, got, b), s.Sync(fx.ctx)); err != nil {
 		return err
 	}
 	return verifyWords(got, want)
 }
 
 // queued returns a function that queues an operation n times, and waits once.
-func (r *rig) queued(s *device.Stream, f func() error) func(n int) error {
-	return func(n int) error { return errors.Join(times(f)(n), s.Sync(r.ctx)) }
+func (fx *fixture) queued(s *device.Stream, f func() error) func(n int) error {
+	return func(n int) error { return errors.Join(times(f)(n), s.Sync(fx.ctx)) }
 }
 
 func times(f func() error) func(n int) error {

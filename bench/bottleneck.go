@@ -67,8 +67,8 @@ var advice = map[Cause]string{
 	Dispatch:  "The lanes are mostly idle. The batches are too small to pay for handing them out, or too few for the lanes.",
 }
 
-// busBound is the part of a GPU's working time that transfers must need to be its limit. Below it,
-// lanes hide them behind each other's kernels.
+// busBound is the fraction of a GPU's working time above which transfers limit it. Below that, one
+// lane's transfers overlap another's kernels and cost nothing.
 const busBound = 0.8
 
 // computing returns the part of the lanes' working time in which kernels run.
@@ -80,7 +80,7 @@ func computing(working, moving time.Duration, overlapped bool) time.Duration {
 }
 
 // load works out how busy each part was. After an error it is still usable, with no transfers.
-func (r *recorder) load(ctx context.Context, preReads bool) (Load, error) {
+func (r *recorder) load(ctx context.Context, preReadsInputs bool) (Load, error) {
 	var generate time.Duration
 	var busiest activity
 	for i, a := range r.devices() {
@@ -94,14 +94,14 @@ func (r *recorder) load(ctx context.Context, preReads bool) (Load, error) {
 		return l, nil
 	}
 	working := busiest.busy
-	if preReads {
+	if preReadsInputs {
 		working -= busiest.pre
 		l.Generator = min(1, l.Generator+r.share(busiest.pre, busiest.lanes))
 	}
 	moving, err := replayTransfers(ctx, busiest)
 	moving = min(moving, working)
 	l.Transfers = r.share(moving, busiest.lanes)
-	l.Compute = r.share(computing(working, moving, busiest.device.Kind() != device.CPU && busiest.lanes > 1), busiest.lanes)
+	l.Compute = r.share(computing(working, moving, asynchronous(busiest.device) && busiest.lanes > 1), busiest.lanes)
 	return l, err
 }
 
