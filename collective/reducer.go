@@ -41,7 +41,7 @@ type Reducer[T Number] struct{ tally tally.Tally }
 // A ReducerOption configures a [Reducer].
 type ReducerOption func(*reducerConfig)
 
-type reducerConfig tally.Config
+type reducerConfig struct{ PerDevice bool }
 
 // digitBytes is the most that the digits of an exact sum take for one partial.
 const digitBytes = 1 << 30
@@ -53,7 +53,7 @@ func PerDevice() ReducerOption { return func(c *reducerConfig) { c.PerDevice = t
 // NewReducer returns a reducer of n elements for Sum, Product, Min or Max. Mean is refused, because
 // the number of partials is an accident of scheduling. Memory is allocated when lanes ask for it.
 func NewReducer[T Number](op Op, n int, opts ...ReducerOption) (*Reducer[T], error) {
-	config := reducerConfig{DigitBytes: digitBytes}
+	var config reducerConfig
 	for _, opt := range opts {
 		if opt == nil {
 			return nil, fmt.Errorf("make a reducer: %w: an option is nil", device.ErrInvalid)
@@ -68,7 +68,7 @@ func NewReducer[T Number](op Op, n int, opts ...ReducerOption) (*Reducer[T], err
 		return nil, err
 	}
 	r := new(Reducer[T])
-	r.tally.Init(layout, tally.Config(config))
+	r.tally.Init(layout, tally.Config{PerDevice: config.PerDevice, DigitBytes: digitBytes})
 	return r, nil
 }
 

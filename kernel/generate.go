@@ -100,7 +100,7 @@ func (k *Kernel) mathNames(n naming) string {
 		switch {
 		case n != ownMath && defined[f.Name]:
 			renamed += fmt.Sprintf("#define %s ff__user_%[1]s\n", f.Name)
-		case n != foldedMath:
+		case n == ownMath, n == replacedMath:
 			text += fmt.Sprintf("#define %s ff__%[1]s\n", f.Name)
 		case strings.Contains(f.Prototype, ","):
 			text += fmt.Sprintf("#define %s(x, y) (__builtin_constant_p((x) + (y)) ? __builtin_%[1]s(x, y) : ff__%[1]s(x, y))\n", f.Name)
