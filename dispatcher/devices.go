@@ -71,7 +71,7 @@ func (d *WorkDispatcher[I, O]) release(w *worker[I, O], n int) {
 	d.lastFreed = w.device
 	w.run = nil
 	if s := w.current(); s == laneRunning || s == laneFetching { // one whose offer was withdrawn may be parked
-		w.set(laneIdle)
+		w.state = laneIdle
 	}
 	state := &d.states[w.device]
 	state.Load -= n

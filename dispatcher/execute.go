@@ -24,7 +24,8 @@ func (o *outcome[O]) failed() bool { return o.failure != nil || o.fatal != nil |
 func (w *worker[I, O]) execute() {
 	d, r, t, b := w.d, w.run, &w.task, &w.batch
 	b.Offset, b.Len, b.Attempt, b.stage = t.offset, t.len, len(t.history.failedOn)+1, d.firstStage
-	if w.cancelled = r.ctx.Err() != nil; w.cancelled {
+	w.cancelled = r.ctx.Err() != nil
+	if w.cancelled {
 		return
 	}
 	var ctx context.Context = r.onLanes
@@ -41,18 +42,18 @@ func (w *worker[I, O]) execute() {
 		b.watch.start(b, r.id, t.generate, labels)
 	}
 	w.lane.Begin(ctx, &r.shared)
-	var err error
 	returned := false
 	defer func() {
 		if !returned {
-			err = guard.Caught(recover())
+			w.conclude(ctx, guard.Caught(recover()))
 		}
-		w.conclude(ctx, err)
 	}()
+	var err error
 	if w.out, err = d.stages(ctx, b, t.work); err == nil {
 		err = w.lane.Stream().Sync(ctx)
 	}
 	returned = true
+	w.conclude(ctx, err)
 }
 
 // conclude commits or aborts the attempt on its lane, and tells the observers.
@@ -155,6 +156,9 @@ func (w *worker[I, O]) fileResult(r *run[I, O]) {
 		r.settlePiece(t, w.out, false)
 	}
 	t.work, w.out = *new(I), *new(O)
+	if t.history.failedOn != nil || t.history.exclusive {
+		t.history = history{}
+	}
 }
 
 func (r *run[I, O]) settlePiece(t *task[I], out O, failed bool) {

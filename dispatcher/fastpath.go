@@ -35,10 +35,11 @@ func (w *worker[I, O]) continueAfterBatch() {
 	}
 	w.d.states[w.device].Load -= load
 	r.fetch, r.fetcher = fetchOnLane, w
-	if r.planned != p { // writing it would take its cache line from the other lanes
+	// A needless write would take this cache line from the other lanes.
+	if r.planned.size != p.size || r.planned.surplus != p.surplus {
 		r.planned = p
 	}
-	w.set(laneFetching)
+	w.state = laneFetching
 }
 
 // continueAfterFetch has the worker run the batch that it fetched.
@@ -46,7 +47,7 @@ func (w *worker[I, O]) continueAfterFetch() {
 	r := w.run
 	r.fetch, r.fetcher = fetchNone, nil
 	r.active++
-	w.set(laneRunning)
+	w.state = laneRunning
 	w.continueWith(&r.planned, 0)
 }
 

@@ -38,38 +38,17 @@ func (r *run[I, O]) next(size int, g *generated[I]) {
 
 // accept checks what the generator returned, and makes t the run's next batch if there is one.
 func (r *run[I, O]) accept(p *plan, g *generated[I], t *task[I]) bool {
-	n, err := g.n, g.err
-	last := err == io.EOF //nolint:errorlint // a wrapped EOF is a failed read, as in package io
-	if last {
-		err = nil
+	n := g.n
+	if g.err != nil || n < 1 || n > p.size || p.surplus != nil {
+		r.endGeneration(p, n, g.err)
 	}
-	switch {
-	// A source may well end because the context did, with items still to come.
-	case err != nil && guard.Echoes(r.ctx, err), last && r.ctx.Err() != nil:
-		r.noticeCancellation()
-		return false
-	case err != nil:
-	case n < 0 || n > p.size || n == 0 && !last:
-		err = fmt.Errorf("the generator returned %d items, want 1 to %d, or io.EOF", n, p.size)
-	case n > 0 && p.surplus != nil:
-		r.fail(p.surplus)
-		return false
-	case last && r.offset+n < r.total && !r.mayEndEarly():
-		err = fmt.Errorf("the generator ended after %d of the %d items that it announced", r.offset+n, r.total)
-	}
-	if err != nil {
-		r.generatorFailed(p, err)
-	}
-	if r.state.stopped() {
+	if n == 0 || r.state.stopped() {
 		return false
 	}
-	if last || r.inMemory && r.offset+n == r.total {
+	if r.inMemory && r.offset+n == r.total {
 		r.state = runDraining
 	}
-	if n == 0 {
-		return false
-	}
-	t.work, t.generate, t.history = g.work, g.took, history{}
+	t.work, t.generate = g.work, g.took
 	t.offset, t.len, t.batchLen, t.batch = r.offset, n, n, r.batches
 	t.device, t.placement, t.maxLoad, t.splitSize = p.device, p.placement, p.maxLoad, p.splitSize
 	r.offset += n
@@ -80,6 +59,26 @@ func (r *run[I, O]) accept(p *plan, g *generated[I], t *task[I]) bool {
 		r.held++
 	}
 	return true
+}
+
+// endGeneration deals with a generator that has ended, failed or broken its contract.
+func (r *run[I, O]) endGeneration(p *plan, n int, err error) {
+	last := err == io.EOF //nolint:errorlint // a wrapped EOF is a failed read, as in package io
+	switch {
+	// A source may well end because the context did, with items still to come.
+	case last && r.ctx.Err() != nil, !last && err != nil && guard.Echoes(r.ctx, err):
+		r.noticeCancellation()
+	case !last && err != nil:
+		r.generatorFailed(p, err)
+	case n < 0 || n > p.size || n == 0 && !last:
+		r.generatorFailed(p, fmt.Errorf("the generator returned %d items, want 1 to %d, or io.EOF", n, p.size))
+	case n > 0 && p.surplus != nil:
+		r.fail(p.surplus)
+	case r.offset+n < r.total && !r.mayEndEarly():
+		r.generatorFailed(p, fmt.Errorf("the generator ended after %d of the %d items that it announced", r.offset+n, r.total))
+	case r.state == runGenerating:
+		r.state = runDraining
+	}
 }
 
 func (r *run[I, O]) mayEndEarly() bool {

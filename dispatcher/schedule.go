@@ -93,8 +93,6 @@ func (r *run[I, O]) plan(p *plan, fixed int) {
 	d := r.d
 	switch {
 	case r.state != runGenerating || r.fetch != fetchNone || r.held >= d.window:
-	case r.ctx.Err() != nil:
-		r.noticeCancellation()
 	case r.offset == r.total:
 		*p = r.probe(StageGenerate, errSurplus)
 	case fixed > 0:
@@ -117,6 +115,10 @@ func (r *run[I, O]) clamp(size, dev int) int {
 
 func (r *run[I, O]) askPolicy() (p plan) {
 	d := r.d
+	if r.ctx.Err() != nil { // on the fast path, the worker notices before it runs the batch
+		r.noticeCancellation()
+		return p
+	}
 	states := d.states
 	if d.sync {
 		states = d.viewForSync()
@@ -211,11 +213,11 @@ func (r *run[I, O]) start(t *task[I]) {
 	w := d.occupy(t.device, t.len)
 	w.run, w.task, w.since = r, *t, d.now
 	r.active++
-	w.set(laneRunning)
 	if d.sync {
-		r.granted = w
+		w.state, r.granted = laneRunning, w
 		return
 	}
+	w.set(laneRunning)
 	if !d.hints.Static {
 		r.guarded(StageSchedule, func() {
 			d.policy.Dispatched(scheduler.Dispatch{Device: t.device, Lane: w.lane.Index(), Items: t.len, Now: d.now})

@@ -16,7 +16,7 @@ type worker[I, O any] struct {
 	lane   *lanes.Lane
 	device int
 
-	state     atomic.Int32  // a laneState
+	state     laneState     // atomic, except where the worker sets its own under the lock
 	wake      chan struct{} // gets one value each time that the state leaves laneParked
 	goroutine atomic.Int64
 
@@ -28,25 +28,26 @@ type worker[I, O any] struct {
 	// The worker's own.
 	batch Batch
 	outcome[O]
-	generated generated[I]
-	spin      bool // work is likely to come within a microsecond
-	yield     bool // the reader of a stream needs this core first
+	generated  generated[I]
+	unreported bool // outcome or generated is yet to be handed in
+	spin       bool // work is likely to come within a microsecond
+	yield      bool // the reader of a stream needs this core first
 
 	_ [64]byte // keeps the next worker off these cache lines
 }
 
-func (w *worker[I, O]) current() laneState { return laneState(w.state.Load()) }
+func (w *worker[I, O]) current() laneState { return laneState(atomic.LoadInt32((*int32)(&w.state))) }
 
-// set gives the worker its next action, and wakes it if need be.
+// set gives a worker that may be waiting its next action, and wakes it if need be.
 func (w *worker[I, O]) set(next laneState) {
-	if was := laneState(w.state.Swap(int32(next))); was == laneParked {
+	if was := laneState(atomic.SwapInt32((*int32)(&w.state), int32(next))); was == laneParked {
 		w.wake <- struct{}{}
 	}
 }
 
 // change is for the states that the worker may leave without the lock. It reports whether it was first.
 func (w *worker[I, O]) change(from, to laneState) bool {
-	return w.state.CompareAndSwap(int32(from), int32(to))
+	return atomic.CompareAndSwapInt32((*int32)(&w.state), int32(from), int32(to))
 }
 
 // serve is the loop of the worker's goroutine.
@@ -65,12 +66,22 @@ func (w *worker[I, O]) serve() {
 		}
 	}()
 	w.goroutine.Store(guard.Goroutine())
+	if w.unreported { // the last goroutine ended in a user's function
+		w.report(w.current())
+	}
 	for !done {
-		switch w.await() {
+		switch state := w.await(); state {
 		case laneRunning:
-			w.runBatch()
+			if w.yield && !w.lane.Locked() {
+				runtime.Gosched()
+			}
+			w.unreported = true
+			w.execute()
+			w.report(state)
 		case laneFetching:
-			w.fetch()
+			w.unreported = true
+			w.run.callGenerator(&w.generated)
+			w.report(state)
 		case laneReplaced:
 			done = true
 		case laneClosed:
@@ -100,34 +111,26 @@ func (w *worker[I, O]) await() laneState {
 	}
 }
 
-func (w *worker[I, O]) runBatch() {
-	if w.yield && !w.lane.Locked() {
-		runtime.Gosched()
+// report hands in the outcome of what the worker did. On the fast path it first backs off a few times
+// while another lane is in the generator: most return within nanoseconds, and going idle for that
+// long would cost more than the wait.
+func (w *worker[I, O]) report(did laneState) {
+	w.unreported = false
+	if did == laneFetching {
+		w.reportFetch()
+		return
 	}
-	defer w.reportBatch() // also after a Goexit
-	w.execute()
-}
-
-func (w *worker[I, O]) fetch() {
-	defer w.reportFetch() // also after a Goexit
-	w.run.callGenerator(&w.generated)
-}
-
-// reportBatch files the outcome of the worker's batch. On the fast path it first backs off a few
-// times while another lane is in the generator: most return within nanoseconds, and going idle for
-// that long would cost more than the wait.
-func (w *worker[I, O]) reportBatch() {
 	for backoff := spins / 16; ; backoff *= 2 {
-		if reported := w.tryReportBatch(backoff <= spins); reported {
+		if reported := w.reportBatch(backoff <= spins); reported {
 			return
 		}
 		for range backoff {
-			w.state.Load()
+			w.current()
 		}
 	}
 }
 
-func (w *worker[I, O]) tryReportBatch(mayBackOff bool) (reported bool) {
+func (w *worker[I, O]) reportBatch(mayBackOff bool) (reported bool) {
 	w.d.lock()
 	defer w.d.unlock()
 	switch {
@@ -142,14 +145,13 @@ func (w *worker[I, O]) tryReportBatch(mayBackOff bool) (reported bool) {
 	return true
 }
 
-// reportFetch files what the generator gave the worker.
 func (w *worker[I, O]) reportFetch() {
 	d, r := w.d, w.run
 	d.lock()
 	defer d.unlock()
 	switch {
 	case r.fetch == fetchOffLane:
-		w.set(laneReplaced)
+		w.state = laneReplaced
 		r.endFetch(&w.generated)
 		d.schedule()
 	case w.onFastPath():
