@@ -53,6 +53,10 @@ func (w *worker[I, O]) execute() {
 		err = w.lane.Stream().Sync(ctx)
 	}
 	returned = true
+	if err == nil && d.timeout == 0 && b.watch == nil && !w.lane.HasParticipants() {
+		w.lane.End() // there is nothing to commit and nobody to tell
+		return
+	}
 	w.conclude(ctx, err)
 }
 

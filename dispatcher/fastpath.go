@@ -18,51 +18,51 @@ func (w *worker[I, O]) onFastPath() bool {
 
 // continueAfterBatch files the worker's result, and has it generate or fetch the next batch.
 func (w *worker[I, O]) continueAfterBatch() {
-	r, load := w.run, w.task.len
+	d, r, t := w.d, w.run, &w.task
+	load := t.len
 	w.fileResult(r)
 	var p plan
-	r.plan(&p, w.d.hints.Batch)
-	if p.size > 0 && r.inMemory {
-		r.next(p.size, &w.generated)
-		w.continueWith(&p, load)
-		return
+	r.plan(&p, d.hints.Batch)
+	switch {
+	case p.size == 0:
+		w.leaveFastPath(load)
+	case r.inMemory:
+		if accepted := r.accept(&p, t, r.next(p.size, t)); !accepted {
+			w.leaveFastPath(load)
+			return
+		}
+		// Here and below, a needless write would take a cache line from the other lanes.
+		if t.len != load {
+			d.states[w.device].Load += t.len - load
+		}
+		w.yield = r.readerNeedsCore()
+	default:
+		if r.planned.size != p.size || r.planned.surplus != p.surplus {
+			r.planned = p
+		}
+		w.state, r.fetch, r.fetcher = laneFetching, fetchOnLane, w
+		r.active--
+		d.states[w.device].Load -= load
 	}
-	r.active--
-	if p.size == 0 {
-		w.d.release(w, load)
-		w.findWork()
-		return
-	}
-	w.d.states[w.device].Load -= load
-	r.fetch, r.fetcher = fetchOnLane, w
-	// A needless write would take this cache line from the other lanes.
-	if r.planned.size != p.size || r.planned.surplus != p.surplus {
-		r.planned = p
-	}
-	w.state = laneFetching
 }
 
 // continueAfterFetch has the worker run the batch that it fetched.
 func (w *worker[I, O]) continueAfterFetch() {
 	r := w.run
-	r.fetch, r.fetcher = fetchNone, nil
+	w.state, r.fetch, r.fetcher = laneRunning, fetchNone, nil
 	r.active++
-	w.state = laneRunning
-	w.continueWith(&r.planned, 0)
-}
-
-// continueWith makes what the generator gave the task of a running worker, or else releases the
-// worker. load is the number of items that its device counts for it so far.
-func (w *worker[I, O]) continueWith(p *plan, load int) {
-	r := w.run
-	if accepted := r.accept(p, &w.generated, &w.task); !accepted {
-		r.active--
-		w.d.release(w, load)
-		w.findWork()
+	if accepted := r.accept(&r.planned, &w.task, w.generated); !accepted {
+		w.leaveFastPath(0)
 		return
 	}
-	if w.task.len != load {
-		w.d.states[w.device].Load += w.task.len - load
-	}
+	w.d.states[w.device].Load += w.task.len
 	w.yield = r.readerNeedsCore()
+}
+
+// leaveFastPath releases a running worker that got no next batch. Its device counts load items for it.
+func (w *worker[I, O]) leaveFastPath(load int) {
+	w.task, w.generated = task[I]{}, generated{}
+	w.run.active--
+	w.d.release(w, load)
+	w.findWork()
 }

@@ -18,26 +18,26 @@ import (
 // lane, and on lanes that are tied to a thread. It also makes a run's first call, so that a producer
 // which the generator starts then is not the child of a lane, whatever profiler labels it sets.
 
-// generated is what a call of the generator gave.
-type generated[I any] struct {
-	work I
-	n    int
-	err  error
-	took time.Duration // only if anyone is watching
+// generated is what a call of the generator returned, beside the work that it put in a task.
+type generated struct {
+	n   int
+	err error
 }
 
-func (r *run[I, O]) next(size int, g *generated[I]) {
+// next has the generator put up to size items in t.
+func (r *run[I, O]) next(size int, t *task[I]) (g generated) {
 	if r.id == 0 {
-		g.work, g.n, g.err = r.source.Next(r.ctx, size)
-		return
+		t.work, g.n, g.err = r.source.Next(r.ctx, size)
+		return g
 	}
 	start := time.Now()
-	g.work, g.n, g.err = r.source.Next(r.ctx, size)
-	g.took = time.Since(start)
+	t.work, g.n, g.err = r.source.Next(r.ctx, size)
+	t.generate = time.Since(start)
+	return g
 }
 
 // accept checks what the generator returned, and makes t the run's next batch if there is one.
-func (r *run[I, O]) accept(p *plan, g *generated[I], t *task[I]) bool {
+func (r *run[I, O]) accept(p *plan, t *task[I], g generated) bool {
 	n := g.n
 	if g.err != nil || n < 1 || n > p.size || p.surplus != nil {
 		r.endGeneration(p, n, g.err)
@@ -48,7 +48,6 @@ func (r *run[I, O]) accept(p *plan, g *generated[I], t *task[I]) bool {
 	if r.inMemory && r.offset+n == r.total {
 		r.state = runDraining
 	}
-	t.work, t.generate = g.work, g.took
 	t.offset, t.len, t.batchLen, t.batch = r.offset, n, n, r.batches
 	t.device, t.placement, t.maxLoad, t.splitSize = p.device, p.placement, p.maxLoad, p.splitSize
 	r.offset += n
@@ -114,43 +113,43 @@ func (r *run[I, O]) offerFetch(dev int) {
 	r.fetcher.set(laneOffered)
 }
 
-// callGenerator makes the planned call. Its outcome is in g, however the generator ended.
-func (r *run[I, O]) callGenerator(g *generated[I]) {
+// callGenerator makes the planned call. Its outcome is in t and g, however the generator ended.
+func (r *run[I, O]) callGenerator(t *task[I], g *generated) {
 	returned := false
 	defer func() {
 		if !returned {
 			g.n, g.err = 0, guard.Caught(recover())
 		}
 	}()
-	r.next(r.planned.size, g)
+	*g = r.next(r.planned.size, t)
 	returned = true
 }
 
 // fetchHere makes the fetch on a goroutine that is no worker's: a new one, or in sync mode the caller's.
 func (r *run[I, O]) fetchHere() {
 	r.fetchGoroutine.Store(guard.Goroutine())
-	var g generated[I]
+	var t task[I]
+	var g generated
 	defer func() {
 		r.d.lock()
 		defer r.d.unlock()
 		r.fetchGoroutine.Store(0)
-		r.endFetch(&g)
+		r.endFetch(t, g)
 		if !r.d.sync {
 			r.d.schedule()
 		}
 	}()
-	r.callGenerator(&g)
+	r.callGenerator(&t, &g)
 }
 
 // endFetch takes in the outcome of callGenerator. A lane that made the call gets the batch.
-func (r *run[I, O]) endFetch(g *generated[I]) {
+func (r *run[I, O]) endFetch(t task[I], g generated) {
 	onLane := r.fetch.holdsLane()
 	if onLane {
 		r.d.release(r.fetcher, 0)
 	}
 	r.fetch, r.fetcher = fetchNone, nil
-	var t task[I]
-	switch accepted := r.accept(&r.planned, g, &t); {
+	switch accepted := r.accept(&r.planned, &t, g); {
 	case !accepted:
 	case onLane && r.d.states[t.device].Idle > 0:
 		r.start(&t)

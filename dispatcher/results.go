@@ -63,7 +63,8 @@ func (s *results[O]) put(batch int, out O, offset, n, device int) {
 		}
 		s.all[batch] = out
 	default:
-		s.fill(batch, slot[O]{result: result[O]{out, offset, n, device}, filled: true})
+		v := s.fill(batch)
+		v.out, v.offset, v.len, v.device = out, offset, n, device
 	}
 }
 
@@ -91,17 +92,20 @@ func (s *results[O]) putPiece(batch, batchLen int, piece result[O], failed bool)
 	}
 	delete(s.split, batch)
 	if s.delivery.streams() {
-		s.fill(batch, slot[O]{pieces: p, filled: true})
+		s.fill(batch).pieces = p
 	}
 	return true
 }
 
-func (s *results[O]) fill(batch int, v slot[O]) {
-	if s.delivery == streamInOrder {
-		*s.stream.at(batch) = v
-	} else {
-		s.stream.push(v)
+// fill returns the place of a finished batch in the stream, to be written at once.
+func (s *results[O]) fill(batch int) *slot[O] {
+	if s.delivery == streamAsFinished {
+		batch = s.stream.tail
+		s.stream.tail++
 	}
+	v := s.stream.at(batch)
+	v.filled = true
+	return v
 }
 
 func (s *results[O]) ready() bool { return s.delivery.streams() && s.stream.front().filled }
@@ -109,11 +113,12 @@ func (s *results[O]) ready() bool { return s.delivery.streams() && s.stream.fron
 // take appends the results of up to limit batches that are next in line, and counts the batches.
 func (s *results[O]) take(into []result[O], limit int) (_ []result[O], batches int) {
 	for ; batches < limit && s.ready(); batches++ {
-		if v := s.stream.pop(); v.pieces != nil {
+		if v := s.stream.front(); v.pieces != nil {
 			into = append(into, v.pieces.results...)
 		} else {
 			into = append(into, v.result)
 		}
+		s.stream.drop()
 	}
 	return into, batches
 }

@@ -67,10 +67,8 @@ func (r *run[I, O]) advance() bool {
 		r.beginFetch(p)
 		return false
 	}
-	var g generated[I]
 	var t task[I]
-	r.next(p.size, &g)
-	if accepted := r.accept(&p, &g, &t); accepted {
+	if accepted := r.accept(&p, &t, r.next(p.size, &t)); accepted {
 		r.place(&t)
 	}
 	return true

@@ -28,7 +28,7 @@ type worker[I, O any] struct {
 	// The worker's own.
 	batch Batch
 	outcome[O]
-	generated  generated[I]
+	generated  generated
 	unreported bool // outcome or generated is yet to be handed in
 	spin       bool // work is likely to come within a microsecond
 	yield      bool // the reader of a stream needs this core first
@@ -80,7 +80,7 @@ func (w *worker[I, O]) serve() {
 			w.report(state)
 		case laneFetching:
 			w.unreported = true
-			w.run.callGenerator(&w.generated)
+			w.run.callGenerator(&w.task, &w.generated)
 			w.report(state)
 		case laneReplaced:
 			done = true
@@ -152,20 +152,26 @@ func (w *worker[I, O]) reportFetch() {
 	switch {
 	case r.fetch == fetchOffLane:
 		w.state = laneReplaced
-		r.endFetch(&w.generated)
+		r.endFetch(w.takeFetched())
 		d.schedule()
 	case w.onFastPath():
 		w.continueAfterFetch()
 	default:
-		r.endFetch(&w.generated)
+		r.endFetch(w.takeFetched())
 		w.findWork()
 	}
+}
+
+// takeFetched leaves the worker nothing that would keep a run's input alive.
+func (w *worker[I, O]) takeFetched() (t task[I], g generated) {
+	t, w.task = w.task, t
+	g, w.generated = w.generated, g
+	return t, g
 }
 
 // findWork schedules on behalf of a worker that was just released, and decides how it waits.
 func (w *worker[I, O]) findWork() {
 	d := w.d
-	w.generated = generated[I]{}
 	if len(d.runs) == 1 && d.runs[0].fetch == fetchOffered {
 		d.runs[0].takeOverFetch(w)
 	}

@@ -99,7 +99,7 @@ func (l *Lane) Commit(ctx context.Context) error {
 		}
 		err = errors.Join(err, l.stream.Sync(ctx))
 	}
-	l.end()
+	l.End()
 	return err
 }
 
@@ -110,11 +110,15 @@ func (l *Lane) Abort(ctx context.Context) error {
 	for _, p := range l.participants {
 		p.Abort(l)
 	}
-	l.end()
+	l.End()
 	return err
 }
 
-func (l *Lane) end() {
+// HasParticipants reports whether the current attempt has anything to commit or abort.
+func (l *Lane) HasParticipants() bool { return len(l.participants) > 0 }
+
+// End is the last step of Commit and Abort, and all of Commit if there are no participants.
+func (l *Lane) End() {
 	if len(l.participants) > 0 {
 		clear(l.participants)
 		l.participants = l.participants[:0]
