@@ -41,7 +41,7 @@ func (w *stopwatch) start(b *Batch, run uint64, generate time.Duration, labels *
 	}
 	w.stage, w.labels = b.stage, labels
 	if labels != nil {
-		pprof.SetGoroutineLabels(labels.stages[w.stage])
+		w.setLabels(labels.stages[w.stage])
 	}
 }
 
@@ -49,9 +49,13 @@ func (w *stopwatch) enter(s Stage) {
 	w.lap()
 	w.stage = s
 	if w.labels != nil {
-		pprof.SetGoroutineLabels(w.labels.stages[s])
-		w.lane.Mark()
+		w.setLabels(w.labels.stages[s])
 	}
+}
+
+func (w *stopwatch) setLabels(from context.Context) {
+	pprof.SetGoroutineLabels(from)
+	w.lane.KeepLabels()
 }
 
 func (w *stopwatch) lap() {

@@ -52,15 +52,12 @@ func goroutineLabels() unsafe.Pointer
 func setGoroutineLabels(unsafe.Pointer)
 
 // Mark marks the calling goroutine, and those that it starts, as part of the call in progress. It
-// must be called again if the goroutine sets its labels.
+// gives them the labels that Adopt last saw.
 func (m *Marker) Mark() {
-	if m.used == 0 || goroutineLabels() != unsafe.Pointer(&m.marks[m.used-1]) {
+	if m.used == len(m.marks) {
 		if !labelsAreAList {
 			return
 		}
-		m.adoptLabels()
-	}
-	if m.used == len(m.marks) {
 		m.renew()
 	}
 	next := &m.marks[m.used]
@@ -76,9 +73,9 @@ func (m *Marker) Mark() {
 //go:norace
 func (m *Marker) Expire() { m.call++ }
 
-// adoptLabels makes later marks carry the calling goroutine's labels. Earlier marks keep theirs,
-// since a profile may yet read them.
-func (m *Marker) adoptLabels() {
+// Adopt makes later marks carry the calling goroutine's labels, and must precede the first. Earlier
+// marks keep theirs, since a profile may yet read them.
+func (m *Marker) Adopt() {
 	if now := currentLabels(); m.labels == nil || !slices.Equal(now, m.labels) {
 		m.labels = append(slices.Clip(now), signature)[:len(now)]
 		m.marks, m.used = nil, 0

@@ -29,6 +29,7 @@ func TestAMarkIsInProgressDuringItsOwnCallOnly(t *testing.T) {
 		t.Fatal("a goroutine has a mark before any was made")
 	}
 	var marker Marker
+	marker.Adopt()
 	var children []func() (*Marker, bool)
 	const gap = 3*maxMarks + 1 // long enough for marks to be reused in between
 	for call := range 4 * gap {
@@ -52,6 +53,7 @@ func TestMarksKeepTheGoroutinesLabels(t *testing.T) {
 			if m, _ := Marked(); m != nil {
 				t.Error("ordinary labels were taken for a mark")
 			}
+			marker.Adopt()
 			marker.Mark()
 			var profile strings.Builder
 			if err := pprof.Lookup("goroutine").WriteTo(&profile, 1); err != nil {
@@ -66,6 +68,7 @@ func TestMarksKeepTheGoroutinesLabels(t *testing.T) {
 
 func TestMarksAreReusedWhileNoGoroutineStarts(t *testing.T) {
 	var marker Marker
+	marker.Adopt()
 	if allocs := testing.AllocsPerRun(100, func() {
 		for range maxMarks {
 			marker.Mark()

@@ -25,8 +25,8 @@ func (l *Lane) open() (err error) {
 
 // setUp runs the per-device hooks, on a device's first lane, and then the per-lane ones.
 func (l *Lane) setUp() error {
-	l.Mark()
-	l.expireMark() // the goroutines that hooks start belong to no batch
+	l.KeepLabels() // so that the goroutines that hooks start are known to belong to no batch
+	defer l.KeepLabels()
 	if err := l.open(); err != nil {
 		return err
 	}

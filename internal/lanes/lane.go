@@ -84,7 +84,9 @@ func (l *Lane) Enlist(p Participant) { l.participants = append(l.participants, p
 // Begin starts an attempt, which Commit or Abort must end.
 func (l *Lane) Begin(ctx context.Context, r *Run) {
 	l.run = r
-	l.Mark()
+	if l.marker != nil {
+		l.marker.Mark()
+	}
 	l.stream.Watch(ctx)
 }
 
@@ -125,5 +127,7 @@ func (l *Lane) End() {
 	}
 	l.arena.Release()
 	l.run = nil
-	l.expireMark()
+	if l.marker != nil {
+		l.marker.Expire()
+	}
 }

@@ -33,16 +33,15 @@ func (s *Set) CallerOrigin() Origin {
 	return OriginFinished
 }
 
-// Mark has the goroutines that the current attempt starts recognised as its own. Begin calls it, and
-// so must whoever sets the lane's profiler labels afterwards.
-func (l *Lane) Mark() {
-	if l.marker != nil {
-		l.marker.Mark()
+// KeepLabels must follow a change of the lane's profiler labels. Later attempts then have them too,
+// and the goroutines that the lane starts are still recognised.
+func (l *Lane) KeepLabels() {
+	if l.marker == nil {
+		return
 	}
-}
-
-func (l *Lane) expireMark() {
-	if l.marker != nil {
+	l.marker.Adopt()
+	l.marker.Mark()
+	if l.run == nil {
 		l.marker.Expire()
 	}
 }
