@@ -19,6 +19,7 @@ type Arg struct {
 	host    []byte
 	buffer  dev.Region
 	reducer *tally.Tally
+	monitor *Monitor
 }
 
 type argKind uint8
@@ -30,6 +31,7 @@ const (
 	valueArg
 	reducerArg
 	seedArg
+	monitorArg
 )
 
 // Slice passes the batch's rows of an input or an output in host memory. For a GPU, Run copies them

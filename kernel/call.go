@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -30,10 +31,16 @@ type call struct {
 	// plainSums has float sums bound as other tallies are, for PTX of launch version 1.
 	plainSums bool
 
-	wordsAddress []uintptr // the CPU's one argument
-	measureKey   []uint64
-	launch       []dev.Arg
-	failure      int64
+	monitor    *Monitor // the caller's, or else ownMonitor
+	ownMonitor Monitor
+
+	watchdog   watchdog
+	measureKey []uint64
+	measured   []int64
+	copies     []padded // by field, if the kernel is debugged
+
+	launch  []dev.Arg
+	failure int64
 }
 
 // An array is a field's memory: host memory, a buffer that Go cannot address, or both while one stages the other.
@@ -47,12 +54,11 @@ type array struct {
 }
 
 func newCall(l *layout) *call {
-	// The CPU takes the address of its measures after the arguments.
-	c := &call{layout: l, words: make([]uint64, l.words+1), arrays: make([]array, len(l.fields))}
+	// The CPU takes the addresses of its measures and its control after the arguments.
+	c := &call{layout: l, words: make([]uint64, l.words+2), arrays: make([]array, len(l.fields))}
 	if slices.ContainsFunc(l.fields, field.isSum) {
 		c.sums = make([]sum, len(l.tallies()))
 	}
-	c.wordsAddress = []uintptr{uintptr(unsafe.Pointer(&c.words[0]))}
 	return c
 }
 
@@ -61,18 +67,23 @@ func (c *call) reset() {
 	clear(c.arrays)
 	clear(c.sums)
 	clear(c.launch)
+	c.monitor, c.measured = nil, nil
 }
 
 func (c *call) bind(l *lanes.Lane, first, n int, args []Arg) error {
 	if first < 0 || n < 0 || first > math.MaxInt-n {
 		return fmt.Errorf("cannot run %d items from index %d", n, first)
 	}
-	c.first, c.n = first, n
+	c.first, c.n, c.monitor = first, n, &c.ownMonitor
 	c.words[wordFirst] = uint64(first)
 	for i := range args {
 		a := &args[i]
 		if a.kind == seedArg {
 			c.words[wordSeed] = a.bits
+			continue
+		}
+		if a.kind == monitorArg {
+			c.monitor = cmp.Or(a.monitor, c.monitor)
 			continue
 		}
 		number, known := c.byName[a.name]
@@ -84,6 +95,7 @@ func (c *call) bind(l *lanes.Lane, first, n int, args []Arg) error {
 		}
 		c.arrays[number].arg = i + 1
 	}
+	c.monitor.control.item.Store(int64(first))
 	// Binding in the order of the fields has every lane take shared partials in the same order.
 	for i := range c.fields {
 		switch f, a := &c.fields[i], &c.arrays[i]; {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 
 	"github.com/fanfold/fanfold/kernel/internal/cache"
 	"github.com/fanfold/fanfold/kernel/internal/cc"
@@ -22,7 +23,7 @@ type cpuCode struct {
 }
 
 func (k *Kernel) cpuKey(compiler *cc.Compiler, product string) string {
-	return cache.Key(product, compiler.Identity, generatorDigest(), k.describe(), k.source.Text)
+	return cache.Key(product, compiler.Identity, generatorDigest(), k.describe(), k.source.Text, strconv.FormatBool(k.debug))
 }
 
 // compileCPU keeps its result in the cache, where Explain finds it.
@@ -60,6 +61,14 @@ func (k *Kernel) compileAnyNaming(ctx context.Context, compiler *cc.Compiler) (c
 // If it makes none, the kernel is compiled again for vectors inside an item.
 func (k *Kernel) compileNamed(ctx context.Context, compiler *cc.Compiler, n naming) (code cpuCode, err error) {
 	code.Naming = n
+	if k.debug {
+		source, err := k.cpuSource(k.newPlan(proofs{}, false), n)
+		if err == nil {
+			code.Code, err = compiler.Compile(ctx, source, cc.Checked)
+		}
+		code.Items.Reason = "the kernel is compiled for debugging"
+		return code, err
+	}
 	source, err := k.probeSource(n)
 	if err != nil {
 		return code, err
@@ -147,6 +156,8 @@ var runtimeUnits = []struct {
 	{"sum.c", regexp.MustCompile(`ff__add_(terms|rows)`)},
 	{"rows.c", regexp.MustCompile(`ff__add_rows`)},
 	{"nans.c", regexp.MustCompile(`ff__unify_nans`)},
+	{"exits.c", regexp.MustCompile(`\b(_?exit|_Exit|quick_exit|abort|__assert_fail)\b`)},
+	{"bounds.c", regexp.MustCompile(`ff__fences`)},
 }
 
 // link makes a library of a kernel and the parts of the runtime that it calls, which are cached.

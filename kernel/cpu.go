@@ -3,10 +3,8 @@ package kernel
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"strings"
 	"sync/atomic"
-	"time"
 	"unsafe"
 
 	"github.com/fanfold/fanfold/internal/dev"
@@ -15,25 +13,20 @@ import (
 	"github.com/fanfold/fanfold/internal/native"
 	"github.com/fanfold/fanfold/kernel/internal/cache"
 	"github.com/fanfold/fanfold/kernel/internal/cc"
+	"github.com/fanfold/fanfold/kernel/internal/trap"
 )
 
-// C code cannot be interrupted, so a batch runs in pieces that should each take pieceTime.
-const (
-	pieceTime = 2 * time.Millisecond
-	// Items may cost more than those before them, in a batch and even more between batches.
-	maxGrowth, maxFirstPiece, maxPiece = 16, 256, 1 << 16
-	// A piece is a multiple of vectorItems, so that it has no scalar remainder, unless that many
-	// items take longer than longestPiece.
-	vectorItems  = 32
-	longestPiece = 100 * time.Millisecond
-)
+// maxPiece limits the items of one call of the C code, whose failure word has 30 bits for their place.
+const maxPiece = 1 << 29
 
 type cpuProgram struct {
-	entry      uintptr
-	measure    uintptr // ff_measure, if the code needs measures
-	measures   atomic.Pointer[measures]
-	flush      uintptr // C's fflush, if the kernel may print: a Go program exits without calling it
-	firstPiece atomic.Int64
+	path     string
+	trap     *trap.Functions
+	entry    uintptr
+	measure  uintptr // ff_measure, if the code needs measures
+	measures atomic.Pointer[measures]
+	flush    uintptr // C's fflush, if the kernel may print: a Go program exits without calling it
+	debug    *debugger
 }
 
 func findCC(ctx context.Context) (*cc.Compiler, error) {
@@ -49,8 +42,10 @@ func (k *Kernel) loadCPU(ctx context.Context, _ *dev.Device) (program, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := new(cpuProgram)
-	p.firstPiece.Store(1)
+	p := &cpuProgram{path: k.path}
+	if p.trap, err = trap.Load(ctx, compiler); err != nil {
+		return nil, k.blame(ctx, compiler, err)
+	}
 	build := func() ([]byte, error) {
 		code, err := k.compileCPU(ctx, compiler)
 		if err != nil {
@@ -58,18 +53,30 @@ func (k *Kernel) loadCPU(ctx context.Context, _ *dev.Device) (program, error) {
 		}
 		return k.link(ctx, compiler, code.Assembly)
 	}
-	err = cache.Load(k.cpuKey(compiler, "library"), build, func(_ []byte, path string) error {
-		library, err := native.Open(path)
-		if err == nil {
-			p.measure, _ = library.Symbol("ff_measure")
-			p.entry, err = library.Symbol("ff_run")
+	err = cache.Load(k.cpuKey(compiler, "library"), build, func(image []byte, path string) error {
+		if k.debug {
+			p.debug = newDebugger(&k.layout, image)
 		}
-		if err == nil && strings.Contains(k.source.Content, "<stdio.h>") {
-			p.flush, _ = library.Symbol("fflush") // missing if nothing of libc is used
-		}
-		return err
+		return p.open(path, strings.Contains(k.source.Content, "<stdio.h>"))
 	})
 	return p, err
+}
+
+func (p *cpuProgram) open(path string, prints bool) error {
+	library, err := native.Open(path)
+	if err != nil {
+		return err
+	}
+	p.measure, _ = library.Symbol("ff_measure")
+	if prints {
+		p.flush, _ = library.Symbol("fflush") // missing if nothing of libc is used
+	}
+	connect, err := library.Symbol("ff_connect")
+	if err == nil {
+		native.Call(connect, p.trap.CallGo, p.trap.Report)
+		p.entry, err = library.Symbol("ff_run")
+	}
+	return err
 }
 
 func (k *Kernel) compileError(target, log string) error {
@@ -89,66 +96,76 @@ func (p *cpuProgram) run(ctx context.Context, l *lanes.Lane, c *call) error {
 			c.words[f.word] = uint64(c.arrays[i].address)
 		}
 	}
-	if p.flush != 0 {
-		defer native.Call(p.flush, 0)
+	if p.debug != nil {
+		p.debug.fenceIn(c)
 	}
-	known := p.measuresFor(c)
-	piece := int(p.firstPiece.Load())
-	for lo, start := 0, time.Now(); lo < c.n; {
+	c.watchdog.start(ctx, p.trap, c)
+	defer c.watchdog.stop()
+	if p.flush != 0 {
+		defer p.flushOutput(c)
+	}
+	c.measured = p.measuresFor(c)
+	for lo := 0; lo < c.n && (lo == 0 || !c.monitor.stopped()); lo = c.monitor.Item() - c.first {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		if err := l.Device().Err(); err != nil {
-			return err
-		}
-		n := min(piece, c.n-lo)
-		var err error
-		if p.measure != 0 && known == nil {
-			n = 1
-			known, err = p.measureItem(c, lo)
-		} else {
-			err = c.runPiece(p.entry, lo, n, known)
+		err := l.Device().Err()
+		switch {
+		case err != nil:
+		case p.debug != nil:
+			c.copyRows(lo, roleInput)
+			err = p.runPiece(ctx, c, p.entry, lo, 1)
+			c.copyRows(lo, roleOutput)
+		case p.measure != 0 && c.measured == nil:
+			err = p.measureItem(ctx, c, lo)
+		default:
+			err = p.runPiece(ctx, c, p.entry, lo, min(maxPiece, c.n-lo))
 		}
 		if err != nil {
 			return err
 		}
-		now := time.Now()
-		piece = nextPiece(n, now.Sub(start))
-		if first := int64(min(piece, maxFirstPiece)); lo == 0 && first != p.firstPiece.Load() {
-			p.firstPiece.Store(first)
-		}
-		lo, start = lo+n, now
 	}
 	return nil
 }
 
-// runPiece calls an entry point of c/cpu.tmpl for n items.
-func (c *call) runPiece(entry uintptr, lo, n int, measured []int64) error {
-	c.words[wordLo], c.words[wordHi] = uint64(lo), uint64(lo+n)
-	c.words[c.layout.words] = uint64(uintptr(unsafe.Pointer(unsafe.SliceData(measured))))
-	failure := int64(native.Call(entry, c.wordsAddress...))
-	runtime.KeepAlive(measured)
+// flushOutput is trapped too, since an item that crashed on another lane may hold the lock of stdout.
+func (p *cpuProgram) flushOutput(c *call) {
+	c.watchdog.trapped.Entry, c.watchdog.trapped.Argument = p.flush, 0
+	p.trap.Run(&c.watchdog.trapped)
+}
+
+// runPiece runs items of the call from lo on, until n are done or the watchdog interrupts them.
+func (p *cpuProgram) runPiece(ctx context.Context, c *call, entry uintptr, lo, n int) error {
+	if outcome := c.enter(p, entry, lo, n); outcome != trap.Returned {
+		return p.trapError(ctx, c, outcome)
+	}
 	for i := range c.sums {
 		if err := c.sums[i].err; err != nil {
 			return fmt.Errorf("tally %s: %w", c.tallies()[i].name, err)
 		}
 	}
-	switch failure {
+	switch failure := int64(c.watchdog.trapped.Result); failure {
 	case noFailure:
 		return nil
 	case noMemory:
 		return fmt.Errorf("%w for the kernel's random numbers and tallies", backend.ErrOutOfMemory)
+	default:
+		return c.itemError(lo, failure)
 	}
-	return c.itemError(lo, failure)
 }
 
-// nextPiece returns the size of the piece that follows one of n items.
-func nextPiece(n int, took time.Duration) int {
-	perItem := max(took/time.Duration(n), 1)
-	if perItem > longestPiece/vectorItems {
-		return 1
+// enter calls an entry point of c/cpu.tmpl.
+func (c *call) enter(p *cpuProgram, entry uintptr, lo, n int) trap.Outcome {
+	if p.debug != nil { // the item's rows are the only ones
+		c.words[wordFirst], lo = uint64(c.first+lo), 0
 	}
-	return max(min(int(pieceTime/perItem), n*maxGrowth, maxPiece)/vectorItems, 1) * vectorItems
+	c.words[wordLo], c.words[wordHi] = uint64(lo), uint64(lo+n)
+	c.words[c.layout.words] = uint64(uintptr(unsafe.Pointer(unsafe.SliceData(c.measured))))
+	c.words[c.layout.words+1] = uint64(uintptr(unsafe.Pointer(&c.monitor.control)))
+	c.monitor.control.interrupt.Store(0)
+	t := &c.watchdog.trapped
+	t.Entry, t.Argument = entry, uintptr(unsafe.Pointer(&c.words[0]))
+	return p.trap.Run(t)
 }
 
 func (*cpuProgram) plainSums() bool { return false }

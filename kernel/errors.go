@@ -12,11 +12,16 @@ var (
 	// says what to install.
 	ErrNoCompiler = errors.New("no compiler")
 
+	// ErrCrashed is wrapped by the error of an item on the CPU that touched bad memory, overflowed its
+	// stack, failed an assert or called exit. It may have damaged any memory first, so the program
+	// should end soon.
+	ErrCrashed = errors.New("crashed")
+
 	// ErrClosed is returned by calls on a Kernel after Close.
 	ErrClosed = errors.New("kernel is closed")
 )
 
-func init() { sentinel.Register(ErrNoCompiler, ErrClosed) }
+func init() { sentinel.Register(ErrNoCompiler, ErrCrashed, ErrClosed) }
 
 // A NameError reports a field that cannot be declared as it is.
 type NameError struct {

@@ -118,6 +118,9 @@ func (k *Kernel) cpuSource(planned plan, n naming) (string, error) {
 	if planned.across {
 		branches = "#define FF__BRANCHES 0\n"
 	}
+	if k.debug {
+		branches += "#define FF__DEBUG\n"
+	}
 	return branches + prelude("cpu.h") + cText("runtime/runtime.h", "cpu_item.h") + libm.Source() + k.mathNames(n) + driver + k.source.Text, err
 }
 

@@ -75,12 +75,16 @@ func (p *gpuProgram) run(ctx context.Context, l *lanes.Lane, c *call) error {
 	if c.n == 0 {
 		return nil
 	}
-	if err := p.runOnce(ctx, l, c, false); err != nil || !slices.ContainsFunc(c.sums, sum.missedPlanes) {
-		return err
+	err := p.runOnce(ctx, l, c, false)
+	if err == nil && slices.ContainsFunc(c.sums, sum.missedPlanes) {
+		// Some terms had digits in planes that were not open. Items give the same terms again, so a second
+		// launch adds just those digits.
+		err = p.runOnce(ctx, l, c, true)
 	}
-	// Some terms had digits in planes that were not open. Items give the same terms again, so a second
-	// launch adds just those digits.
-	return p.runOnce(ctx, l, c, true)
+	if err == nil {
+		c.monitor.control.item.Add(int64(c.n))
+	}
+	return err
 }
 
 func (p *gpuProgram) runOnce(ctx context.Context, l *lanes.Lane, c *call, repeated bool) error {

@@ -6,6 +6,8 @@ import (
 	"os"
 	"testing"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/fanfold/fanfold/collective"
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/dispatcher"
@@ -15,7 +17,6 @@ import (
 	"github.com/fanfold/fanfold/kernel/internal/cc"
 	"github.com/fanfold/fanfold/pool"
 	"github.com/fanfold/fanfold/scheduler"
-	"golang.org/x/sys/cpu"
 )
 
 func TestMain(m *testing.M) {

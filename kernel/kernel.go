@@ -26,6 +26,7 @@ type Kernel struct {
 	path   string
 	source include.Unit
 	ptx    []byte
+	debug  bool
 
 	// building admits one goroutine for each code format to compile and load.
 	building [backend.CodeFormats]chan struct{}
@@ -59,7 +60,7 @@ func New(spec Spec) (*Kernel, error) {
 	if spec.Path == "" && spec.Source == nil {
 		return nil, errors.New("a kernel needs a Source or a Path")
 	}
-	k := &Kernel{layout: fields, path: cmp.Or(spec.Path, "kernel.c"), ptx: spec.PTX}
+	k := &Kernel{layout: fields, path: cmp.Or(spec.Path, "kernel.c"), ptx: spec.PTX, debug: spec.Debug}
 	if k.source, err = include.Expand(k.path, spec.Source); err != nil {
 		return nil, fmt.Errorf("cannot read the kernel: %w", err)
 	}
@@ -123,8 +124,8 @@ func (k *Kernel) lookUp(key *dev.Device) (loadResult, bool) {
 // written may not overlap any other array. Outputs start from zero.
 //
 // Run returns when the outputs are complete. If items fail it returns an [*ItemError] for the
-// lowest index. After any error the outputs are undefined, and the tallies hold a part of the batch.
-// The end of ctx stops the CPU within milliseconds or a few items; a GPU finishes its launch.
+// lowest index, and if one crashes, [ErrCrashed]. After any error the outputs are undefined, and the tallies hold a part of the batch.
+// The end of ctx stops the CPU within 20 ms or one item; a GPU finishes its launch.
 func (k *Kernel) Run(ctx context.Context, l *pool.Lane, first, n int, args ...Arg) error {
 	if l == nil {
 		return errors.New("a kernel needs a lane")

@@ -152,21 +152,6 @@ func TestCancellationStopsALongBatch(t *testing.T) {
 	}
 }
 
-func TestPieceSizes(t *testing.T) {
-	for _, c := range []struct {
-		n    int
-		took time.Duration
-		want int
-	}{
-		{1, time.Second, 1}, {1, time.Millisecond, vectorItems}, {1, 0, vectorItems},
-		{32, time.Microsecond, 512}, {640, 4 * time.Millisecond, 320}, {maxPiece, 0, maxPiece},
-	} {
-		if got := nextPiece(c.n, c.took); got != c.want {
-			t.Errorf("after %d items in %v: got %d, want %d", c.n, c.took, got, c.want)
-		}
-	}
-}
-
 // gcc 12 fuses this pattern in spite of -ffp-contract=off.
 func TestCPUNeverFuses(t *testing.T) {
 	const n, a = 203, 1 + 0x1p-30 // a*a rounds to b

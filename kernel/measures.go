@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"context"
 	"slices"
 	"sync"
 )
@@ -38,13 +39,15 @@ func (p *cpuProgram) measuresFor(c *call) []int64 {
 }
 
 // measureItem runs one item of c, and keeps its measures for later calls too.
-func (p *cpuProgram) measureItem(c *call, item int) ([]int64, error) {
+func (p *cpuProgram) measureItem(ctx context.Context, c *call, item int) error {
 	words := measureBuffers.Get().(*measureBuffer)
 	defer measureBuffers.Put(words)
-	if err := c.runPiece(p.measure, item, 1, words[:]); err != nil {
-		return nil, err
+	c.measured = words[:]
+	if err := p.runPiece(ctx, c, p.measure, item, 1); err != nil {
+		return err
 	}
 	m := &measures{slices.Clone(c.measureKey), slices.Clone(words[:words[0]])}
 	p.measures.Store(m)
-	return m.words, nil
+	c.measured = m.words
+	return nil
 }

@@ -198,6 +198,7 @@ func (c counter) Limit() string {
 	return fmt.Sprint(c.most)
 }
 
+func (p plan) Across() bool     { return p.across }
 func (p plan) Taped() bool      { return p.Draws.known() }
 func (p plan) LoopFile() string { return loopFile(p.Name) }
 func (plan) NoMemory() int      { return noMemory }

@@ -30,6 +30,10 @@ type Spec struct {
 	// multiply-adds, a GPU's own math functions, and float sums that round as they go, in float64.
 	FastMath bool
 
+	// Debug has the CPU check every index into an input, an output, a table or an array of the kernel's
+	// own, and name the line of a crash. The results are the same, and many times slower.
+	Debug bool
+
 	// PTX, if set, is what [Kernel.PTX] returned for the same source and fields. GPUs then need no
 	// compiler.
 	PTX []byte

@@ -8,7 +8,7 @@ typedef struct ff__sum {
   /* Sets of planes, with rest as plane FF__PLANES. A taken plane without bins was refused. */
   uint64_t taken, open, missing;
   uint64_t plain; /* every plane is refused */
-  void (*take)(struct ff__sum *, int64_t plane); /* the CPU's call into Go */
+  uint64_t take; /* the CPU's function in Go, of this struct and a plane */
 } ff__sum;
 
 #define FF__DIGIT_MASK (((int64_t)1 << FF__DIGIT_BITS) - 1)

@@ -29,3 +29,23 @@ void ff__add_rows(ff__sum *sum, int64_t *bins, double *values, int64_t n, int64_
 
 void ff__unify_nans_double(double *values, int64_t n);
 void ff__unify_nans_float(float *values, int64_t n);
+
+/* Package trap's functions, which Go fills in when it loads the kernel. */
+typedef struct {
+  void (*call_go)(void *a, int64_t b, uintptr_t f);
+  void (*report)(void *from, const void *address, const char *format, ...);
+} ff__trap_functions;
+extern ff__trap_functions ff__trap;
+
+/* In a kernel that is debugged, nothing between the outer addresses may be touched but a field's own
+   memory. debug.go mirrors this, and ends a list of them with zeros. */
+typedef struct { uintptr_t outer_from, from, to, outer_to; } ff__fence;
+extern __thread const ff__fence *ff__fences;
+
+/* What Go and a running kernel tell each other; monitor.go mirrors it. */
+typedef struct {
+  volatile int64_t interrupt; /* return after this item or group */
+  volatile int64_t item;      /* the index of the first that is not done */
+  volatile int64_t items;     /* that run together, from that one on */
+  const ff__fence *fences;
+} ff__control;

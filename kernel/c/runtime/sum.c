@@ -7,7 +7,7 @@ static inline uint64_t bits_of(double x) { return (union { double from; uint64_t
 
 /* Returns null if the plane is refused. */
 static inline int64_t *digits_of(ff__sum *sum, int plane) {
-  if (!ff__has(sum->taken, plane)) sum->take(sum, plane);
+  if (!ff__has(sum->taken, plane)) ff__trap.call_go(sum, plane, sum->take);
   return sum->digits[plane];
 }
 
@@ -16,7 +16,7 @@ static inline int64_t *digits_of(ff__sum *sum, int plane) {
   else for (int64_t i = 0; i < n; i++) to[bins[i]] += x[i];
 
 static void add_rounded(ff__sum *sum, const int64_t *bins, const double *restrict x, int64_t n, int pattern) {
-  if (!ff__has(sum->taken, FF__PLANES)) sum->take(sum, FF__PLANES);
+  if (!ff__has(sum->taken, FF__PLANES)) ff__trap.call_go(sum, FF__PLANES, sum->take);
   double *rest = sum->rest, total;
   float *narrow = sum->narrow;
   if (pattern == SAME) {

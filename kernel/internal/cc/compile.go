@@ -20,10 +20,11 @@ const Strict Mode = 0
 // The other ways.
 const (
 	Fused       Mode = 1 << iota // multiplies and adds may fuse
-	Isolated                     // whatever $CC says of floating point is undone
+	Isolated                     // for fanfold's own code: what $CC says of floating point and warnings is undone
 	Analysis                     // for what the optimiser can prove; the code will not run
 	Interleaved                  // a few iterations of a loop are scheduled together
 	Unfolded                     // no operation that rounds is worked out at compile time
+	Checked                      // accesses call c/runtime/bounds.c, and the code keeps to its lines
 	Threaded                     // a test whose outcome is known is skipped, even if much code must be copied
 )
 
@@ -76,7 +77,14 @@ func (c *Compiler) options(mode Mode) []string {
 		options = append(options, "-frounding-math")
 	}
 	if mode&Isolated != 0 {
-		options = slices.Concat(safeMath, options)
+		// _FORTIFY_SOURCE refuses a jump from one stack to another.
+		options = slices.Concat(safeMath, options, []string{"-w", "-D_GNU_SOURCE", "-U_FORTIFY_SOURCE"})
+		if runtime.GOARCH == "amd64" {
+			options = append(options, "-masm=att")
+		}
+	}
+	if mode&Checked != 0 {
+		options = append(options, c.checkOptions()...)
 	}
 	if mode&Interleaved != 0 && c.gcc > 0 && runtime.GOARCH == "amd64" {
 		// A math function is a long chain of dependent operations, and a processor looks too little
@@ -98,6 +106,17 @@ func (c *Compiler) options(mode Mode) []string {
 		options = append(options, "-ffinite-loops", "-fdisable-tree-mergephi1", "-fdisable-tree-mergephi2", "-fdisable-tree-mergephi3")
 	}
 	return options
+}
+
+// checkOptions ask for the instrumentation that Linux uses for itself, which needs no run-time library.
+func (c *Compiler) checkOptions() []string {
+	options := []string{"-g", "-U_FORTIFY_SOURCE", "-fno-sanitize-recover=bounds", "-fsanitize=kernel-address"}
+	if c.clang > 0 {
+		return append(options, "-O0", "-fsanitize=array-bounds",
+			"-mllvm", "-asan-instrumentation-with-call-threshold=0", "-mllvm", "-asan-stack=0", "-mllvm", "-asan-globals=0")
+	}
+	return append(options, "-Og", "-fsanitize=bounds",
+		"--param=asan-instrumentation-with-call-threshold=0", "--param=asan-stack=0", "--param=asan-globals=0")
 }
 
 // Code is a compiled source.
@@ -149,7 +168,7 @@ func (c *Compiler) Link(ctx context.Context, assemblies ...string) ([]byte, erro
 	defer os.RemoveAll(folder)
 	library := filepath.Join(folder, "kernel.so")
 	// Under -ffast-math, the library would have the thread that loads it flush subnormals.
-	args := append([]string{"-shared", "-Wl,-z,defs", "-O3", "-o", library}, safeMath...)
+	args := append([]string{"-shared", "-pthread", "-Wl,-z,defs", "-O3", "-o", library}, safeMath...)
 	for i, assembly := range assemblies {
 		path := filepath.Join(folder, fmt.Sprint(i, ".s"))
 		if err := os.WriteFile(path, []byte(assembly), 0o600); err != nil {
