@@ -85,8 +85,6 @@ func TestBadSpecs(t *testing.T) {
 		`"x" is declared twice: as input and as param`: {Inputs: doubles("x"), Params: []Param{{"x", Int8}}},
 		`"x_len" is reserved: it is the length of`:     {Inputs: doubles("x_len"), Outputs: doubles("x")},
 		"no valid type":              {Inputs: []Field{{Name: "x"}}},
-		"cannot hold float16":        {Tables: []Table{TableOf("w", []collective.Float16{1})}},
-		"cannot hold bfloat16":       {Tables: []Table{TableOf("w", []collective.BFloat16{1})}},
 		"cannot be a tally of int8":  {Tallies: []Tally{{Name: "h", Type: Int8}}},
 		"cannot tally by product":    {Tallies: []Tally{{Name: "h", Type: Int64, Op: collective.Product}}},
 		"only one dimension":         {Outputs: doubles("y", Dynamic, Dynamic)},

@@ -102,8 +102,6 @@ func (l *layout) add(f field, shape []int) error {
 	switch {
 	case duplicate:
 		return refuse("is declared twice: as %s and as %s", l.fields[earlier].role, f.role)
-	case f.typ.IsHalf():
-		return refuse("cannot hold %s, which C has no type for: convert it to float32, or declare uint16 to get its bits", f.typ)
 	case !Type(f.typ).valid():
 		return refuse("has no valid type")
 	case f.role == roleTally && cTypes[f.typ].highest == "":

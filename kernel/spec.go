@@ -56,10 +56,9 @@ type Table struct {
 	Data []byte
 }
 
-// TableOf returns a Table that shares the memory of elements. [New] refuses one of half floats, which C
-// would take for integers.
+// TableOf returns a Table that shares the memory of elements. See [TypeOf] for half floats.
 func TableOf[T Element](name string, elements []T) Table {
-	return Table{Name: name, Type: Type(elem.TypeOf[T]()), Data: elem.Bytes(elements)}
+	return Table{Name: name, Type: TypeOf[T](), Data: elem.Bytes(elements)}
 }
 
 // A Param is a scalar that each call of [Kernel.Run] sets, with no new compilation.

@@ -87,7 +87,8 @@ func (t *Tally) Rest(l *lanes.Lane) (dev.Region, error) {
 	return b.buffer(), nil
 }
 
-// Requested returns a bit for each digit plane that was ever requested, granted or not.
+// Requested returns a bit for each digit plane that was requested, granted or not. A reset forgets
+// them only where planes are scarce, since a GPU opens these before its terms need them.
 func (t *Tally) Requested() uint64 { return t.requested.Load() }
 
 // grant finds a partial for a binding at a digit plane, or leaves it without for lack of memory.

@@ -174,9 +174,11 @@ func TestTheLimitRefusesPlanesUntilTheNextResult(t *testing.T) {
 	if inUse, _ := bridge.Device(ds[0]).Usage(); inUse != 4*8 {
 		t.Errorf("%d bytes are in use, want three digit planes and the rest", inUse)
 	}
-	must(t, sum.Reset())
-	if want := uint64(0b100_0010_1111) << units; sum.Requested() != want {
-		t.Errorf("asked for %b, want %b", sum.Requested(), want)
+	ample := newSum[float64](t, 1, roomy)
+	must(t, run(t, ds, 1, 2, adding(ample, 1, 0x1p200)))
+	must(t, ample.Reset())
+	if want := uint64(0b10_0001) << units; sum.Requested() != 0 || ample.Requested() != want {
+		t.Errorf("the next results start from planes %b and %b, want none and %b", sum.Requested(), ample.Requested(), want)
 	}
 
 	cramped := newSum[float64](t, 1, tally.Config{DigitBytes: 3*8 - 1})

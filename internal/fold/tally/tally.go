@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/fold/exact"
 	"github.com/fanfold/fanfold/internal/lanes"
 )
 
@@ -148,6 +149,9 @@ func (t *Tally) Reset() error {
 func (t *Tally) reset() error {
 	t.failure, t.granted, t.refused = nil, 0, false
 	t.byKernel.Store(false)
+	if t.config.mostPlanes(t.layout.Bins) < exact.Planes {
+		t.requested.Store(0)
+	}
 	for _, p := range t.active {
 		p.reset()
 	}
