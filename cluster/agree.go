@@ -95,12 +95,12 @@ func describeField(field int, value int64) string {
 	return strconv.FormatInt(value, 10)
 }
 
-// A ballot is reduced with Max. It holds a signature's fields, their complements (which yield the
-// minima), and then these.
+// A ballot is what ranks all-reduce with Max before a collective. It holds a signature's fields, their
+// complements (whose maxima give the minima), and then these.
 const (
-	voteFailed = 2*signatureFields + iota // the distance from the end of the first rank that failed
-	voteLeft                              // and of the first that stopped waiting for the others
-	voteSerial                            // 1 if a rank's MPI takes one call at a time
+	voteFailed    = 2*signatureFields + iota // size minus rank if the rank failed, so that the lowest wins
+	voteCancelled                            // likewise, if it stopped waiting for the others
+	voteSerial                               // 1 if a rank's MPI takes one call at a time
 	ballotLength
 )
 
@@ -113,19 +113,19 @@ func maximum(votes []int64) mpi.Collective {
 	return mpi.Collective{Pattern: mpi.AllReduce, Whole: elem.Bytes(votes), InPlace: true, Count: len(votes), Type: elem.Int64, Op: elem.Max}
 }
 
-// meet waits for all ranks, and then votes. The two are apart because a vote cannot be taken back: a
-// rank that stops waiting casts one that says so, and those who come later do not wait for its data.
-func (r *round) meet(patience time.Duration) error {
+// barrierAndVote waits for all ranks, and then votes. These are two steps because a vote cannot be taken
+// back: a rank that is cancelled at the barrier votes that it was, so later ranks do not wait for its data.
+func (r *round) barrierAndVote(linger time.Duration) error {
 	c := r.comm
 	arrival := c.lib.NewCall()
 	if err := arrival.Start(c.handle, &mpi.Collective{Pattern: mpi.Barrier}); err != nil {
 		return err
 	}
-	if err := await(r.ctx, arrival, 0, patience); err != nil {
-		orphans.adopt(arrival)
-		r.votes[voteLeft] = int64(c.size - c.rank)
+	if err := await(r.ctx, arrival, 0, linger); err != nil {
+		abandoned.add(arrival)
+		r.votes[voteCancelled] = int64(c.size - c.rank)
 		if call, vote := c.lib.NewCall(), maximum(r.votes[:]); call.Start(c.handle, &vote) == nil {
-			orphans.adopt(call)
+			abandoned.add(call)
 		}
 		return err
 	}
@@ -134,15 +134,16 @@ func (r *round) meet(patience time.Duration) error {
 	if err := r.vote(r.votes[:]); err != nil {
 		return err
 	}
-	if left := int(r.votes[voteLeft]); left != 0 {
-		return both(ended(r.ctx), fmt.Errorf("%w: rank %d was cancelled while it waited", ErrBroken, c.size-left))
+	if left := int(r.votes[voteCancelled]); left != 0 {
+		return ownFirst(contextError(r.ctx), fmt.Errorf("%w: rank %d was cancelled while it waited", ErrBroken, c.size-left))
 	}
 	r.serial = r.votes[voteSerial] != 0
 	return nil
 }
 
-// agree waits for all ranks. verdict is non-nil on all of them or on none; err is a failure to find out.
-func (r *round) agree(s signature, invalid error, patience time.Duration) (verdict, err error) {
+// agree compares the ranks' signatures and shares their errors. refusal, the reason not to run the
+// collective, is non-nil on all ranks or on none. err means that the exchange itself failed.
+func (r *round) agree(s signature, invalid error, linger time.Duration) (refusal, err error) {
 	c, own := r.comm, s.fields()
 	r.votes = ballot{}
 	votes, failed := r.votes[:], &r.votes[voteFailed]
@@ -153,15 +154,15 @@ func (r *round) agree(s signature, invalid error, patience time.Duration) (verdi
 		*failed = int64(c.size - c.rank)
 	}
 	votes[voteSerial] = oneIf(c.lib.Serial())
-	if err := r.meet(patience); err != nil {
+	if err := r.barrierAndVote(linger); err != nil {
 		return nil, err
 	}
 	for i := range own {
 		if low, high := ^votes[signatureFields+i], votes[i]; low != high {
-			verdict = fmt.Errorf("%w on the %s: some have %s and some %s; rank %d has %s", ErrMismatch,
+			refusal = fmt.Errorf("%w on the %s: some have %s and some %s; rank %d has %s", ErrMismatch,
 				fieldNames[i], describeField(i, low), describeField(i, high), c.rank, describeField(i, own[i]))
 			if i == 0 || *failed == 0 { // bad arguments explain any later difference
-				return both(invalid, verdict), nil
+				return ownFirst(invalid, refusal), nil
 			}
 		}
 	}
@@ -196,7 +197,7 @@ func (c *Comm) Agree(ctx context.Context, err error) error {
 func (c *Comm) OnRoot(ctx context.Context, f func() error) error {
 	var err error
 	if c.is(0) && ctx.Err() == nil {
-		err, ctx = f(), underway{ctx}
+		err, ctx = f(), committed{ctx}
 	}
 	return c.Agree(ctx, err)
 }
@@ -207,6 +208,6 @@ func (c *Comm) Barrier(ctx context.Context) error {
 		if r.checked || c.size == 1 {
 			return nil
 		}
-		return private(r.run(mpi.Collective{Pattern: mpi.Barrier}, 0))
+		return notAbandoned(r.run(mpi.Collective{Pattern: mpi.Barrier}, 0))
 	})
 }

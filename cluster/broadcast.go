@@ -30,10 +30,10 @@ func (r *round) broadcast(data []byte, root int) error {
 func (r *round) broadcastSized(data []byte, root int) ([]byte, error) {
 	r.number[0] = int64(len(data))
 	if err := r.broadcast(elem.Bytes(r.number[:]), root); err != nil {
-		return nil, private(err)
+		return nil, notAbandoned(err)
 	}
 	if r.comm.rank != root {
 		data = buffers.get(int(r.number[0]))
 	}
-	return data, private(r.broadcast(data, root))
+	return data, notAbandoned(r.broadcast(data, root))
 }

@@ -323,7 +323,7 @@ func checkCancelledCollective(r rank) {
 		}
 		r.ok(c.Close())
 	}
-	for cluster.Orphans() > 0 {
+	for cluster.AbandonedRequests() > 0 {
 		time.Sleep(time.Millisecond)
 	}
 }

@@ -17,8 +17,8 @@ type Comm struct {
 	borrowed   bool // the handle is not ours to free
 	isNode     bool // Node made it, and it is closed with its parent
 
-	id      int64        // the same on all ranks, or 0 if they cannot compare accounts after Close
-	balance atomic.Int64 // messages given to MPI, less those taken from it
+	id      int64        // the same on all ranks, or 0 if checking was off: see retired
+	balance atomic.Int64 // messages sent through MPI, less those received
 	lent    atomic.Bool  // native code has been given the handle
 
 	unchecked, compressed, unshared atomic.Bool
@@ -27,8 +27,8 @@ type Comm struct {
 	inbox inbox
 	node  atomic.Pointer[Comm]
 
-	turn  chan struct{} // held for the length of a collective
-	round round         // guarded by turn
+	roundLock chan struct{} // a lock, held for the length of a collective
+	round     round         // guarded by roundLock
 }
 
 const closedFlag = 1 << 62
@@ -38,7 +38,7 @@ var wrapped sync.Map
 
 // Self returns a new communicator of this process alone. It never uses MPI.
 func Self() *Comm {
-	c := &Comm{size: 1, turn: make(chan struct{}, 1)}
+	c := &Comm{size: 1, roundLock: make(chan struct{}, 1)}
 	c.round.comm = c
 	return c
 }

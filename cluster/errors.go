@@ -39,8 +39,8 @@ func failure(call string, err error) error {
 	return fmt.Errorf("cluster: %s: %w", call, err)
 }
 
-// ended is the context's error, with its cause if it has one.
-func ended(ctx context.Context) error {
+// contextError is the context's error, with its cause if it has one.
+func contextError(ctx context.Context) error {
 	err := ctx.Err()
 	if err == nil {
 		return nil
@@ -51,15 +51,15 @@ func ended(ctx context.Context) error {
 	return err
 }
 
-// An abandonment is the end of a wait for something that MPI is still doing.
-type abandonment struct{ cause error }
+// An abandonedError ends a wait for something that MPI is still doing.
+type abandonedError struct{ cause error }
 
-func (a abandonment) Error() string   { return fmt.Sprintf("%v (%v)", a.cause, ErrAbandoned) }
-func (a abandonment) Unwrap() []error { return []error{a.cause, ErrAbandoned} }
+func (a abandonedError) Error() string   { return fmt.Sprintf("%v (%v)", a.cause, ErrAbandoned) }
+func (a abandonedError) Unwrap() []error { return []error{a.cause, ErrAbandoned} }
 
-// private drops ErrAbandoned from the error of a wait that involved none of the caller's memory.
-func private(err error) error {
-	if a, ok := errors.AsType[abandonment](err); ok {
+// notAbandoned drops ErrAbandoned from the error of a wait that involved none of the caller's memory.
+func notAbandoned(err error) error {
+	if a, ok := errors.AsType[abandonedError](err); ok {
 		return a.cause
 	}
 	return err

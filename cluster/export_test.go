@@ -10,9 +10,9 @@ func Retired() int {
 	return len(retired.comms)
 }
 
-// Orphans counts the requests that MPI still holds for cancelled calls.
-func Orphans() int {
-	orphans.Lock()
-	defer orphans.Unlock()
-	return len(orphans.pending)
+// AbandonedRequests counts the requests that MPI still holds for cancelled calls.
+func AbandonedRequests() int {
+	abandoned.Lock()
+	defer abandoned.Unlock()
+	return len(abandoned.pending)
 }

@@ -83,7 +83,7 @@ func gatherParts[T Element](r *round, pattern mpi.Pattern, root int, dst, src []
 	lengths := make([]int, c.size)
 	lengths[c.rank] = len(src)
 	if err := r.exchangeEven(mpi.AllGather, elem.Bytes(lengths), elem.Bytes(lengths[c.rank:c.rank+1]), c.rank); err != nil {
-		return nil, nil, private(err)
+		return nil, nil, notAbandoned(err)
 	}
 	if c.rank == root {
 		all, counts = resize(dst, total(lengths)), lengths
@@ -106,7 +106,7 @@ func scatterUneven[T Element](ctx context.Context, c *Comm, s signature, invalid
 		r.lengths = resize(r.lengths, c.size)
 		copy(r.lengths, counts)
 		if err := r.broadcast(elem.Bytes(r.lengths), s.root); err != nil {
-			return private(err)
+			return notAbandoned(err)
 		}
 		dst = resize(dst, r.lengths[c.rank])
 		return r.exchange(mpi.ScatterV, elem.Bytes(src), elem.Bytes(dst), r.lengths, elem.Stride[T](), s.root)

@@ -15,33 +15,34 @@ import (
 // follows, so a message leaves MPI's queue only for a receive that is known to have room for it.
 type inbox struct {
 	sync.Mutex
-	parcels []parcel      // matched before anything in MPI's queue
-	serial  uint64        // of the latest parcel
+	held    []heldMessage // matched before anything in MPI's queue
+	serial  uint64        // of the latest held message
 	changed chan struct{} // made by a receive that has no MPI to poll
 }
 
-// A parcel is a message outside MPI's queue: one that this rank sent itself, or that a receive gave back.
-type parcel struct {
+// A heldMessage is a message outside MPI's queue: one that this rank sent itself, or that a receive gave back.
+type heldMessage struct {
 	mpi.Envelope
-	serial  uint64 // keeps parcels in order when they are given back
+	serial  uint64 // keeps messages in order when they are given back
 	data    []byte
 	pooled  bool
 	arrival *mpi.Call // the request that is still filling data, if any
 }
 
-func (in *inbox) append(p parcel) {
+func (in *inbox) append(p heldMessage) {
 	in.Lock()
 	in.serial++
 	p.serial = in.serial
-	in.parcels = append(in.parcels, p)
+	in.held = append(in.held, p)
 	in.Unlock()
 	in.wake()
 }
 
-func (in *inbox) giveBack(p parcel) {
+// requeue puts back a message that a receive took and could not use.
+func (in *inbox) requeue(p heldMessage) {
 	in.Lock()
-	at, _ := slices.BinarySearchFunc(in.parcels, p, func(a, b parcel) int { return cmp.Compare(a.serial, b.serial) })
-	in.parcels = slices.Insert(in.parcels, at, p)
+	at, _ := slices.BinarySearchFunc(in.held, p, func(a, b heldMessage) int { return cmp.Compare(a.serial, b.serial) })
+	in.held = slices.Insert(in.held, at, p)
 	in.Unlock()
 	in.wake()
 }
@@ -50,12 +51,12 @@ func (in *inbox) giveBack(p parcel) {
 func (in *inbox) discard() {
 	in.Lock()
 	defer in.Unlock()
-	for _, p := range in.parcels {
+	for _, p := range in.held {
 		if p.arrival != nil {
-			orphans.adopt(p.arrival)
+			abandoned.add(p.arrival)
 		}
 	}
-	in.parcels = nil
+	in.held = nil
 }
 
 func (in *inbox) wake() {
@@ -67,8 +68,8 @@ func (in *inbox) wake() {
 	}
 }
 
-// A want is what a receive asks for.
-type want struct {
+// A recvSpec is what a receive asks for.
+type recvSpec struct {
 	source, tag int
 	width       int // of an element, in bytes
 	into        destination
@@ -83,11 +84,12 @@ const (
 	nowhere // a probe
 )
 
-func (w *want) matches(p parcel) bool {
+func (w *recvSpec) matches(p heldMessage) bool {
 	return (w.source == AnySource || w.source == p.Source) && (w.tag == AnyTag || w.tag == p.Tag)
 }
 
-func (w *want) refuse(e mpi.Envelope) error {
+// checkFit fails if the receive cannot take a message whole.
+func (w *recvSpec) checkFit(e mpi.Envelope) error {
 	switch {
 	case e.Bytes%w.width != 0:
 		return fmt.Errorf("the message from rank %d with tag %d has %d bytes, which are not whole elements of %d",
@@ -104,12 +106,12 @@ func (w *want) refuse(e mpi.Envelope) error {
 const eagerBytes = 128
 
 // receive waits for a message and takes it. After an error the message is still there to be received.
-func (c *Comm) receive(ctx context.Context, w *want) (p parcel, err error) {
+func (c *Comm) receive(ctx context.Context, w *recvSpec) (p heldMessage, err error) {
 	if err := c.enter(); err != nil {
 		return p, err
 	}
 	defer c.leave()
-	if err := c.checkWant(ctx, w); err != nil {
+	if err := c.checkRecv(ctx, w); err != nil {
 		return p, err
 	}
 	var call *mpi.Call
@@ -123,14 +125,14 @@ func (c *Comm) receive(ctx context.Context, w *want) (p parcel, err error) {
 	if p.arrival != nil {
 		if err := await(ctx, p.arrival, p.Bytes, grace); err != nil {
 			if isAbandoned(err) {
-				c.inbox.giveBack(p)
+				c.inbox.requeue(p)
 			} else {
-				orphans.adopt(p.arrival)
+				abandoned.add(p.arrival)
 			}
 			if p.pooled {
-				err = private(err)
+				err = notAbandoned(err)
 			}
-			return parcel{Envelope: p.Envelope}, err
+			return heldMessage{Envelope: p.Envelope}, err
 		}
 		p.arrival.Release()
 		p.arrival = nil
@@ -147,7 +149,7 @@ func (c *Comm) receive(ctx context.Context, w *want) (p parcel, err error) {
 	return p, nil
 }
 
-func (c *Comm) checkWant(ctx context.Context, w *want) error {
+func (c *Comm) checkRecv(ctx context.Context, w *recvSpec) error {
 	if w.source != AnySource {
 		if err := c.checkRank("source", w.source); err != nil {
 			return err
@@ -158,10 +160,10 @@ func (c *Comm) checkWant(ctx context.Context, w *want) error {
 			return err
 		}
 	}
-	return ended(ctx)
+	return contextError(ctx)
 }
 
-func (c *Comm) match(ctx context.Context, call *mpi.Call, w *want) (p parcel, err error) {
+func (c *Comm) match(ctx context.Context, call *mpi.Call, w *recvSpec) (p heldMessage, err error) {
 	pace := pacer{bytes: len(w.dst)}
 	for {
 		c.inbox.Lock()
@@ -178,7 +180,7 @@ func (c *Comm) match(ctx context.Context, call *mpi.Call, w *want) (p parcel, er
 		case c.closed():
 			return p, ErrClosed
 		case ctx.Err() != nil:
-			return p, ended(ctx)
+			return p, contextError(ctx)
 		case call != nil:
 			pace.pause()
 		default:
@@ -190,13 +192,13 @@ func (c *Comm) match(ctx context.Context, call *mpi.Call, w *want) (p parcel, er
 	}
 }
 
-// glance makes one attempt at a probe.
-func (c *Comm) glance(w *want) (p parcel, found bool, err error) {
+// probeOnce makes one attempt at a probe.
+func (c *Comm) probeOnce(w *recvSpec) (p heldMessage, found bool, err error) {
 	if err := c.enter(); err != nil {
 		return p, false, err
 	}
 	defer c.leave()
-	if err := c.checkWant(context.Background(), w); err != nil {
+	if err := c.checkRecv(context.Background(), w); err != nil {
 		return p, false, err
 	}
 	var call *mpi.Call
@@ -211,11 +213,11 @@ func (c *Comm) glance(w *want) (p parcel, found bool, err error) {
 }
 
 // tryMatch runs under the inbox's lock.
-func (c *Comm) tryMatch(call *mpi.Call, w *want, p *parcel) (found bool, err error) {
-	if i := slices.IndexFunc(c.inbox.parcels, w.matches); i >= 0 {
-		*p = c.inbox.parcels[i]
-		if err = w.refuse(p.Envelope); err == nil && w.into != nowhere {
-			c.inbox.parcels = slices.Delete(c.inbox.parcels, i, i+1)
+func (c *Comm) tryMatch(call *mpi.Call, w *recvSpec, p *heldMessage) (found bool, err error) {
+	if i := slices.IndexFunc(c.inbox.held, w.matches); i >= 0 {
+		*p = c.inbox.held[i]
+		if err = w.checkFit(p.Envelope); err == nil && w.into != nowhere {
+			c.inbox.held = slices.Delete(c.inbox.held, i, i+1)
 		}
 		return true, err
 	}
@@ -225,7 +227,7 @@ func (c *Comm) tryMatch(call *mpi.Call, w *want, p *parcel) (found bool, err err
 	if p.Envelope, found, err = call.Probe(c.handle, w.source, w.tag); !found {
 		return false, err
 	}
-	if err := w.refuse(p.Envelope); err != nil || w.into == nowhere {
+	if err := w.checkFit(p.Envelope); err != nil || w.into == nowhere {
 		return true, err
 	}
 	c.balance.Add(-1)

@@ -24,7 +24,7 @@ type Status struct {
 	Len int
 }
 
-func (p *parcel) status(width int) Status {
+func (p *heldMessage) status(width int) Status {
 	return Status{Source: p.Source, Tag: p.Tag, Len: p.Bytes / width}
 }
 
@@ -53,11 +53,11 @@ func (c *Comm) send(ctx context.Context, data []byte, to, tag int) error {
 	if err := checkTag(tag); err != nil {
 		return err
 	}
-	if err := ended(ctx); err != nil {
+	if err := contextError(ctx); err != nil {
 		return err
 	}
 	if to == c.rank {
-		c.inbox.append(parcel{Envelope: mpi.Envelope{Source: to, Tag: tag, Bytes: len(data)}, data: buffers.clone(data), pooled: true})
+		c.inbox.append(heldMessage{Envelope: mpi.Envelope{Source: to, Tag: tag, Bytes: len(data)}, data: buffers.clone(data), pooled: true})
 		return nil
 	}
 	call := c.lib.NewCall()
@@ -66,7 +66,7 @@ func (c *Comm) send(ctx context.Context, data []byte, to, tag int) error {
 	}
 	c.balance.Add(1)
 	if err := await(ctx, call, len(data), 0); err != nil {
-		orphans.adopt(call)
+		abandoned.add(call)
 		return err
 	}
 	call.Release()
@@ -77,7 +77,7 @@ func (c *Comm) send(ctx context.Context, data []byte, to, tag int) error {
 // the error wraps [io.ErrShortBuffer], the Status describes the message, and the message stays to be
 // received.
 func Recv[T Element](ctx context.Context, c *Comm, dst []T, from, tag int) (Status, error) {
-	p, err := c.receive(ctx, &want{source: from, tag: tag, width: elem.Stride[T](), dst: elem.Bytes(dst)})
+	p, err := c.receive(ctx, &recvSpec{source: from, tag: tag, width: elem.Stride[T](), dst: elem.Bytes(dst)})
 	return p.status(elem.Stride[T]()), failure("Recv", err)
 }
 
@@ -97,7 +97,7 @@ func (m *Message[T]) Release() {
 
 // RecvMessage waits for a message of any length, and receives it into a pooled buffer.
 func RecvMessage[T Element](ctx context.Context, c *Comm, from, tag int) (*Message[T], error) {
-	p, err := c.receive(ctx, &want{source: from, tag: tag, width: elem.Stride[T](), into: intoPool})
+	p, err := c.receive(ctx, &recvSpec{source: from, tag: tag, width: elem.Stride[T](), into: intoPool})
 	if err != nil {
 		return nil, failure("RecvMessage", err)
 	}
@@ -107,14 +107,14 @@ func RecvMessage[T Element](ctx context.Context, c *Comm, from, tag int) (*Messa
 // Probe waits for a message and describes it without receiving it. Another goroutine may then
 // receive it first.
 func (c *Comm) Probe(ctx context.Context, from, tag int) (Status, error) {
-	p, err := c.receive(ctx, &want{source: from, tag: tag, width: 1, into: nowhere})
+	p, err := c.receive(ctx, &recvSpec{source: from, tag: tag, width: 1, into: nowhere})
 	return p.status(1), failure("Probe", err)
 }
 
 // TryProbe is like [Comm.Probe], but looks once and never waits. MPI may need several looks before it
 // shows a message that has been sent.
 func (c *Comm) TryProbe(from, tag int) (status Status, found bool, err error) {
-	p, found, err := c.glance(&want{source: from, tag: tag, width: 1, into: nowhere})
+	p, found, err := c.probeOnce(&recvSpec{source: from, tag: tag, width: 1, into: nowhere})
 	if !found || err != nil {
 		return Status{}, false, failure("TryProbe", err)
 	}

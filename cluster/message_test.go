@@ -213,7 +213,7 @@ func checkCancelledSend(r rank) {
 		r.equal(m.Data, series(7, n))
 	}
 	r.ok(r.c.Barrier(r.ctx))
-	for cluster.Orphans() > 0 {
+	for cluster.AbandonedRequests() > 0 {
 		time.Sleep(time.Millisecond)
 	}
 }

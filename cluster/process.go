@@ -125,7 +125,7 @@ func Finalize(ctx context.Context) error {
 			return err
 		}
 	}
-	if stuck.Load() > 0 {
+	if stuckCalls.Load() > 0 {
 		return errors.New("cluster: Finalize: a cancelled collective is still blocked inside MPI")
 	}
 	process.finalized.Store(true)

@@ -66,7 +66,7 @@ func reduceConverted[T, Wire Element](r *round, op mpi.Collective, toWire func([
 		op.Own, op.Whole, op.Count = scratch[:bytes], scratch[bytes:], n
 		toWire(elem.View[Wire](op.Own), src[lo:lo+n])
 		if err := r.run(op, bytes); err != nil {
-			return private(err)
+			return notAbandoned(err)
 		}
 		if len(dst) > 0 {
 			fromWire(dst[lo:lo+n], elem.View[Wire](op.Whole))

@@ -11,18 +11,18 @@ import (
 
 // MPI reuses the identity of a freed communicator, and hands the new one whatever was sent on the
 // old and never received. So a closed communicator keeps its handle until its ranks have learnt
-// that nothing is on its way. They compare accounts whenever they next make a communicator
+// that nothing is on its way. They compare reports whenever they next make a communicator
 // together, which spares Close from waiting for them.
 var retired = struct {
 	sync.Mutex
 	comms map[int64]*Comm // by id
 }{comms: map[int64]*Comm{}}
 
-// An account sums what the ranks that have closed a communicator say of it.
-type account struct{ ranks, unreceived, broken, lent int64 }
+// A closeReport sums what the ranks that have closed a communicator say of it.
+type closeReport struct{ ranks, unreceived, broken, lent int64 }
 
-// accountWords is the length of what one rank says of one communicator: see ownAccounts.
-const accountWords = 4
+// reportWords is the length of what one rank says of one communicator: see ownReports.
+const reportWords = 4
 
 // retire disposes of the handle of a closed communicator that no call is using.
 func (c *Comm) retire() error {
@@ -58,20 +58,21 @@ func (c *Comm) identify(parent *round) error {
 	return err
 }
 
-// settle frees the communicators that all their ranks have closed and emptied, if they are all here.
-func (r *round) settle() error {
-	all, _, err := gatherParts(r, mpi.AllGatherV, r.comm.rank, nil, ownAccounts())
+// freeRetired is a collective that frees each retired communicator whose ranks are all in this one,
+// have all closed it, and have received all that was sent on it.
+func (r *round) freeRetired() error {
+	all, _, err := gatherParts(r, mpi.AllGatherV, r.comm.rank, nil, ownReports())
 	if err != nil {
 		return err
 	}
-	sums := map[int64]account{}
-	for i := 0; i < len(all); i += accountWords {
+	sums := map[int64]closeReport{}
+	for i := 0; i < len(all); i += reportWords {
 		sum := sums[all[i]]
-		sums[all[i]] = account{sum.ranks + 1, sum.unreceived + all[i+1], sum.broken + all[i+2], sum.lent + all[i+3]}
+		sums[all[i]] = closeReport{sum.ranks + 1, sum.unreceived + all[i+1], sum.broken + all[i+2], sum.lent + all[i+3]}
 	}
 	retired.Lock()
 	defer retired.Unlock()
-	for i := 0; i < len(all); i += accountWords { // in the same order on every rank
+	for i := 0; i < len(all); i += reportWords { // in the same order on every rank
 		c, sum := retired.comms[all[i]], sums[all[i]]
 		// Native code's messages are not counted, so its communicators might never balance.
 		if c == nil || sum.ranks < int64(c.size) || sum.unreceived != 0 && sum.lent == 0 {
@@ -85,8 +86,8 @@ func (r *round) settle() error {
 	return nil
 }
 
-// ownAccounts lists each retired communicator's id, balance, and whether it is broken or was lent.
-func ownAccounts() (words []int64) {
+// ownReports lists each retired communicator's id, balance, and whether it is broken or was lent.
+func ownReports() (words []int64) {
 	retired.Lock()
 	defer retired.Unlock()
 	for id, c := range retired.comms {
@@ -113,6 +114,6 @@ func (c *Comm) drain() {
 			return
 		}
 		c.balance.Add(-1)
-		orphans.adopt(call)
+		abandoned.add(call)
 	}
 }

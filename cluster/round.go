@@ -18,6 +18,7 @@ type round struct {
 	serial  bool  // and some take one MPI call at a time
 	broken  error // why this rank is out of step
 
+	// Scratch memory for MPI.
 	votes           ballot
 	number, busy    [1]int64
 	lengths         []int
@@ -36,61 +37,61 @@ type round struct {
 // are worth a hand-off to another goroutine.
 const blockingBytes = 32 << 10
 
-// stuck counts the blocking calls that were given up on and have not returned.
-var stuck atomic.Int64
+// stuckCalls counts the blocking calls that were given up on and have not returned.
+var stuckCalls atomic.Int64
 
-// underway marks the context of the later steps of a call. The other ranks are bound to take those
+// committed marks the context of the later steps of a call. The other ranks are bound to take those
 // steps, so this one must join them, or tell them that it will not, even if the context has ended.
-type underway struct{ context.Context }
+type committed struct{ context.Context }
 
-// collective runs body, which may be nil, in this rank's turn and after the ranks have agreed on
+// collective runs body, which may be nil, under roundLock and after the ranks have agreed on
 // the signature. invalid is what is wrong with this rank's arguments. An error from body breaks the
 // communicator.
 func (c *Comm) collective(ctx context.Context, s signature, invalid error, body func(*round) error) error {
-	err := c.takeTurn(ctx, s, invalid, body)
+	err := c.runRound(ctx, s, invalid, body)
 	if err == nil || s.kind == kindAgree && err == invalid { //nolint:errorlint // the caller's own error goes back as it came
 		return err
 	}
 	return failure(s.kind.String(), err)
 }
 
-func (c *Comm) takeTurn(ctx context.Context, s signature, invalid error, body func(*round) error) error {
+func (c *Comm) runRound(ctx context.Context, s signature, invalid error, body func(*round) error) error {
 	if err := c.enter(); err != nil {
-		return both(invalid, err)
+		return ownFirst(invalid, err)
 	}
 	defer c.leave()
-	var patience time.Duration
-	if err := ended(ctx); err != nil {
-		if _, bound := ctx.(underway); !bound {
-			return both(invalid, err)
+	var linger time.Duration
+	if err := contextError(ctx); err != nil {
+		if _, bound := ctx.(committed); !bound {
+			return ownFirst(invalid, err)
 		}
-		patience = grace
+		linger = grace
 	}
 	select {
-	case c.turn <- struct{}{}:
+	case c.roundLock <- struct{}{}:
 	default:
 		select {
-		case c.turn <- struct{}{}:
+		case c.roundLock <- struct{}{}:
 		case <-ctx.Done():
-			return both(invalid, ended(ctx))
+			return ownFirst(invalid, contextError(ctx))
 		}
 	}
 	r := &c.round
 	defer func() {
 		r.ctx = nil
-		<-c.turn
+		<-c.roundLock
 	}()
 	if r.broken != nil {
-		return both(invalid, fmt.Errorf("%w (%s)", ErrBroken, r.broken.Error()))
+		return ownFirst(invalid, fmt.Errorf("%w (%s)", ErrBroken, r.broken.Error()))
 	}
 	r.ctx, r.checked, r.serial = ctx, false, false
 	if c.size > 1 && (!c.unchecked.Load() || s.kind.alwaysChecked()) {
-		verdict, err := r.agree(s, invalid, patience)
+		refusal, err := r.agree(s, invalid, linger)
 		if err != nil {
-			r.broken = failure(s.kind.String(), private(err))
-			return both(invalid, private(err))
+			r.broken = failure(s.kind.String(), notAbandoned(err))
+			return ownFirst(invalid, notAbandoned(err))
 		}
-		invalid = verdict
+		invalid = refusal
 	}
 	if invalid != nil || body == nil {
 		return invalid
@@ -100,15 +101,16 @@ func (c *Comm) takeTurn(ctx context.Context, s signature, invalid error, body fu
 	return err
 }
 
-// both keeps a rank's own error in front of the failure to share it.
-func both(own, err error) error {
+// ownFirst keeps a rank's own error in front of the failure to share it.
+func ownFirst(own, err error) error {
 	if own == nil {
 		return err
 	}
 	return fmt.Errorf("%w (and %w)", own, err)
 }
 
-func (r *round) patience() time.Duration {
+// linger is how long a wait may outlast its context.
+func (r *round) linger() time.Duration {
 	if r.checked {
 		return grace
 	}
@@ -134,8 +136,8 @@ func (r *round) run(op mpi.Collective, bytes int) error {
 	if err := call.Start(c.handle, &op); err != nil {
 		return err
 	}
-	if err := await(r.ctx, call, bytes, r.patience()); err != nil {
-		orphans.adopt(call)
+	if err := await(r.ctx, call, bytes, r.linger()); err != nil {
+		abandoned.add(call)
 		return err
 	}
 	call.Release()
@@ -165,14 +167,14 @@ func (r *round) block(f func(*mpi.Call) error) (err error) {
 	select {
 	case err := <-r.result:
 		return err
-	case <-time.After(r.patience()):
+	case <-time.After(r.linger()):
 	}
-	stuck.Add(1)
+	stuckCalls.Add(1)
 	go func() {
 		<-r.result
-		stuck.Add(-1)
+		stuckCalls.Add(-1)
 	}()
-	return abandonment{ended(r.ctx)}
+	return abandonedError{contextError(r.ctx)}
 }
 
 func (r *round) callBlocked() error {

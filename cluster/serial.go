@@ -11,7 +11,8 @@ import (
 // ever. A collective therefore first takes this lock on all its ranks, or on none.
 var blocking sync.Mutex
 
-// reserve returns once every rank may block. If held is true, this one must unlock blocking afterwards.
+// reserve returns once every rank may make a blocking call. If held is true, the caller must unlock
+// blocking after its call.
 func (r *round) reserve() (held bool, err error) {
 	serial := r.comm.lib.Serial()
 	for backoff := 100 * time.Microsecond; ; backoff = min(2*backoff, 50*time.Millisecond) {
@@ -25,7 +26,7 @@ func (r *round) reserve() (held bool, err error) {
 			blocking.Unlock()
 		}
 		if err != nil {
-			return false, private(err)
+			return false, notAbandoned(err)
 		}
 		time.Sleep(rand.N(backoff))
 	}

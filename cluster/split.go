@@ -61,8 +61,8 @@ func (c *Comm) derive(ctx context.Context, s signature, invalid error, member bo
 			return nil
 		}
 		if r.checked {
-			if err := r.settle(); err != nil {
-				return private(err)
+			if err := r.freeRetired(); err != nil {
+				return notAbandoned(err)
 			}
 		}
 		var handle mpi.Handle
@@ -76,7 +76,7 @@ func (c *Comm) derive(ctx context.Context, s signature, invalid error, member bo
 		if child != nil && child.size > 1 && r.checked { // unchecked ranks may not be fanfold's
 			err = child.identify(r)
 		}
-		return private(err)
+		return notAbandoned(err)
 	})
 	if err != nil || !member {
 		return nil, err
@@ -126,7 +126,7 @@ func (c *Comm) SplitGroups(ctx context.Context, coordinators, groupSize int) (*G
 	} else {
 		g.Group = own
 	}
-	if g.Leaders, err = c.split(underway{ctx}, s, nil, leaderColor, 0); err != nil {
+	if g.Leaders, err = c.split(committed{ctx}, s, nil, leaderColor, 0); err != nil {
 		return nil, errors.Join(err, own.Close())
 	}
 	return g, nil

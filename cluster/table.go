@@ -41,7 +41,7 @@ func (t *Table[T]) Free(ctx context.Context) error {
 	window := t.window
 	return t.node.collective(ctx, signature{kind: kindFreeTable}, nil, func(r *round) error {
 		t.data, t.node = nil, nil
-		return private(r.block(func(call *mpi.Call) error { return call.FreeWindow(window) }))
+		return notAbandoned(r.block(func(call *mpi.Call) error { return call.FreeWindow(window) }))
 	})
 }
 
@@ -89,10 +89,10 @@ type tableLayout struct {
 }
 
 func share[T Element](ctx context.Context, c *Comm, open func() (tableSource[T], error)) (*Table[T], error) {
-	if err := ended(ctx); err != nil {
+	if err := contextError(ctx); err != nil {
 		return nil, failure(kindShare.String(), err)
 	}
-	ctx = underway{ctx}
+	ctx = committed{ctx}
 	node, err := c.Node(ctx)
 	if err != nil {
 		return nil, err
@@ -131,7 +131,7 @@ func share[T Element](ctx context.Context, c *Comm, open func() (tableSource[T],
 	}
 	err = node.collective(ctx, s, nil, func(r *round) error {
 		if layout.Shared {
-			return private(r.block(func(call *mpi.Call) error { return call.Fence(t.window) }))
+			return notAbandoned(r.block(func(call *mpi.Call) error { return call.Fence(t.window) }))
 		}
 		return r.broadcast(elem.Bytes(t.data), 0)
 	})
@@ -145,7 +145,7 @@ func (t *Table[T]) allocateShared(ctx context.Context, node *Comm, n int) error 
 	var window mpi.Handle
 	var memory []byte
 	err := node.collective(ctx, signature{kind: kindShare, count: n}, nil, func(r *round) error {
-		return private(r.block(func(call *mpi.Call) (err error) {
+		return notAbandoned(r.block(func(call *mpi.Call) (err error) {
 			window, memory, err = call.AllocateShared(node.handle, node.rank, n*elem.Stride[T]())
 			return err
 		}))
@@ -186,7 +186,7 @@ func (s tableSource[T]) fill(ctx context.Context, dst []T) error {
 	}
 	memory, done := elem.Bytes(dst), 0
 	for chunk := range slices.Chunk(memory, tableChunkBytes) {
-		if err := ended(ctx); err != nil {
+		if err := contextError(ctx); err != nil {
 			return err
 		}
 		n, err := io.ReadFull(s.reader, chunk)

@@ -19,7 +19,7 @@ import (
 func SendValue[T any](ctx context.Context, c *Comm, value T, to, tag int) error {
 	data, err := wire.Encode(value, c.compresses())
 	if err == nil {
-		err = private(c.send(ctx, data, to, tag))
+		err = notAbandoned(c.send(ctx, data, to, tag))
 	}
 	return failure("SendValue", err)
 }
@@ -28,12 +28,12 @@ func SendValue[T any](ctx context.Context, c *Comm, value T, to, tag int) error 
 // to be received: as its own type, or as bytes by [RecvMessage] to discard it.
 func RecvValue[T any](ctx context.Context, c *Comm, from, tag int) (T, Status, error) {
 	var value T
-	p, err := c.receive(ctx, &want{source: from, tag: tag, width: 1, into: intoPool})
+	p, err := c.receive(ctx, &recvSpec{source: from, tag: tag, width: 1, into: intoPool})
 	if err != nil {
 		return value, p.status(1), failure("RecvValue", err)
 	}
 	if value, err = decode[T](p.data, p.Source); err != nil {
-		c.inbox.giveBack(p)
+		c.inbox.requeue(p)
 	} else {
 		buffers.put(p.data)
 	}
@@ -76,7 +76,7 @@ func gatherValues[T any](ctx context.Context, c *Comm, s signature, value T) (va
 	data, invalid := wire.Encode(value, c.compresses())
 	all, lengths, err := gatherUneven(ctx, c, s, invalid, nil, data)
 	if err != nil {
-		return nil, withoutAbandonment(s.kind, err)
+		return nil, valueError(s.kind, err)
 	}
 	for rank, n := range lengths {
 		value, decodeErr := decode[T](all[:n], rank)
@@ -104,7 +104,7 @@ func ScatterValues[T any](ctx context.Context, c *Comm, values []T, root int) (T
 	}
 	data, err := scatterUneven(ctx, c, signature{kind: kindScatterValues, root: root}, invalid, nil, all, lengths)
 	if err != nil {
-		return *new(T), withoutAbandonment(kindScatterValues, err)
+		return *new(T), valueError(kindScatterValues, err)
 	}
 	value, err := decode[T](data, root)
 	return value, c.decoded(ctx, kindScatterValues, err)
@@ -126,16 +126,17 @@ func (c *Comm) decoded(ctx context.Context, k kind, err error) error {
 	if c.unchecked.Load() {
 		return failure(k.String(), err)
 	}
-	shared := c.collective(underway{ctx}, signature{kind: k}, err, nil)
+	shared := c.collective(committed{ctx}, signature{kind: k}, err, nil)
 	if elsewhere, ok := errors.AsType[*RankError](shared); ok && err == nil {
 		return failure(k.String(), fmt.Errorf("%w: %w", ErrMismatch, elsewhere))
 	}
 	return shared
 }
 
-func withoutAbandonment(k kind, err error) error {
+// valueError drops ErrAbandoned, since MPI holds only the encoded copy of a value.
+func valueError(k kind, err error) error {
 	if isAbandoned(err) {
-		return failure(k.String(), private(err))
+		return failure(k.String(), notAbandoned(err))
 	}
 	return err
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/fanfold/fanfold/internal/native/mpi"
 )
 
-// MPI moves data only while it is polled, and its own waits spin for ever. Ours poll flat out, then
+// MPI moves data only while it is polled, and its own waits spin for ever. Ours poll without a pause, then
 // yield between polls, then sleep for a growing share of the time already waited.
 const (
 	pollsPerPause = 32
@@ -33,7 +33,7 @@ var grace = 2 * time.Second
 type pacer struct {
 	bytes        int           // being waited for; longer transfers are worth a longer spin
 	polls, burst int           // since the last pause, and due before the next
-	since, awake time.Duration // on the clock of started
+	since, awake time.Duration // when the wait began and the last pause ended, since started
 }
 
 // due counts a failed poll, and reports whether it is time to check the context and pause.
@@ -65,9 +65,9 @@ func (p *pacer) pause() {
 	p.awake, p.polls = time.Since(started), 0
 }
 
-// await polls a request until it completes, or the context has been over for longer than patience.
-// After an error the request must be handed to the orphanage, or awaited again.
-func await(ctx context.Context, call *mpi.Call, bytes int, patience time.Duration) error {
+// await polls a request until it completes, or the context has been over for longer than linger.
+// After an error the request must be added to abandoned, or awaited again.
+func await(ctx context.Context, call *mpi.Call, bytes int, linger time.Duration) error {
 	pace := pacer{bytes: bytes}
 	var deadline time.Time
 	for {
@@ -79,27 +79,27 @@ func await(ctx context.Context, call *mpi.Call, bytes int, patience time.Duratio
 		}
 		if ctx.Err() != nil {
 			if deadline.IsZero() {
-				deadline = time.Now().Add(patience)
+				deadline = time.Now().Add(linger)
 			}
 			if !time.Now().Before(deadline) {
-				return abandonment{ended(ctx)}
+				return abandonedError{contextError(ctx)}
 			}
 		}
 		pace.pause()
 	}
 }
 
-// orphans are the requests that nobody waits for. They keep their memory pinned, and are polled so
+// abandoned holds the requests that nobody waits for. They keep their memory pinned, and are polled so
 // that the ranks at their other ends can finish.
-var orphans orphanage
+var abandoned requestPoller
 
-type orphanage struct {
+type requestPoller struct {
 	sync.Mutex
 	pending []*mpi.Call
 	failed  []*mpi.Call // kept for good, since MPI has not said that it is done with their memory
 }
 
-func (o *orphanage) adopt(call *mpi.Call) {
+func (o *requestPoller) add(call *mpi.Call) {
 	o.Lock()
 	defer o.Unlock()
 	if o.pending = append(o.pending, call); len(o.pending) == 1 {
@@ -111,7 +111,7 @@ func (o *orphanage) adopt(call *mpi.Call) {
 	}
 }
 
-func (o *orphanage) poll() (more bool) {
+func (o *requestPoller) poll() (more bool) {
 	o.Lock()
 	defer o.Unlock()
 	o.pending = slices.DeleteFunc(o.pending, func(call *mpi.Call) bool {
@@ -128,6 +128,6 @@ func (o *orphanage) poll() (more bool) {
 
 // isAbandoned is false of another rank's error, even if that matches ErrAbandoned.
 func isAbandoned(err error) bool {
-	_, abandoned := errors.AsType[abandonment](err)
-	return abandoned
+	_, ok := errors.AsType[abandonedError](err)
+	return ok
 }

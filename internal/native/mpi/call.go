@@ -34,7 +34,7 @@ func (l *Library) NewCall() *Call { return l.calls.Get().(*Call) }
 
 // Release gives back a Call that has no request in flight.
 func (c *Call) Release() {
-	c.letGo()
+	c.dropHeld()
 	c.lib.calls.Put(c)
 }
 
@@ -45,7 +45,7 @@ func (c *Call) Test() (done bool, err error) {
 		return false, err
 	}
 	if c.word != 0 {
-		c.letGo()
+		c.dropHeld()
 		return true, nil
 	}
 	if !c.pinned { // most small requests complete at once, and are spared the cost
@@ -67,7 +67,7 @@ func hold[T any](c *Call, s []T) uintptr {
 	return uintptr(p)
 }
 
-func (c *Call) letGo() {
+func (c *Call) dropHeld() {
 	if c.pinned {
 		c.pinner.Unpin()
 		c.pinned = false

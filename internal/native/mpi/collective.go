@@ -44,7 +44,7 @@ func (c *Call) Start(comm Handle, op *Collective) error {
 
 // Run runs a collective in its blocking form, which does not match another rank's Start.
 func (c *Call) Run(comm Handle, op *Collective) error {
-	defer c.letGo()
+	defer c.dropHeld()
 	return c.invoke(function(op.Pattern), c.arrange(comm, op))
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 // runExitHandlers runs what the library registered with atexit, which a Go program's exit skips.
-// Recent MPICH takes leave of its launcher only there. Without that the launcher takes the first
+// Recent MPICH disconnects from its launcher only there. Without that the launcher takes the first
 // rank to exit for a failure, and kills the ranks that are still writing their results.
 //
 // __cxa_finalize runs one library's handlers, given its __dso_handle. That symbol is hidden, but it

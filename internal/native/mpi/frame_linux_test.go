@@ -39,7 +39,7 @@ func TestFrameCallsC(t *testing.T) {
 					t.Errorf("got %q, want %q", got, want)
 					return
 				}
-				if c.letGo(); i%200 == 0 {
+				if c.dropHeld(); i%200 == 0 {
 					runtime.GC() // shrinks the stacks
 				}
 			}

@@ -10,7 +10,7 @@ import (
 
 // A Launch is what a launcher's environment says about this process.
 type Launch struct {
-	Variable   string // the one that gave the launcher away
+	Variable   string // the environment variable that showed the launcher
 	Rank, Size int    // -1 where the launcher does not say
 	sonames    []string
 }

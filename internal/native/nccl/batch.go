@@ -99,7 +99,7 @@ func (b *Batch) address(member int, r dev.Region) (address uintptr) {
 		address, err = r.Address()
 	}
 	if err != nil {
-		b.err = b.comm.blame(member, err)
+		b.err = b.comm.nameRank(member, err)
 	}
 	return address
 }
@@ -113,7 +113,7 @@ func (b *Batch) add(member int, f function, args ...uintptr) {
 func (b *Batch) issue() error {
 	for _, call := range b.calls {
 		if err := b.comm.library.call(call.function, call.args...); err != nil {
-			return b.comm.blame(call.member, err)
+			return b.comm.nameRank(call.member, err)
 		}
 	}
 	return nil

@@ -46,7 +46,7 @@ func (l *Library) Join(ctx context.Context, id ID, size int, members ...Member) 
 
 func (c *Comm) join(ctx context.Context, id ID, size int) (err error) {
 	if c.thread, err = startThread(c.members[0].Stream); err != nil {
-		return c.blame(0, err)
+		return c.nameRank(0, err)
 	}
 	l, settings, pinner := c.library, nonBlocking(), &c.thread.pinner
 	err = c.grouped(ctx, func() error {
@@ -58,7 +58,7 @@ func (c *Comm) join(ctx context.Context, id ID, size int) (err error) {
 					l.initRank(&c.handles[i], int32(size), idByValue{id}, int32(m.Rank), settings))
 			})
 			if err != nil {
-				return c.blame(i, err)
+				return c.nameRank(i, err)
 			}
 		}
 		return nil
@@ -95,7 +95,7 @@ func (c *Comm) Run(ctx context.Context, queue func(*Batch)) error {
 	return c.drain(ctx, err)
 }
 
-// grouped calls f between ncclGroupStart and ncclGroupEnd, and settles.
+// grouped calls f between ncclGroupStart and ncclGroupEnd, and then awaitHost.
 func (c *Comm) grouped(ctx context.Context, f func() error) error {
 	err := c.thread.do(func() error {
 		if err := c.library.call(c.library.groupStart); err != nil {
@@ -105,7 +105,7 @@ func (c *Comm) grouped(ctx context.Context, f func() error) error {
 	}, func() error {
 		for i, m := range c.members {
 			if err := m.Stream.Device().Err(); err != nil {
-				return c.blame(i, err)
+				return c.nameRank(i, err)
 			}
 		}
 		return context.Cause(ctx)
@@ -113,11 +113,11 @@ func (c *Comm) grouped(ctx context.Context, f func() error) error {
 	if err != nil {
 		return err
 	}
-	return c.settle(ctx)
+	return c.awaitHost(ctx)
 }
 
-// settle waits until NCCL has finished the host's part of the last call.
-func (c *Comm) settle(ctx context.Context) error {
+// awaitHost waits until NCCL has finished the host's part of the last call.
+func (c *Comm) awaitHost(ctx context.Context) error {
 	for start := time.Now(); ; {
 		busy, err := c.poll()
 		switch {
@@ -142,7 +142,7 @@ func (c *Comm) poll() (busy bool, err error) {
 			err = c.library.check("asynchronous failure", state)
 		}
 		if err != nil {
-			return false, c.blame(i, err)
+			return false, c.nameRank(i, err)
 		}
 		busy = busy || state == inProgress
 	}
@@ -152,11 +152,11 @@ func (c *Comm) poll() (busy bool, err error) {
 // drain waits for the members' streams. NCCL's kernels spin until their peers answer, so on any
 // failure the communicator is aborted first, and only then does the streams' grace begin.
 func (c *Comm) drain(ctx context.Context, failure error) error {
-	patience, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	waitCtx, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer giveUp()
 	drained := make(chan error, len(c.members))
 	for _, m := range c.members {
-		go func() { drained <- m.Stream.Sync(patience) }()
+		go func() { drained <- m.Stream.Sync(waitCtx) }()
 	}
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
@@ -226,7 +226,7 @@ func (c *Comm) Close() error {
 	return err
 }
 
-func (c *Comm) blame(member int, err error) error {
+func (c *Comm) nameRank(member int, err error) error {
 	m := c.members[member]
 	return fmt.Errorf("rank %d (%v): %w", m.Rank, m.Stream.Device(), err)
 }

@@ -40,20 +40,20 @@ func startThread(s *dev.Stream) (*thread, error) {
 	return t, <-t.results
 }
 
-// do calls f on the thread. Once unwanted has returned an error for the grace, do leaves f behind
+// do calls f on the thread. Once cancelled has returned an error for the grace, do leaves f behind
 // and returns that error, and only stop may follow.
-func (t *thread) do(f, unwanted func() error) error {
+func (t *thread) do(f, cancelled func() error) error {
 	t.calls <- f
 	ticker := time.NewTicker(10 * pollInterval)
 	defer ticker.Stop()
-	for wanted := time.Now(); ; {
+	for lastLive := time.Now(); ; {
 		select {
 		case err := <-t.results:
 			return err
 		case <-ticker.C:
-			if why := unwanted(); why == nil {
-				wanted = time.Now()
-			} else if time.Since(wanted) >= backend.Grace() {
+			if why := cancelled(); why == nil {
+				lastLive = time.Now()
+			} else if time.Since(lastLive) >= backend.Grace() {
 				t.blocked = true
 				return why
 			}
