@@ -6,28 +6,22 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
 )
 
 var (
-	devicePackage = reflect.TypeFor[device.Device]().PkgPath()
-	modulePrefix  = strings.TrimSuffix(devicePackage, "device")
-	regionType    = reflect.TypeFor[dev.Region]()
-	hiders        sync.Map // reflect.Type to bool
+	modulePrefix = strings.TrimSuffix(reflect.TypeFor[Team]().PkgPath(), "team")
+	regionType   = reflect.TypeFor[dev.Region]()
+	canHold      sync.Map // reflect.Type to the result of mayHoldBuffers
 )
 
-// isBuffer reports whether t is a device.Buffer, which is laid out as a dev.Region.
-func isBuffer(t reflect.Type) bool {
-	return t.PkgPath() == devicePackage && strings.HasPrefix(t.Name(), "Buffer[")
-}
-
-// mayHoldBuffers spares a search the values, such as long slices of numbers, that cannot.
+// mayHoldBuffers lets a search skip values, such as long slices of numbers, by their type alone.
 func mayHoldBuffers(t reflect.Type) bool {
-	may, known := hiders.Load(t)
+	may, known := canHold.Load(t)
 	if !known {
 		may = reachesBuffer(t, map[reflect.Type]bool{})
-		hiders.Store(t, may)
+		canHold.Store(t, may)
 	}
 	return may.(bool)
 }
@@ -45,7 +39,7 @@ func reachesBuffer(t reflect.Type, seen map[reflect.Type]bool) bool {
 	case reflect.Struct:
 		// Fanfold's other types, such as a Reducer, look after their own memory.
 		if path := t.PkgPath(); strings.HasPrefix(path, modulePrefix) && !strings.HasSuffix(path, "_test") {
-			return isBuffer(t) || t == regionType
+			return bridge.IsBuffer(t) || t == regionType
 		}
 		for field := range t.Fields() {
 			if !opaque(field) && reachesBuffer(field.Type, seen) {
@@ -124,8 +118,8 @@ func (s *search) walkStruct(v reflect.Value) {
 		addressable.Set(v)
 		v = addressable
 	}
-	if isBuffer(v.Type()) || v.Type() == regionType { // the latter in a type defined from a buffer
-		s.found = append(s.found, (*dev.Region)(v.Addr().UnsafePointer()).Whole())
+	if region, ok := v.Addr().Interface().(*dev.Region); ok { // a field of a buffer, or of a type defined from one
+		s.found = append(s.found, region.Whole())
 		return
 	}
 	for field, value := range v.Fields() {

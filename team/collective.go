@@ -17,16 +17,16 @@ import (
 // A collective is queued like any other command. Its buffers must be on their workers' devices, and
 // its arithmetic is that of package collective. A member's destination and source may not overlap
 // unless the collective says so.
-type Scope interface{ scope() (*Team, span) }
+type Scope interface{ scope() (*Team, partition) }
 
-func (t *Team) scope() (*Team, span) { return t, wholeTeam }
+func (t *Team) scope() (*Team, partition) { return t, wholeTeam }
 
 // InGroups returns the scope of a collective that each group does by itself.
 func (t *Team) InGroups() Scope { return inGroups{t} }
 
 type inGroups struct{ t *Team }
 
-func (g inGroups) scope() (*Team, span) { return g.t, ownGroup }
+func (g inGroups) scope() (*Team, partition) { return g.t, ownGroup }
 
 // AllReduce combines the members' src, element by element, into every member's dst. All have one
 // length, and dst may be src.
@@ -83,22 +83,21 @@ func SendNext[T any](t *Team, dst, src Ref[device.Buffer[T]]) {
 
 type acrossGroups struct{ t *Team }
 
-func (g acrossGroups) scope() (*Team, span) { return g.t, counterparts }
+func (g acrossGroups) scope() (*Team, partition) { return g.t, counterparts }
 
 func reduction[T collective.Number](k kind, op collective.Op, root int) *command {
-	dtype := elem.TypeOf[T]()
-	return &command{Kind: k, Op: elem.Op(op), Type: dtype, Root: root}
+	return &command{Kind: k, Op: elem.Op(op), Type: elem.TypeOf[T](), Root: root, reduce: reduceAs[T]}
 }
 
 func queueCollective[T any](s Scope, c *command, dst, src Ref[device.Buffer[T]]) {
 	var t *Team
 	var err error
-	t, c.Span = s.scope()
+	t, c.Partition = s.scope()
 	c.Target, c.Width = allWorkers, elem.Stride[T]()
 	if c.Dst, err = dst.name.in(t); err == nil {
 		c.Src, err = src.name.in(t)
 	}
-	if size := t.layout.seat(c.Span, 0).size; c.Root < 0 || c.Root >= size {
+	if size := t.layout.place(c.Partition, 0).size; c.Root < 0 || c.Root >= size {
 		err = errors.Join(err, fmt.Errorf("there is no root %d among %d members", c.Root, size))
 	}
 	if !vec.HasOp(c.Op) {

@@ -1,6 +1,9 @@
 package team
 
 import (
+	"context"
+
+	"github.com/fanfold/fanfold/collective"
 	"github.com/fanfold/fanfold/internal/elem"
 )
 
@@ -22,14 +25,16 @@ type command struct {
 	Bytes    int    // to allocate
 
 	// For collectives.
-	Span  span
-	Root  int
-	Op    elem.Op
-	Type  elem.Type
-	Width int // of an element, in bytes
+	Partition partition
+	Root      int
+	Op        elem.Op
+	Type      elem.Type
+	Width     int // of an element, in bytes
 
-	handed *value        // what worker 0 is given in place of Data
-	reads  *registerName // Src, if a caller waits for its value
+	// These do not go to other ranks.
+	reduce func(context.Context, *collective.Group, *command, []bufferPair) error // runs a reduction in this process, with its Go type
+	direct *value                                                                 // for worker 0, which shares the process, in place of Data
+	reads  *registerName                                                          // Src, if a caller waits for its value; it is checked again as the command is queued
 }
 
 // An operand is an argument of a function: a register, or else an encoded value.
@@ -38,8 +43,8 @@ type operand struct {
 	Data     []byte
 }
 
-// weight is the bytes that the command keeps alive while it is queued.
-func (c *command) weight() int {
+// retainedBytes is the bytes that the command keeps alive while it is queued.
+func (c *command) retainedBytes() int {
 	n := len(c.Data)
 	for _, a := range c.Args {
 		n += len(a.Data)
@@ -97,8 +102,8 @@ type reply struct {
 	held    any // from worker 0, the value itself in place of data
 }
 
-// A listener is the controller's end of the way back from the workers.
-type listener interface {
+// A replySink takes a worker's replies and failures to the controller.
+type replySink interface {
 	answer(reply)
 	// fail ends the team.
 	fail(error)

@@ -23,8 +23,8 @@ func init() { sentinel.Register(ErrFreed, ErrForeign, ErrCannotTravel, ErrEnded)
 
 var errZeroRef = fmt.Errorf("%w: it is the zero Ref; get one from Call, Put or Alloc", ErrForeign)
 
-// errReleased is the outcome of a command that another worker's failure cut short.
-var errReleased = errors.New("another worker has failed")
+// errPeerFailed is the outcome of a command that another worker's failure cut short.
+var errPeerFailed = errors.New("another worker has failed")
 
 // A WorkerError is a failure of one worker.
 type WorkerError struct {

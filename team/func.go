@@ -22,21 +22,21 @@ func (l literal[T]) operand(*Team, *T) (operand, error) { //nolint:unused // cal
 	return operand{Data: data}, err
 }
 
-// An outcome is an operand, or why there is none.
-type outcome struct {
+// A preparedArg is an operand, or why there is none.
+type preparedArg struct {
 	operand
 	err error
 }
 
-func prepare[T any](t *Team, a Arg[T]) outcome {
+func prepare[T any](t *Team, a Arg[T]) preparedArg {
 	if a == nil {
-		return outcome{err: errors.New("it is nil")}
+		return preparedArg{err: errors.New("it is nil")}
 	}
 	o, err := a.operand(t, nil)
-	return outcome{o, err}
+	return preparedArg{o, err}
 }
 
-func call[R any](t *Team, f *function, args ...outcome) Ref[R] {
+func call[R any](t *Team, f *function, args ...preparedArg) Ref[R] {
 	result := newRef[R](t)
 	if f == nil || t.functions[f.name] == nil {
 		t.fail(errors.New("Call: the function was not registered before Run"))

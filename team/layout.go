@@ -3,26 +3,26 @@ package team
 // A layout is how many workers there are, and how they are grouped.
 type layout struct{ workers, groups int }
 
-// A span says with whom a worker does a collective. The workers that do one together are a circle.
-type span uint8
+// A partition divides the workers into communicators: sets that do a collective together.
+type partition uint8
 
 const (
-	wholeTeam    span = iota
-	ownGroup          // consecutive workers
-	counterparts      // the workers that have the same place in every group
-	spans
+	wholeTeam    partition = iota
+	ownGroup               // consecutive workers
+	counterparts           // the workers that have the same rank in every group
+	partitionCount
 )
 
-// A seat is a worker's place in a circle.
-type seat struct{ circle, rank, size int }
+// A placement is which communicator of a partition a worker is in, and where.
+type placement struct{ comm, rank, size int }
 
-func (l layout) seat(s span, worker int) seat {
+func (l layout) place(s partition, worker int) placement {
 	groupSize := l.workers / l.groups
 	switch s {
 	case ownGroup:
-		return seat{worker / groupSize, worker % groupSize, groupSize}
+		return placement{worker / groupSize, worker % groupSize, groupSize}
 	case counterparts:
-		return seat{worker % groupSize, worker / groupSize, l.groups}
+		return placement{worker % groupSize, worker / groupSize, l.groups}
 	}
-	return seat{0, worker, l.workers}
+	return placement{0, worker, l.workers}
 }

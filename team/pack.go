@@ -12,7 +12,7 @@ import (
 func pack(batch []*command) []byte {
 	size := 0
 	for _, c := range batch {
-		size += c.weight() + 64
+		size += c.retainedBytes() + 64
 	}
 	out := make([]byte, 0, size)
 	number := func(n int) { out = binary.AppendVarint(out, int64(n)) }
@@ -20,7 +20,7 @@ func pack(batch []*command) []byte {
 	for _, c := range batch {
 		for _, n := range [...]int{
 			int(c.Kind), int(c.Request), int(c.Dst), int(c.Src), c.Bytes,
-			int(c.Span), c.Root, int(c.Op), int(c.Type), c.Width, len(c.Args),
+			int(c.Partition), c.Root, int(c.Op), int(c.Type), c.Width, len(c.Args),
 		} {
 			number(n)
 		}
@@ -57,7 +57,7 @@ func unpack(data []byte) (batch []*command, err error) {
 	for len(data) > 0 {
 		c := &command{
 			Kind: kind(number()), Request: int64(number()), Dst: registerID(number()), Src: registerID(number()), Bytes: number(),
-			Span: span(number()), Root: number(), Op: elem.Op(number()), Type: elem.Type(number()), Width: number(),
+			Partition: partition(number()), Root: number(), Op: elem.Op(number()), Type: elem.Type(number()), Width: number(),
 			Args: make([]operand, number()), Function: string(bytes()), Data: bytes(),
 		}
 		for i := range c.Args {

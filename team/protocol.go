@@ -8,47 +8,47 @@ import (
 	"github.com/fanfold/fanfold/internal/ranks/remote"
 )
 
-// Rank 0 sends each other rank batches of commands, then tagEnd, and at the very last tagVerdict.
+// Rank 0 sends each other rank batches of commands, then tagEnd, and at the very last tagOutcome.
 // Each of those sends back answers and failures, and then tagDone. Every message is received, so
 // nothing is pending when the communicator is freed.
 const (
 	tagCommands = iota // what pack returns
 	tagEnd             // empty
-	tagVerdict         // an encoded farewell
+	tagOutcome         // an encoded finalStatus
 	tagAnswer          // the request's number, followed by tagData
 	tagData            // the answer's bytes
 	tagFailure         // an encoded sentFailure
-	tagDone            // an encoded farewell
+	tagDone            // an encoded finalStatus
 )
 
-// A farewell is the last message between two ranks.
-type farewell struct {
+// A finalStatus is the last message between two ranks.
+type finalStatus struct {
 	Err *remote.Error
 	// GaveUp says that the sender has stopped waiting for other ranks, so none may wait for it.
 	GaveUp bool
 }
 
 const (
-	// farewellText keeps a farewell so short that MPI sends it without waiting for the receiver.
-	farewellText = 2 << 10
-	// farewellPatience is how long a rank that has given up still tries to say so.
-	farewellPatience = time.Second
+	// maxFinalText keeps a finalStatus so short that MPI sends it without waiting for the receiver.
+	maxFinalText = 2 << 10
+	// finalTimeout is how long a rank that has given up still tries to say so.
+	finalTimeout = time.Second
 )
 
-// sayFarewell sends a farewell with err, which may be nil, to the ranks from lo up to hi.
-func (r *rank) sayFarewell(err error, tag, lo, hi int) error {
-	ctx, f := r.patient, farewell{GaveUp: r.patient.Err() != nil}
+// sendFinalStatus sends a finalStatus with err, which may be nil, to the ranks from lo up to hi.
+func (r *rank) sendFinalStatus(err error, tag, lo, hi int) error {
+	ctx, f := r.commCtx, finalStatus{GaveUp: r.commCtx.Err() != nil}
 	if f.GaveUp {
 		if err == nil {
 			err = context.Cause(ctx)
 		}
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), farewellPatience)
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), finalTimeout)
 		defer cancel()
 	}
 	if err != nil {
-		if f.Err = remote.From(err); len(f.Err.Text) > farewellText {
-			f.Err.Text = f.Err.Text[:farewellText] + "..."
+		if f.Err = remote.From(err); len(f.Err.Text) > maxFinalText {
+			f.Err.Text = f.Err.Text[:maxFinalText] + "..."
 		}
 	}
 	data, err := encode(f)

@@ -36,8 +36,8 @@ func (n *registerName) in(t *Team) (registerID, error) {
 	return n.id, nil
 }
 
-// giveUp is like in, for the register's last use.
-func (n *registerName) giveUp(t *Team) (registerID, error) {
+// consume is like in, for the register's last use.
+func (n *registerName) consume(t *Team) (registerID, error) {
 	id, err := n.in(t)
 	if err == nil && n.freed.Swap(true) {
 		return 0, ErrFreed
@@ -81,7 +81,7 @@ func (r Ref[T]) SetOn(worker int, v T) {
 	c := &command{Kind: kindSet, Target: worker, Dst: id}
 	var valueErr error
 	if worker == 0 {
-		c.handed, valueErr = hold(v), passageOf[T]().refusal
+		c.direct, valueErr = hold(v), encodingOf[T]().unsendable
 	} else {
 		c.Data, valueErr = encode(v)
 	}
@@ -96,7 +96,7 @@ func (r Ref[T]) Replace(src Ref[T]) {
 	if r == src && err == nil {
 		return
 	}
-	from, srcErr := src.name.giveUp(t)
+	from, srcErr := src.name.consume(t)
 	t.queue(&command{Kind: kindReplace, Target: allWorkers, Dst: dst, Src: from}, errors.Join(err, srcErr))
 }
 
@@ -104,7 +104,7 @@ func (r Ref[T]) Replace(src Ref[T]) {
 // reference to a value of no size, such as a struct{}, need not be freed.
 func (r Ref[T]) Free() {
 	t := r.team("Free")
-	id, err := r.name.giveUp(t)
+	id, err := r.name.consume(t)
 	t.queue(&command{Kind: kindFree, Target: allWorkers, Dst: id}, err)
 }
 
@@ -122,7 +122,7 @@ func (r Ref[T]) Fetch(ctx context.Context, worker int) (v T, err error) {
 func (r Ref[T]) FetchAll(ctx context.Context) ([]T, error) { return r.fetch(ctx, nil) }
 
 func (r Ref[T]) fetch(ctx context.Context, worker *int) ([]T, error) {
-	replies, err := r.name.ask(ctx, kindFetch, worker, passageOf[T]().refusal)
+	replies, err := r.name.ask(ctx, kindFetch, worker, encodingOf[T]().unsendable)
 	if err != nil {
 		return nil, err
 	}

@@ -2,12 +2,12 @@ package team
 
 import (
 	"errors"
-	"reflect"
 	"slices"
 	"unsafe"
 
-	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/dev/backend"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
 )
 
 // A value is what a register holds. Commands name no types, so a value that arrives encoded stays
@@ -18,16 +18,17 @@ type value struct {
 	held    any
 	encode  func(held any) ([]byte, error)
 	buffers []dev.Region // the allocations that were in it when it was last searched
-	// travels says that its type can, so that on worker 0 the controller may be using it.
+	// travels says that its type can be fetched. On worker 0 the controller may then be using it, so
+	// searchAll leaves it alone unless it had buffers.
 	travels bool
 }
 
 func hold[T any](v T) *value {
-	if isBuffer(reflect.TypeFor[T]()) {
-		return &value{held: *(*dev.Region)(unsafe.Pointer(&v))}
+	if region := bridge.RegionIn(&v); region != nil {
+		return &value{held: *region}
 	}
 	return &value{
-		held: &v, travels: passageOf[T]().refusal == nil,
+		held: &v, travels: encodingOf[T]().unsendable == nil,
 		encode: func(held any) ([]byte, error) { return encode(*held.(*T)) },
 	}
 }
@@ -38,7 +39,8 @@ func as[T any](v *value) (result T, err error) {
 	case *T:
 		return *held, nil
 	case dev.Region:
-		return *(*T)(unsafe.Pointer(&held)), nil
+		*bridge.RegionIn(&result) = held
+		return result, nil
 	}
 	if v.encoded == nil {
 		if unsafe.Sizeof(result) > 0 { // a result of no size is not stored
@@ -55,7 +57,7 @@ func as[T any](v *value) (result T, err error) {
 // A registerFile is one worker's values, and the device memory that they own.
 type registerFile struct {
 	values  map[registerID]*value
-	holders map[dev.Region]int // by allocation
+	holders map[dev.Region]int // how many values hold each allocation
 	// outdated says that a function has changed the buffers in an argument, and so perhaps in other
 	// values that share memory with it.
 	outdated bool
@@ -101,7 +103,8 @@ func (f *registerFile) set(id registerID, v *value, changed ...*value) error {
 	return errors.Join(err, f.release(dropped))
 }
 
-// search counts the buffers that are in v now, and returns those of the last search, still counted.
+// search adds v as a holder of the buffers that are in it now. It returns those that the last search
+// found, for the caller to release.
 func (f *registerFile) search(v *value) (before []dev.Region) {
 	before, v.buffers = v.buffers, buffersIn(v.held)
 	for _, r := range v.buffers {
@@ -121,7 +124,7 @@ func (f *registerFile) searchAll() (before []dev.Region) {
 	return before
 }
 
-// take empties a register, and leaves its buffers counted.
+// take empties a register. The caller releases the buffers of the value.
 func (f *registerFile) take(id registerID) *value {
 	v := f.get(id)
 	delete(f.values, id)
@@ -139,6 +142,7 @@ func (f *registerFile) replace(dst, src registerID) error {
 	return err
 }
 
+// release drops one holder of each buffer, and frees those that have none left.
 func (f *registerFile) release(buffers []dev.Region) (err error) {
 	for _, r := range buffers {
 		if f.outdated && f.holders[r] == 1 && r.Device() != nil { // is this really its last holder?
@@ -151,7 +155,7 @@ func (f *registerFile) release(buffers []dev.Region) (err error) {
 		if r.Live() != nil || r.Scratch() { // never allocated, or already freed
 			continue
 		}
-		if freeErr := r.Free(); !errors.Is(freeErr, device.ErrLost) {
+		if freeErr := r.Free(); !errors.Is(freeErr, backend.ErrLost) {
 			err = errors.Join(err, freeErr)
 		}
 	}

@@ -20,7 +20,8 @@ var errAbandoned = errors.New("team: the controller did not return")
 // After the controller has returned nil, the workers finish what is queued. After an error, a
 // failure of the team or the end of ctx on any rank, their functions are cancelled and the rest is
 // dropped. Run returns once those functions have, with all that the team held released. Its error
-// is the first failure; the other ranks get its text in a *cluster.RankError. A panic or
+// is the first failure; the other ranks get its text in a *cluster.RankError, and errors.Is finds
+// there the error variables of fanfold and of package context that it wraps. A panic or
 // runtime.Goexit of the controller ends the team in the same way, and then goes on.
 //
 // world is fit for further use afterwards, unless ctx ended and some rank did not follow within ten
@@ -71,8 +72,8 @@ func (t *Team) outcome(controller func(context.Context, *Team) error) (err error
 	}
 }
 
-// also adds an error of starting or ending to a run's outcome, which it otherwise leaves as it is.
-func also(outcome, err error) error {
+// addError adds an error of starting or ending to a run's outcome, which it otherwise leaves as it is.
+func addError(outcome, err error) error {
 	switch {
 	case err == nil:
 		return outcome

@@ -7,73 +7,75 @@ import (
 
 	"github.com/fanfold/fanfold/collective"
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
 )
 
-func isGPU(d device.Device) bool { return d.Kind() != device.CPU }
+// isAccelerator is true of the devices that workers prefer: those with memory of their own.
+func isAccelerator(d device.Device) bool { return !bridge.Device(d).Info().HostAddressable }
 
 // runOnLanes runs a team whose workers are all in this process.
 func runOnLanes(ctx context.Context, c config, controller func(context.Context, *Team) error) (err error) {
 	opened, err := device.Open(c.devices)
 	if err != nil {
-		return also(nil, err)
+		return addError(nil, err)
 	}
-	defer func() { err = also(err, device.CloseAll(opened)) }()
+	defer func() { err = addError(err, device.CloseAll(opened)) }()
 	devices := slices.SortedFunc(slices.Values(opened), device.Compare)
 	if strings.EqualFold(strings.TrimSpace(c.devices), "auto") {
-		devices = devices[max(0, slices.IndexFunc(devices, isGPU)):]
+		devices = devices[max(0, slices.IndexFunc(devices, isAccelerator)):]
 	}
 	l, err := c.layout(len(devices))
 	if err != nil {
-		return also(nil, err)
+		return addError(nil, err)
 	}
 	t := newTeam(ctx, l, registeredNow())
 	defer t.cancel(ErrEnded)
-	if t.crew, err = startCrew(t.ctx, devices, 0, l, t.functions, t); err != nil {
-		return also(nil, err)
+	if t.local, err = startWorkers(t.ctx, devices, 0, l, t.functions, t); err != nil {
+		return addError(nil, err)
 	}
-	rooms, err := makeRooms(t.crew.workers, l, c.reproducible)
+	shared, err := connectLanes(t.local.workers, l, c.reproducible)
 	defer func() {
-		for _, r := range rooms {
-			err = also(err, r.group.Close())
+		for _, r := range shared {
+			err = addError(err, r.group.Close())
 		}
 	}()
 	if err != nil {
-		return also(also(nil, err), t.crew.dismiss())
+		return addError(addError(nil, err), t.local.stop())
 	}
-	return t.control(controller, func(outcome error) error { return also(outcome, t.crew.wait()) })
+	return t.control(controller, func(outcome error) error { return addError(outcome, t.local.wait()) })
 }
 
-// makeRooms gives the workers their circles. It also returns the rooms that it had made when it fails.
-func makeRooms(workers []*Worker, l layout, reproducible bool) (rooms []*room, err error) {
+// connectLanes gives the workers their communicators. The caller closes what it returns, after an error too.
+func connectLanes(workers []*Worker, l layout, reproducible bool) (shared []*rendezvous, err error) {
 	var opts []collective.Option
 	if reproducible {
 		opts = append(opts, collective.Reproducible())
 	}
-	for s := range spans {
-		size := l.seat(s, 0).size
+	for s := range partitionCount {
+		size := l.place(s, 0).size
 		if s != wholeTeam && size == l.workers {
 			for _, w := range workers {
-				w.circles[s] = w.circles[wholeTeam]
+				w.comms[s] = w.comms[wholeTeam]
 			}
 			continue
 		}
 		members := make([][]device.Device, l.workers/size)
 		for _, w := range workers {
-			i := l.seat(s, w.id).circle
+			i := l.place(s, w.id).comm
 			members[i] = append(members[i], w.Device())
 		}
-		first := len(rooms)
+		first := len(shared)
 		for _, devices := range members {
 			group, err := collective.NewGroup(devices, opts...)
 			if err != nil {
-				return rooms, err
+				return shared, err
 			}
-			rooms = append(rooms, &room{group: group})
+			shared = append(shared, &rendezvous{group: group})
 		}
 		for _, w := range workers {
-			seat := l.seat(s, w.id)
-			w.circles[s] = laneCircle{rooms[first+seat.circle], seat.rank}
+			at := l.place(s, w.id)
+			w.comms[s] = laneComm{shared[first+at.comm], at.rank}
 		}
 	}
-	return rooms, nil
+	return shared, nil
 }

@@ -3,23 +3,22 @@ package team
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"time"
 
 	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev/backend"
+	"github.com/fanfold/fanfold/internal/ranks/grace"
 	"github.com/fanfold/fanfold/internal/ranks/nodeshare"
 	"github.com/fanfold/fanfold/internal/ranks/ranklink"
 )
 
 // A rank is this process's part in a team of ranks.
 type rank struct {
-	// patient is the context of all MPI calls. It outlasts the caller's, so that the ranks can end
+	// commCtx is the context of all MPI calls. It outlasts the caller's, so that the ranks can end
 	// together and leave nothing pending.
-	patient context.Context
-	giveUp  context.CancelCauseFunc
+	commCtx context.Context
+	giveUp  context.CancelCauseFunc // ends commCtx, after which the communicators are out of step
 
 	control *cluster.Comm // for commands and replies
 	comms   []*cluster.Comm
@@ -31,34 +30,27 @@ type rank struct {
 // runOnRanks runs this rank's worker, and on rank 0 the controller too.
 func runOnRanks(ctx context.Context, world *cluster.Comm, c config, controller func(context.Context, *Team) error) (err error) {
 	r := &rank{}
-	r.patient, r.giveUp = context.WithCancelCause(context.WithoutCancel(ctx))
+	r.commCtx, r.giveUp = grace.Extend(ctx, 2*backend.Grace()) // a busy GPU alone may take one grace to stop
 	defer r.giveUp(nil)
-	defer context.AfterFunc(ctx, func() {
-		select {
-		case <-time.After(2 * backend.Grace()): // a busy GPU alone may take the grace
-			r.giveUp(fmt.Errorf("the other ranks did not end in time: %w", context.Cause(ctx)))
-		case <-r.patient.Done():
-		}
-	})()
-	defer func() { err = also(err, r.close()) }()
+	defer func() { err = addError(err, r.close()) }()
 
 	functions := registeredNow()
 	if err := r.open(world, c, functions); err != nil {
-		return also(nil, err)
+		return addError(nil, err)
 	}
 	if world.Rank() != 0 {
-		return r.follow(ctx, c, functions)
+		return r.runNonRoot(ctx, c, functions)
 	}
 	t := newTeam(ctx, r.layout, functions)
 	defer t.cancel(ErrEnded)
-	if t.crew, err = r.startWorker(t.ctx, c, functions, t); err != nil {
-		return also(nil, err)
+	if t.local, err = r.startWorker(t.ctx, c, functions, t); err != nil {
+		return addError(nil, err)
 	}
-	return t.control(controller, r.lead(t))
+	return t.control(controller, r.startRoot(t))
 }
 
-// terms are what all ranks must have alike.
-type terms struct {
+// A sharedConfig is what all ranks must have alike.
+type sharedConfig struct {
 	Groups       int
 	Reproducible bool
 	Functions    map[string]string
@@ -68,7 +60,7 @@ func (r *rank) open(world *cluster.Comm, c config, functions registry) (err erro
 	if r.control, err = r.split(world, 0); err != nil {
 		return err
 	}
-	root, err := cluster.BroadcastValue(r.patient, r.control, terms{c.groups, c.reproducible, functions.signatures()}, 0)
+	root, err := cluster.BroadcastValue(r.commCtx, r.control, sharedConfig{c.groups, c.reproducible, functions.signatures()}, 0)
 	if err != nil {
 		return err
 	}
@@ -77,21 +69,21 @@ func (r *rank) open(world *cluster.Comm, c config, functions registry) (err erro
 	} else if err = functions.match(root.Functions); err == nil {
 		r.layout, err = c.layout(world.Size())
 	}
-	if err := r.control.Agree(r.patient, err); err != nil {
+	if err := r.control.Agree(r.commCtx, err); err != nil {
 		return err
 	}
-	node, err := world.Node(r.patient) // made once, however many teams there are
+	node, err := world.Node(r.commCtx) // made once, however many teams there are
 	if err != nil {
 		return err
 	}
 	r.localID = node.Rank()
-	r.devices, err = nodeshare.Open(r.patient, world, c.devices)
+	r.devices, err = nodeshare.Open(r.commCtx, world, c.devices)
 	return err
 }
 
 // split makes a communicator that lasts as long as the team, whatever the parent's settings.
 func (r *rank) split(parent *cluster.Comm, color int) (*cluster.Comm, error) {
-	comm, err := parent.Split(r.patient, color, parent.Rank())
+	comm, err := parent.Split(r.commCtx, color, parent.Rank())
 	if err == nil {
 		comm.SetChecking(true)
 		r.comms = append(r.comms, comm)
@@ -99,37 +91,37 @@ func (r *rank) split(parent *cluster.Comm, color int) (*cluster.Comm, error) {
 	return comm, err
 }
 
-func (r *rank) startWorker(ctx context.Context, c config, functions registry, to listener) (*crew, error) {
-	d := r.devices[max(0, slices.IndexFunc(r.devices, isGPU))]
-	crew, err := startCrew(ctx, []device.Device{d}, r.control.Rank(), r.layout, functions, to)
-	err = r.control.Agree(r.patient, err)
-	for s := wholeTeam; s < spans && err == nil; s++ {
-		w := crew.workers[0]
+func (r *rank) startWorker(ctx context.Context, c config, functions registry, to replySink) (*localWorkers, error) {
+	d := r.devices[max(0, slices.IndexFunc(r.devices, isAccelerator))]
+	local, err := startWorkers(ctx, []device.Device{d}, r.control.Rank(), r.layout, functions, to)
+	err = r.control.Agree(r.commCtx, err)
+	for s := wholeTeam; s < partitionCount && err == nil; s++ {
+		w := local.workers[0]
 		w.localID = r.localID
-		err = r.control.Agree(r.patient, r.connect(w, s, ranklink.Options{Reproducible: c.reproducible, Interrupt: ctx}))
+		err = r.control.Agree(r.commCtx, r.connect(w, s, ranklink.Options{Reproducible: c.reproducible, Interrupt: ctx}))
 	}
-	if err != nil && crew != nil {
-		return nil, errors.Join(err, crew.dismiss())
+	if err != nil && local != nil {
+		return nil, errors.Join(err, local.stop())
 	}
-	return crew, err
+	return local, err
 }
 
-// connect gives the worker its circle for a span.
-func (r *rank) connect(w *Worker, s span, o ranklink.Options) (err error) {
-	seat := r.layout.seat(s, w.id)
-	if s != wholeTeam && seat.size == r.layout.workers {
-		w.circles[s] = w.circles[wholeTeam]
+// connect gives the worker its communicator for a partition.
+func (r *rank) connect(w *Worker, s partition, o ranklink.Options) (err error) {
+	at := r.layout.place(s, w.id)
+	if s != wholeTeam && at.size == r.layout.workers {
+		w.comms[s] = w.comms[wholeTeam]
 		return nil
 	}
 	comm := cluster.Self()
-	if seat.size > 1 {
-		if comm, err = r.split(r.control, seat.circle); err != nil {
+	if at.size > 1 {
+		if comm, err = r.split(r.control, at.comm); err != nil {
 			return err
 		}
 	}
-	link, err := ranklink.Open(r.patient, comm, w.lane.Device(), o)
+	link, err := ranklink.Open(r.commCtx, comm, w.lane.Device(), o)
 	if err == nil {
-		w.circles[s] = &rankCircle{patient: r.patient, comm: comm, link: link}
+		w.comms[s] = &rankComm{commCtx: r.commCtx, comm: comm, link: link}
 	}
 	return err
 }
@@ -144,7 +136,7 @@ func (r *rank) closeDevices() error {
 // deliver what is still pending on them to others.
 func (r *rank) close() error {
 	err := r.closeDevices()
-	if r.patient.Err() == nil {
+	if r.commCtx.Err() == nil {
 		for _, comm := range r.comms {
 			err = errors.Join(err, comm.Close())
 		}

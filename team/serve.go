@@ -4,8 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/fanfold/fanfold/device"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/guard"
 )
 
@@ -31,7 +30,7 @@ func (w *Worker) serve(exit func()) {
 
 func (w *Worker) skip(c *command) {
 	if c.Kind.collective() {
-		w.circles[c.Span].excuse()
+		w.comms[c.Partition].abstain()
 	}
 }
 
@@ -49,9 +48,9 @@ func (w *Worker) finish(c *command, answer reply, err error) {
 	switch {
 	case err == nil && c.Request != 0:
 		answer.request, answer.worker = c.Request, w.id
-		w.listener.answer(answer)
-	case err != nil && !errors.Is(err, errReleased) && w.ctx.Err() == nil:
-		w.listener.fail(w.failure(c.step(), err))
+		w.replies.answer(answer)
+	case err != nil && !errors.Is(err, errPeerFailed) && w.ctx.Err() == nil:
+		w.replies.fail(w.failure(c.step(), err))
 	}
 }
 
@@ -60,7 +59,7 @@ func (w *Worker) failure(step string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return &WorkerError{Worker: w.id, Device: w.Device().String(), Step: step, Err: err}
+	return &WorkerError{Worker: w.id, Device: w.lane.Handle().String(), Step: step, Err: err}
 }
 
 func (w *Worker) execute(c *command, answer *reply) (err error) {
@@ -70,8 +69,8 @@ func (w *Worker) execute(c *command, answer *reply) (err error) {
 	case kindCall:
 		return w.call(c)
 	case kindSet:
-		if c.handed != nil {
-			return w.registers.set(c.Dst, c.handed)
+		if c.direct != nil {
+			return w.registers.set(c.Dst, c.direct)
 		}
 		return w.registers.set(c.Dst, &value{encoded: c.Data})
 	case kindReplace:
@@ -81,30 +80,30 @@ func (w *Worker) execute(c *command, answer *reply) (err error) {
 	case kindFetch:
 		return w.fetch(w.registers.get(c.Src), answer)
 	case kindAlloc:
-		b, err := device.Alloc[byte](w.Device(), c.Bytes)
+		region, err := w.lane.Device().Alloc(c.Bytes)
 		if err != nil {
 			return err
 		}
-		return w.registers.set(c.Dst, hold(b))
+		return w.registers.set(c.Dst, &value{held: region})
 	case kindUpload:
 		dst := w.registers.region(c.Dst)
 		if dst.Live() == nil && dst.Len() != len(c.Data) {
-			return fmt.Errorf("%w: %d elements for a buffer of %d", device.ErrLength, len(c.Data)/c.Width, dst.Len()/c.Width)
+			return fmt.Errorf("%w: %d elements for a buffer of %d", dev.ErrLength, len(c.Data)/c.Width, dst.Len()/c.Width)
 		}
-		return device.Upload(w.Stream(), bridge.Buffer[byte](dst), c.Data)
+		return w.lane.Stream().Upload(dst, c.Data)
 	case kindDownload:
 		src := w.registers.region(c.Src)
 		answer.data = alignedBytes(src.Len())
-		return device.Download(w.Stream(), answer.data, bridge.Buffer[byte](src))
+		return w.lane.Stream().Download(answer.data, src)
 	}
-	p, err := w.partIn(c)
+	p, err := w.buffersFor(c)
 	if err != nil {
-		// Reported first, because the excuse waits for the other members to get here.
-		w.listener.fail(w.failure(c.step(), err))
+		// Reported first, because abstaining waits for the other members to get here.
+		w.replies.fail(w.failure(c.step(), err))
 		w.skip(c)
-		return errReleased
+		return errPeerFailed
 	}
-	return w.circles[c.Span].do(w.ctx, c, p)
+	return w.comms[c.Partition].do(w.ctx, c, p)
 }
 
 func (w *Worker) call(c *command) error {

@@ -12,10 +12,10 @@ import (
 	"github.com/fanfold/fanfold/internal/guard"
 )
 
-// The queue is bounded by marks: after each window of commands the controller asks all workers for
-// a sign of life, and before it asks again it waits for the last. So no worker is more than two
-// windows behind, and putting a command into a queue never blocks. That is why the controller
-// cannot be stuck on one worker while another, which that one waits for, lacks a command.
+// Flow control is by windows: after each window of commands the controller queues a Sync for all
+// workers, and first waits for the previous one. So no worker is more than two windows behind, and
+// putting a command into a queue never blocks. Otherwise the controller could be stuck on a worker
+// that waits, in a collective, for another that lacks the command.
 const (
 	windowCommands = 256
 	windowBytes    = 16 << 20
@@ -24,21 +24,22 @@ const (
 
 var errOwnTeam = errors.New("a worker cannot command its own team")
 
-// A Team is the controller's hold on the workers. It is safe for concurrent use, and the commands
+// A Team is the controller's handle on the workers. It is safe for concurrent use, and the commands
 // of different goroutines take one order for all workers.
 type Team struct {
 	layout       layout
 	functions    registry
 	ctx          context.Context // its cause is the first failure, or ErrEnded
 	cancel       context.CancelCauseFunc
-	crew         *crew
+	local        *localWorkers
 	remote       chan *command // to the other ranks; nil if there are none
 	lastRegister atomic.Uint64
 
-	// Whoever has put a token in turn may fill the queues and use the fields below.
-	turn            chan struct{}
-	commands, bytes int // in this window
-	mark            *request
+	// submitLock is a lock that can be waited for under a context. Its holder may fill the queues and
+	// use the fields below.
+	submitLock      chan struct{}
+	commands, bytes int      // in this window
+	windowSync      *request // the Sync that ended the last window
 
 	mu          sync.Mutex
 	requests    map[int64]*request
@@ -53,7 +54,7 @@ type request struct {
 }
 
 func newTeam(ctx context.Context, l layout, functions registry) *Team {
-	t := &Team{layout: l, functions: functions, turn: make(chan struct{}, 1), requests: map[int64]*request{}}
+	t := &Team{layout: l, functions: functions, submitLock: make(chan struct{}, 1), requests: map[int64]*request{}}
 	t.ctx, t.cancel = context.WithCancelCause(ctx)
 	return t
 }
@@ -110,31 +111,31 @@ func (t *Team) ask(ctx context.Context, c *command, invalid error) ([]reply, err
 }
 
 func (t *Team) submit(ctx context.Context, c *command, withReply bool) (r *request, err error) {
-	// The context gives away the goroutines that a worker's function has started.
-	if slices.Contains(t.crew.goroutines, guard.Goroutine()) || withReply && slices.Contains(t.crew.workers, FromContext(ctx)) {
+	// Waiting for itself, a worker would hang. The context identifies the goroutines that a worker's function has started.
+	if slices.Contains(t.local.goroutines, guard.Goroutine()) || withReply && slices.Contains(t.local.workers, FromContext(ctx)) {
 		return nil, errOwnTeam
 	}
 	select {
-	case t.turn <- struct{}{}:
-		defer func() { <-t.turn }()
+	case t.submitLock <- struct{}{}:
+		defer func() { <-t.submitLock }()
 	case <-t.ctx.Done():
 	case <-ctx.Done():
 	}
 	if err := t.interruption(ctx); err != nil {
 		return nil, err
 	}
-	if c.reads != nil && c.reads.freed.Load() { // by another goroutine, which may have had its turn first
+	if c.reads != nil && c.reads.freed.Load() { // by another goroutine, which may have taken the lock first
 		return nil, fmt.Errorf("team: %s: %w", c.step(), ErrFreed)
 	}
 	if t.commands >= windowCommands || t.bytes >= windowBytes {
-		if t.mark != nil {
-			if err := t.wait(ctx, t.mark); err != nil {
+		if t.windowSync != nil {
+			if err := t.wait(ctx, t.windowSync); err != nil {
 				return nil, err
 			}
 		}
-		t.mark, t.commands, t.bytes = t.deliver(&command{Kind: kindSync, Target: allWorkers}, true), 0, 0
+		t.windowSync, t.commands, t.bytes = t.deliver(&command{Kind: kindSync, Target: allWorkers}, true), 0, 0
 	}
-	t.commands, t.bytes = t.commands+1, t.bytes+c.weight()
+	t.commands, t.bytes = t.commands+1, t.bytes+c.retainedBytes()
 	return t.deliver(c, withReply), nil
 }
 
@@ -142,7 +143,7 @@ func (t *Team) deliver(c *command, withReply bool) (r *request) {
 	if withReply {
 		r = t.expect(c)
 	}
-	for _, w := range t.crew.workers {
+	for _, w := range t.local.workers {
 		if c.Target == allWorkers || c.Target == w.id {
 			w.commands <- c
 		}
@@ -199,9 +200,9 @@ func (t *Team) interruption(ctx context.Context) error {
 
 // closeQueues tells the workers, once the team's context has ended, that no more commands will come.
 func (t *Team) closeQueues() {
-	t.turn <- struct{}{}
-	defer func() { <-t.turn }()
-	for _, w := range t.crew.workers {
+	t.submitLock <- struct{}{}
+	defer func() { <-t.submitLock }()
+	for _, w := range t.local.workers {
 		close(w.commands)
 	}
 	if t.remote != nil {

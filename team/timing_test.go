@@ -17,15 +17,15 @@ func TestFreeOvertakesAWait(t *testing.T) {
 		err := Run(t.Context(), nil, func(ctx context.Context, tm *Team) error {
 			number, buffer := Put(tm, 7), Alloc[int32](tm, 1)
 			errs := make(chan error, 2)
-			tm.turn <- struct{}{}
+			tm.submitLock <- struct{}{}
 			go func() { _, err := number.Fetch(ctx, 0); errs <- err }()
 			go func() { _, err := Download(ctx, buffer, 0); errs <- err }()
 			synctest.Wait()
 			for _, name := range []*registerName{number.name, buffer.name} {
-				id, _ := name.giveUp(tm)
+				id, _ := name.consume(tm)
 				tm.deliver(&command{Kind: kindFree, Target: allWorkers, Dst: id}, false)
 			}
-			<-tm.turn
+			<-tm.submitLock
 			for range 2 {
 				if err := <-errs; !errors.Is(err, ErrFreed) {
 					t.Errorf("got %v, want ErrFreed", err)
@@ -54,12 +54,12 @@ func TestNobodyLeavesARunningCollective(t *testing.T) {
 	c := &command{Kind: kindBroadcast, Width: 1}
 
 	synctest.Test(t, func(t *testing.T) {
-		r := &room{group: group}
+		r := &rendezvous{group: group}
 		ctx, cancel := context.WithCancel(t.Context())
 		left := make(chan error, 1)
-		go func() { left <- laneCircle{r, 0}.do(ctx, c, part{}) }()
+		go func() { left <- laneComm{r, 0}.do(ctx, c, bufferPair{}) }()
 		synctest.Wait()
-		m, _ := laneCircle{r, 1}.arrive(c, part{})
+		m, _ := laneComm{r, 1}.arrive(c, bufferPair{})
 		cancel()
 		synctest.Wait()
 		if len(left) > 0 {
@@ -68,10 +68,10 @@ func TestNobodyLeavesARunningCollective(t *testing.T) {
 		close(m.done)
 		<-left
 
-		if err := (laneCircle{r, 0}).do(ctx, c, part{}); !errors.Is(err, errReleased) {
+		if err := (laneComm{r, 0}).do(ctx, c, bufferPair{}); !errors.Is(err, errPeerFailed) {
 			t.Errorf("the member that was cancelled got %v", err)
 		}
-		if err := (laneCircle{r, 1}).do(ctx, c, part{}); !errors.Is(err, errReleased) {
+		if err := (laneComm{r, 1}).do(ctx, c, bufferPair{}); !errors.Is(err, errPeerFailed) {
 			t.Errorf("the collective ran after a member had left: %v", err)
 		}
 	})

@@ -14,15 +14,15 @@ type Worker struct {
 	id, localID int
 	layout      layout
 	lane        *lanes.Lane
-	circles     [spans]circle
+	comms       [partitionCount]communicator
 
 	ctx       context.Context // of its functions
 	functions registry
 	commands  chan *command
-	listener  listener
+	replies   replySink
 	registers registerFile
 	run       lanes.Run
-	stopped   bool // by a failure, of its own or in one of its circles
+	stopped   bool // by a failure, its own or that of another member of a collective
 }
 
 type workerKey struct{}
@@ -47,10 +47,10 @@ func (w *Worker) Workers() int { return w.layout.workers }
 func (w *Worker) Groups() int { return w.layout.groups }
 
 // Group returns the number of the worker's group, from 0.
-func (w *Worker) Group() int { return w.layout.seat(ownGroup, w.id).circle }
+func (w *Worker) Group() int { return w.layout.place(ownGroup, w.id).comm }
 
 // GroupRank returns the worker's place in its group, from 0.
-func (w *Worker) GroupRank() int { return w.layout.seat(ownGroup, w.id).rank }
+func (w *Worker) GroupRank() int { return w.layout.place(ownGroup, w.id).rank }
 
 // Device returns the worker's device, which the team closes.
 func (w *Worker) Device() device.Device { return w.Lane().Device() }
@@ -63,4 +63,4 @@ func (w *Worker) Lane() *pool.Lane { return poolbridge.PublicLane(w.lane) }
 
 // Transport says how collectives over the whole team move their data. In one process it is the name
 // of a collective.Transport, and across ranks it is "nccl" or "mpi".
-func (w *Worker) Transport() string { return w.circles[wholeTeam].transport() }
+func (w *Worker) Transport() string { return w.comms[wholeTeam].transport() }

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/fanfold/fanfold/internal/dev"
+	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/guard"
 	"github.com/fanfold/fanfold/internal/ranks/wire"
@@ -13,10 +14,10 @@ import (
 
 // encode returns a copy of v that can go to another rank.
 func encode[T any](v T) (data []byte, err error) {
-	how := passageOf[T]()
+	how := encodingOf[T]()
 	switch {
-	case how.refusal != nil:
-		return nil, how.refusal
+	case how.unsendable != nil:
+		return nil, how.unsendable
 	case how.flat:
 		return wire.Encode(elem.BytesOf(&v), false)
 	}
@@ -28,7 +29,7 @@ func encode[T any](v T) (data []byte, err error) {
 }
 
 func decode[T any](data []byte) (v T, err error) {
-	if passageOf[T]().flat {
+	if encodingOf[T]().flat {
 		data, err = wire.Decode[[]byte](data)
 		copy(elem.BytesOf(&v), data)
 	} else {
@@ -40,30 +41,31 @@ func decode[T any](data []byte) (v T, err error) {
 	return v, nil
 }
 
-// A passage is how the values of a type travel.
-type passage struct {
-	// refusal is set if the encoding would drop a part of them without a word.
-	refusal error
+// An encoding is how the values of a type travel.
+type encoding struct {
+	// unsendable is set if encoding would silently drop a part of them.
+	unsendable error
 	// flat values hold no pointers and go as their bytes, which spares most arguments gob's set-up.
 	flat bool
 }
 
-var passages sync.Map // reflect.Type to passage
+var encodings sync.Map // reflect.Type to encoding
 
-func passageOf[T any]() passage {
+func encodingOf[T any]() encoding {
 	t := reflect.TypeFor[T]()
-	if known, ok := passages.Load(t); ok {
-		return known.(passage)
+	if known, ok := encodings.Load(t); ok {
+		return known.(encoding)
 	}
-	p := passage{flat: dev.CheckElement[T]() == nil}
-	if why := obstacle(t, map[reflect.Type]bool{}); why != "" {
-		p.refusal = fmt.Errorf("type %v %w: %s", t, ErrCannotTravel, why)
+	p := encoding{flat: dev.CheckElement[T]() == nil}
+	if why := whyUnsendable(t, map[reflect.Type]bool{}); why != "" {
+		p.unsendable = fmt.Errorf("type %v %w: %s", t, ErrCannotTravel, why)
 	}
-	passages.Store(t, p)
+	encodings.Store(t, p)
 	return p
 }
 
-func obstacle(t reflect.Type, seen map[reflect.Type]bool) string {
+// whyUnsendable returns "" for a type whose values arrive whole.
+func whyUnsendable(t reflect.Type, seen map[reflect.Type]bool) string {
 	if err := wire.CheckEmbedding(t); err != nil {
 		return err.Error()
 	}
@@ -75,14 +77,14 @@ func obstacle(t reflect.Type, seen map[reflect.Type]bool) string {
 	case reflect.Func, reflect.Chan, reflect.UnsafePointer:
 		return fmt.Sprintf("a %v means nothing there", t)
 	case reflect.Map:
-		if why := obstacle(t.Key(), seen); why != "" {
+		if why := whyUnsendable(t.Key(), seen); why != "" {
 			return why
 		}
-		return obstacle(t.Elem(), seen)
+		return whyUnsendable(t.Elem(), seen)
 	case reflect.Pointer, reflect.Slice, reflect.Array:
-		return obstacle(t.Elem(), seen)
+		return whyUnsendable(t.Elem(), seen)
 	case reflect.Struct:
-		if isBuffer(t) {
+		if bridge.IsBuffer(t) {
 			return "a buffer stays on its device; use Upload and Download"
 		}
 		for field := range t.Fields() {
@@ -92,7 +94,7 @@ func obstacle(t reflect.Type, seen map[reflect.Type]bool) string {
 			if !field.IsExported() {
 				return fmt.Sprintf("field %s of %v is not exported", field.Name, t)
 			}
-			if why := obstacle(field.Type, seen); why != "" {
+			if why := whyUnsendable(field.Type, seen); why != "" {
 				return why
 			}
 		}

@@ -10,7 +10,7 @@ import (
 	"github.com/fanfold/fanfold/internal/ranks/remote"
 )
 
-// An uplink is the listener of a worker on a rank other than 0.
+// An uplink is the replySink of a worker on a rank other than 0: it sends to rank 0.
 type uplink struct {
 	*rank
 	cancel context.CancelCauseFunc // of the worker's functions
@@ -19,42 +19,43 @@ type uplink struct {
 	closed bool
 }
 
-// follow runs the worker of a rank other than 0, and returns the outcome that rank 0 announces.
-func (r *rank) follow(ctx context.Context, c config, functions registry) error {
+// runNonRoot runs the worker of a rank other than 0, and returns the outcome that rank 0 announces.
+func (r *rank) runNonRoot(ctx context.Context, c config, functions registry) error {
 	working, cancel := context.WithCancelCause(ctx)
 	defer cancel(ErrEnded)
 	up := &uplink{rank: r, cancel: cancel}
-	crew, err := r.startWorker(working, c, functions, up)
+	local, err := r.startWorker(working, c, functions, up)
 	if err != nil {
-		return also(nil, err)
+		return addError(nil, err)
 	}
-	w := crew.workers[0]
+	w := local.workers[0]
 	defer context.AfterFunc(ctx, func() { up.fail(w.failure("Run", context.Cause(ctx))) })()
 
-	verdict := make(chan error, 1)
+	outcome := make(chan error, 1)
 	go func() {
 		end := sync.OnceFunc(func() {
 			cancel(ErrEnded)
 			close(w.commands)
 		})
 		defer end()
-		verdict <- r.receiveCommands(w.commands, end)
+		outcome <- r.receiveCommands(w.commands, end)
 	}()
-	err = errors.Join(crew.wait(), w.failure("ending", r.closeDevices()))
+	err = errors.Join(local.wait(), w.failure("ending", r.closeDevices()))
 	up.close()
-	if err := r.sayFarewell(err, tagDone, 0, 1); err != nil {
+	if err := r.sendFinalStatus(err, tagDone, 0, 1); err != nil {
 		r.giveUp(err)
 	}
-	return <-verdict
+	return <-outcome
 }
 
-// receiveCommands fills the worker's queue, which always has room, and so hears of the end at once.
+// receiveCommands fills the worker's queue, which always has room, so it never blocks there and
+// hears of the end at once. It returns the team's outcome.
 func (r *rank) receiveCommands(queue chan<- *command, end func()) error {
 	for {
-		m, err := cluster.RecvMessage[byte](r.patient, r.control, 0, cluster.AnyTag)
+		m, err := cluster.RecvMessage[byte](r.commCtx, r.control, 0, cluster.AnyTag)
 		if err != nil {
 			r.giveUp(err)
-			return also(nil, err)
+			return addError(nil, err)
 		}
 		switch m.Tag {
 		case tagCommands:
@@ -65,25 +66,26 @@ func (r *rank) receiveCommands(queue chan<- *command, end func()) error {
 			}
 		case tagEnd:
 			end()
-		case tagVerdict:
-			var f farewell
-			if f, err = decode[farewell](m.Data); err == nil {
+		case tagOutcome:
+			var f finalStatus
+			if f, err = decode[finalStatus](m.Data); err == nil {
 				return r.accept(f)
 			}
 		}
 		if err != nil {
 			r.giveUp(err)
-			return also(nil, err)
+			return addError(nil, err)
 		}
 	}
 }
 
-func (r *rank) accept(verdict farewell) error {
-	if verdict.Err == nil {
+// accept turns rank 0's last message into this rank's result.
+func (r *rank) accept(outcome finalStatus) error {
+	if outcome.Err == nil {
 		return nil
 	}
-	err := verdict.Err.Behind(&cluster.RankError{Rank: 0, Message: verdict.Err.Text})
-	if verdict.GaveUp {
+	err := outcome.Err.Behind(&cluster.RankError{Rank: 0, Message: outcome.Err.Text})
+	if outcome.GaveUp {
 		r.giveUp(err)
 	}
 	return err
@@ -91,10 +93,10 @@ func (r *rank) accept(verdict farewell) error {
 
 func (u *uplink) answer(a reply) {
 	u.transmit(func() error {
-		if err := u.send(u.patient, binary.LittleEndian.AppendUint64(nil, uint64(a.request)), tagAnswer, 0, 1); err != nil {
+		if err := u.send(u.commCtx, binary.LittleEndian.AppendUint64(nil, uint64(a.request)), tagAnswer, 0, 1); err != nil {
 			return err
 		}
-		return u.send(u.patient, a.data, tagData, 0, 1)
+		return u.send(u.commCtx, a.data, tagData, 0, 1)
 	})
 }
 
@@ -106,7 +108,7 @@ func (u *uplink) fail(err error) {
 		if err != nil {
 			return err
 		}
-		return u.send(u.patient, data, tagFailure, 0, 1)
+		return u.send(u.commCtx, data, tagFailure, 0, 1)
 	})
 }
 
@@ -121,7 +123,7 @@ func (u *uplink) transmit(send func() error) {
 	}
 }
 
-// close keeps anything from following the farewell.
+// close keeps anything from following the finalStatus.
 func (u *uplink) close() {
 	u.mu.Lock()
 	defer u.mu.Unlock()

@@ -4,33 +4,33 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev"
-	"github.com/fanfold/fanfold/internal/dev/bridge"
 )
 
-// A circle is a worker's connection to those that it does the collectives of one span with.
-type circle interface {
-	// do takes part in a collective. Of the members that a failure stops, the one that it is due to
-	// gets it, and the others errReleased.
-	do(ctx context.Context, c *command, p part) error
-	// excuse tells the members, if they would otherwise wait, that this one stays away.
-	excuse()
+// A communicator connects a worker with the others that one partition groups it with.
+type communicator interface {
+	// do takes part in a collective. After a failure, the member at fault gets the cause and the
+	// others errPeerFailed, so that it is reported once.
+	do(ctx context.Context, c *command, p bufferPair) error
+	// abstain is called in place of do, so that the other members do not wait for this one.
+	abstain()
 	transport() string
 	close() error
 }
 
-// A part is one member's buffers. One that the collective does not use is the zero Region.
-type part struct{ dst, src dev.Region }
+// A bufferPair is one member's buffers. One that the collective does not use is the zero Region.
+type bufferPair struct{ dst, src dev.Region }
 
-// An extent is the lengths of a part, in elements.
-type extent struct{ dst, src int }
+// A lengthPair is the lengths of a bufferPair, in elements.
+type lengthPair struct{ dst, src int }
 
-func (p part) extent(c *command) extent { return extent{p.dst.Len() / c.Width, p.src.Len() / c.Width} }
+func (p bufferPair) lengths(c *command) lengthPair {
+	return lengthPair{p.dst.Len() / c.Width, p.src.Len() / c.Width}
+}
 
-// partIn returns a worker's buffers for a collective, after the checks that it can make alone.
-func (w *Worker) partIn(c *command) (p part, err error) {
-	s := w.layout.seat(c.Span, w.id)
+// buffersFor returns a worker's buffers for a collective, after the checks that it can make alone.
+func (w *Worker) buffersFor(c *command) (p bufferPair, err error) {
+	s := w.layout.place(c.Partition, w.id)
 	usesDst, usesSrc := true, true
 	switch c.Kind {
 	case kindReduce, kindGather:
@@ -52,7 +52,7 @@ func (w *Worker) partIn(c *command) (p part, err error) {
 	}
 	inPlace := p.dst.Same(p.src) && (c.Kind == kindAllReduce || c.Kind == kindReduce || c.Kind == kindBroadcast)
 	if p.dst.Overlaps(p.src) && !inPlace {
-		return p, fmt.Errorf("%w: the destination overlaps the source", device.ErrInvalid)
+		return p, fmt.Errorf("%w: the destination overlaps the source", dev.ErrInvalid)
 	}
 	return p, nil
 }
@@ -62,21 +62,21 @@ func (w *Worker) ownBuffer(id registerID) (dev.Region, error) {
 	if err := r.Check(); err != nil {
 		return r, err
 	}
-	if dev.Compare(r.Device(), bridge.Device(w.Device())) != 0 {
-		return r, fmt.Errorf("%w: the buffer is on %v", device.ErrWrongDevice, r.Device())
+	if dev.Compare(r.Device(), w.lane.Device()) != 0 {
+		return r, fmt.Errorf("%w: the buffer is on %v", dev.ErrWrongDevice, r.Device())
 	}
 	return r, nil
 }
 
-// checkExtents gives the member of the given rank its share of a verdict that all members reach
-// alike: nil, errReleased, or for the first member whose lengths do not fit, why not.
-func checkExtents(c *command, all []extent, rank int) error {
-	var total extent
+// checkLengths fails on every member or on none. The first member whose lengths do not fit gets the
+// reason, and the others errPeerFailed.
+func checkLengths(c *command, all []lengthPair, rank int) error {
+	var total lengthPair
 	for _, e := range all {
-		total = extent{total.dst + e.dst, total.src + e.src}
+		total = lengthPair{total.dst + e.dst, total.src + e.src}
 	}
 	for i, e := range all {
-		want := wanted(c, all, i, total)
+		want := neededLengths(c, all, i, total)
 		var problem string
 		switch {
 		case e.src != want.src:
@@ -89,15 +89,15 @@ func checkExtents(c *command, all []extent, rank int) error {
 			continue
 		}
 		if i != rank {
-			return errReleased
+			return errPeerFailed
 		}
-		return fmt.Errorf("%w: %s", device.ErrLength, problem)
+		return fmt.Errorf("%w: %s", dev.ErrLength, problem)
 	}
 	return nil
 }
 
-// wanted returns the lengths that member i must have, going by the root's or its sender's.
-func wanted(c *command, all []extent, i int, total extent) extent {
+// neededLengths returns the lengths that member i must have, going by the root's or its sender's.
+func neededLengths(c *command, all []lengthPair, i int, total lengthPair) lengthPair {
 	n, want := all[c.Root].src, all[i]
 	switch {
 	case c.Kind == kindGather && i == c.Root:
@@ -110,11 +110,11 @@ func wanted(c *command, all []extent, i int, total extent) extent {
 	case c.Kind == kindReduce && i != c.Root:
 		want.src = n
 	case c.Kind == kindReduceScatter:
-		want = extent{n / len(all), n}
+		want = lengthPair{n / len(all), n}
 	case c.Kind == kindAllGather:
-		want = extent{n * len(all), n}
+		want = lengthPair{n * len(all), n}
 	default:
-		want = extent{n, n}
+		want = lengthPair{n, n}
 	}
 	return want
 }

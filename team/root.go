@@ -9,12 +9,12 @@ import (
 	"github.com/fanfold/fanfold/cluster"
 )
 
-// lead starts the traffic of rank 0 with the other ranks, on goroutines of its own so that neither
-// the controller nor worker 0 can hold it up. The result ends it, and gives the ranks the outcome.
-func (r *rank) lead(t *Team) (finish func(outcome error) error) {
+// startRoot starts the traffic of rank 0 with the other ranks, on goroutines of its own so that neither
+// the controller nor worker 0 can hold it up. finish ends it, and sends the ranks the outcome.
+func (r *rank) startRoot(t *Team) (finish func(outcome error) error) {
 	var traffic sync.WaitGroup
 	var sendErr, receiveErr, endErr error
-	broke := func(err error) error {
+	failOn := func(err error) error {
 		if err != nil {
 			t.fail(err)
 			r.giveUp(err)
@@ -23,22 +23,22 @@ func (r *rank) lead(t *Team) (finish func(outcome error) error) {
 	}
 	if r.layout.workers > 1 {
 		t.remote = make(chan *command, queueCapacity)
-		traffic.Go(func() { sendErr = broke(r.sendCommands(t.remote)) })
-		traffic.Go(func() { receiveErr = broke(r.receiveReplies(t, &endErr)) })
+		traffic.Go(func() { sendErr = failOn(r.sendCommands(t.remote)) })
+		traffic.Go(func() { receiveErr = failOn(r.receiveReplies(t, &endErr)) })
 	}
 	return func(outcome error) error {
-		outcome = also(also(outcome, t.crew.wait()), r.closeDevices())
+		outcome = addError(addError(outcome, t.local.wait()), r.closeDevices())
 		traffic.Wait()
 		if receiveErr == nil {
 			receiveErr = sendErr
 		}
-		outcome = also(also(outcome, endErr), receiveErr)
-		return also(outcome, r.sayFarewell(outcome, tagVerdict, 1, r.layout.workers))
+		outcome = addError(addError(outcome, endErr), receiveErr)
+		return addError(outcome, r.sendFinalStatus(outcome, tagOutcome, 1, r.layout.workers))
 	}
 }
 
-// sendCommands forwards commands until there are no more, as many in a message as are waiting and
-// have one target.
+// sendCommands forwards commands until there are no more. Those that are waiting share a message, if
+// they have the same target.
 func (r *rank) sendCommands(commands <-chan *command) error {
 	var batch []*command
 	for c := range commands {
@@ -55,27 +55,28 @@ func (r *rank) sendCommands(commands <-chan *command) error {
 			batch = nil
 		}
 	}
-	return r.send(r.patient, nil, tagEnd, 1, r.layout.workers)
+	return r.send(r.commCtx, nil, tagEnd, 1, r.layout.workers)
 }
 
 func (r *rank) sendBatch(batch []*command) error {
 	data := pack(batch)
 	if to := batch[0].Target; to != allWorkers {
-		return r.send(r.patient, data, tagCommands, to, to+1)
+		return r.send(r.commCtx, data, tagCommands, to, to+1)
 	}
-	return r.send(r.patient, data, tagCommands, 1, r.layout.workers)
+	return r.send(r.commCtx, data, tagCommands, 1, r.layout.workers)
 }
 
-// receiveReplies serves the other ranks until all are done, and adds their errors in ending to endErr.
+// receiveReplies serves the other ranks until all are done, and adds to endErr the errors
+// that they had in shutting down.
 func (r *rank) receiveReplies(t *Team, endErr *error) error {
 	for left := r.layout.workers - 1; left > 0; {
-		m, err := cluster.RecvMessage[byte](r.patient, r.control, cluster.AnySource, cluster.AnyTag)
+		m, err := cluster.RecvMessage[byte](r.commCtx, r.control, cluster.AnySource, cluster.AnyTag)
 		if err != nil {
 			return err
 		}
 		switch m.Tag {
 		case tagAnswer:
-			body, err := cluster.RecvMessage[byte](r.patient, r.control, m.Source, tagData)
+			body, err := cluster.RecvMessage[byte](r.commCtx, r.control, m.Source, tagData)
 			if err != nil {
 				return err
 			}
@@ -91,7 +92,7 @@ func (r *rank) receiveReplies(t *Team, endErr *error) error {
 			}
 			t.fail(&WorkerError{Worker: m.Source, Device: f.Device, Step: f.Step, Err: f.Err})
 		case tagDone:
-			f, err := decode[farewell](m.Data)
+			f, err := decode[finalStatus](m.Data)
 			if err != nil {
 				return err
 			}
