@@ -31,7 +31,7 @@ func startThread(s *dev.Stream) (*thread, error) {
 		if t.results <- err; err != nil {
 			return
 		}
-		defer unbind()
+		defer unbind() //nolint:errcheck // the thread is ending, and has no caller to tell
 		defer t.pinner.Unpin()
 		for call := range t.calls {
 			t.results <- call()

@@ -27,7 +27,7 @@ func (e *Error) Error() string { return e.Text }
 
 // Is reports whether the original error matched a sentinel.
 func (e *Error) Is(target error) bool {
-	return slices.ContainsFunc(e.Sentinels, func(text string) bool { return sentinel.Find(text) == target }) //nolint:errorlint // errors.Is unwraps
+	return slices.ContainsFunc(e.Sentinels, func(text string) bool { return sentinel.Find(text) == target })
 }
 
 // Without returns a copy that does not match a sentinel.
