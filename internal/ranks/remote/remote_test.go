@@ -61,6 +61,7 @@ var sentinels = map[string]error{
 	"dispatcher.ErrPartial":    dispatcher.ErrPartial,
 	"job.ErrStopped":           job.ErrStopped,
 	"kernel.ErrClosed":         kernel.ErrClosed,
+	"kernel.ErrCrashed":        kernel.ErrCrashed,
 	"kernel.ErrNoCompiler":     kernel.ErrNoCompiler,
 	"pool.ErrClosed":           pool.ErrClosed,
 	"reduce.ErrEmpty":          reduce.ErrEmpty,
