@@ -304,3 +304,19 @@ func TestEventsAccountForARun(t *testing.T) {
 		}
 	})
 }
+
+func TestASuccessRestartsTheCountOfADevicesFailures(t *testing.T) {
+	eachMode(t, func(t *testing.T, mode dispatcher.Option) {
+		d := build(t, scheduler.RoundRobin(open(t, "cpu@2"), 1), func(_ context.Context, _ *batch, in span) (span, error) {
+			if in.Lo%4 == 0 { // every other batch of the first device
+				return in, errBoom
+			}
+			return in, nil
+		}, mode, withLanes(1), dispatcher.KeepGoing(), dispatcher.RetireAfter(2), dispatcher.Observe(observerFunc(func(e dispatcher.Event) {
+			if e.Kind == dispatcher.DeviceRetired {
+				t.Errorf("%v was retired", e.Device)
+			}
+		})))
+		mustMatch(t, d.Each(t.Context(), generator.Range(0, 20)), dispatcher.ErrPartial)
+	})
+}
