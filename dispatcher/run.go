@@ -62,7 +62,7 @@ var lastRunID atomic.Uint64
 
 // newRun makes a run. The caller defers its end, and then calls begin.
 func (d *WorkDispatcher[I, O]) newRun(ctx context.Context, g generator.WorkGenerator[I], to delivery) *run[I, O] {
-	r := &run[I, O]{d: d, source: g, total: -1, parent: ctx, wake: make(chan struct{}, 1)}
+	r := &run[I, O]{d: d, state: runNew, source: g, total: -1, parent: ctx, wake: make(chan struct{}, 1)}
 	r.results.delivery = to
 	r.ctx, r.cancel = context.WithCancelCause(ctx)
 	r.onLanes = &laneContext{r.ctx, d}

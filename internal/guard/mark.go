@@ -35,10 +35,10 @@ type mark struct {
 	call   uintptr
 }
 
-type label struct{ key, value string }
+type label struct{ Key, Value string }
 
 // signature follows the labels of a mark, where the profiler does not look.
-var signature = label{key: "fanfold mark"}
+var signature = label{Key: "fanfold mark"}
 
 // maxMarks is how many marks are allocated at once, and so how many calls share that cost.
 const maxMarks = 512
@@ -138,7 +138,7 @@ var labelsAreAList = func() bool {
 	for t.Kind() == reflect.Struct && t.NumField() == 1 {
 		t = t.Field(0).Type
 	}
-	return t.Kind() == reflect.Slice && t.Elem().ConvertibleTo(reflect.TypeFor[struct{ Key, Value string }]())
+	return t.Kind() == reflect.Slice && t.Elem().ConvertibleTo(reflect.TypeFor[label]())
 }()
 
 // A typeRecorder notes the type of the last value that was looked up in it.
