@@ -6,9 +6,10 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/spf13/cobra"
+
 	"github.com/fanfold/fanfold/bench"
 	"github.com/fanfold/fanfold/job"
-	"github.com/spf13/cobra"
 )
 
 func (a *app) benchCommand() *cobra.Command {

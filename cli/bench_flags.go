@@ -8,8 +8,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/fanfold/fanfold/bench"
 	"github.com/spf13/cobra"
+
+	"github.com/fanfold/fanfold/bench"
 )
 
 type benchFlags struct {

@@ -4,9 +4,10 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/spf13/cobra"
+
 	"github.com/fanfold/fanfold/internal/units"
 	"github.com/fanfold/fanfold/job"
-	"github.com/spf13/cobra"
 )
 
 func (a *app) checkCommand() *cobra.Command {

@@ -10,10 +10,11 @@ import (
 	"os"
 	"sync/atomic"
 
+	"github.com/spf13/cobra"
+
 	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/internal/sentinel"
 	"github.com/fanfold/fanfold/job"
-	"github.com/spf13/cobra"
 )
 
 // The exit codes.
@@ -28,7 +29,7 @@ const (
 // and SIGTERM: the first ends a run at a checkpoint, and a second ends the process at once.
 func Main() {
 	a := &app{stdout: os.Stdout, stderr: os.Stderr}
-	a.stop = watchSignals(a.isQuietRank)
+	a.stop, a.save = watchSignals(a.isQuietRank)
 	code := a.execute(context.Background(), os.Args[1:])
 	a.finalizeRanks(code)
 	os.Exit(code)
@@ -46,6 +47,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 type app struct {
 	stdout, stderr io.Writer
 	stop           <-chan struct{}              // closed by an interrupt
+	save           <-chan struct{}              // given a value by each signal that asks for a checkpoint
 	world          atomic.Pointer[cluster.Comm] // nil unless the subcommand runs on ranks
 }
 

@@ -8,9 +8,10 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/spf13/cobra"
+
 	"github.com/fanfold/fanfold/internal/npy"
 	"github.com/fanfold/fanfold/job"
-	"github.com/spf13/cobra"
 )
 
 //go:embed starter

@@ -4,8 +4,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/fanfold/fanfold/job"
 	"github.com/spf13/cobra"
+
+	"github.com/fanfold/fanfold/job"
 )
 
 // jobFlags are the flags that override a job file.
@@ -28,8 +29,8 @@ func (f *jobFlags) load(path string) (*job.Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, key := range []string{"devices", "batch"} {
-		if flag := f.command.Flag(key); flag.Changed {
+	for _, key := range []string{"devices", "batch", "debug"} {
+		if flag := f.command.Flag(key); flag != nil && flag.Changed {
 			if err := j.Configure(key, flag.Value.String()); err != nil {
 				return nil, usageError{fmt.Errorf("--%w", err)}
 			}

@@ -9,14 +9,15 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fanfold/fanfold/dispatcher"
-	"github.com/fanfold/fanfold/job"
-	"github.com/fanfold/fanfold/metrics"
-	"github.com/fanfold/fanfold/trace"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/spf13/cobra"
+
+	"github.com/fanfold/fanfold/dispatcher"
+	"github.com/fanfold/fanfold/job"
+	"github.com/fanfold/fanfold/metrics"
+	"github.com/fanfold/fanfold/trace"
 )
 
 type observerFlags struct{ trace, metricsAddr string }

@@ -13,8 +13,10 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/fanfold/fanfold/internal/npy"
+	"github.com/fanfold/fanfold/internal/testenv/need"
 )
 
 // fullDisk makes the command's writes fail past 4 KiB, from the stage that it names on, as they would on a full disk.
@@ -36,9 +38,12 @@ type process struct {
 	stderr *bufio.Scanner
 }
 
-func start(t *testing.T, line, item string) *process {
+func start(t *testing.T, line, item string, wrapper ...string) *process {
 	t.Helper()
 	p := &process{Cmd: command(t, line, pauseAt+"="+item), t: t}
+	if len(wrapper) > 0 {
+		p.Path, p.Args = wrapper[0], append(wrapper, p.Args...)
+	}
 	stderr, err := p.StderrPipe()
 	must(t, err)
 	p.stderr = bufio.NewScanner(stderr)
@@ -109,7 +114,7 @@ func TestResumeAfterKill(t *testing.T) {
 }
 
 func TestInterruptDrainsAndCheckpoints(t *testing.T) {
-	for _, signal := range []os.Signal{os.Interrupt, syscall.SIGTERM} {
+	for _, signal := range []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP} {
 		enterFolder(t, squareJob+"batch: 100\nlanes: 1\ncheckpoint: 1h\n")
 		p := start(t, "run job.yaml", "350")
 		p.await("paused")
@@ -121,6 +126,35 @@ func TestInterruptDrainsAndCheckpoints(t *testing.T) {
 		expect(t, "run job.yaml --resume", 0, "after 400 in earlier runs")
 		wantSquares(t, 1000)
 	}
+}
+
+func TestWarningSignalsSaveAndGoOn(t *testing.T) {
+	for _, signal := range saveSignals {
+		enterFolder(t, squareJob+"lanes: 1\ncheckpoint: 1h\n")
+		p := start(t, "run job.yaml --set items=2e6 --batch 1", "350")
+		p.await("paused")
+		must(t, p.Process.Signal(signal))
+		must(t, p.input.Close())
+		for _, err := os.Stat("sum.npy.checkpoint"); err != nil; _, err = os.Stat("sum.npy.checkpoint") {
+			if _, err := os.Stat("y.npy"); err == nil {
+				t.Fatalf("%v saved no checkpoint", signal)
+			}
+			time.Sleep(time.Millisecond)
+		}
+		must(t, p.Process.Kill())
+		p.wantExit(-1)
+		expect(t, "run job.yaml --set items=2e6 --batch auto --resume", 0, "in earlier runs")
+		wantSquares(t, 2e6)
+	}
+}
+
+func TestNohupKeepsTheJobRunning(t *testing.T) {
+	enterFolder(t, squareJob)
+	p := start(t, "run job.yaml", "350", need.Program(t, "nohup"))
+	p.await("paused")
+	must(t, p.Process.Signal(syscall.SIGHUP))
+	must(t, p.input.Close())
+	p.wantExit(0)
 }
 
 // Ctrl-C also ends the tee that the command writes to.
@@ -160,7 +194,7 @@ func TestFullDiskIsAnError(t *testing.T) {
 	enterFolder(t, squareJob)
 	expect(t, "run job.yaml --set items=10", 0, "")
 	for _, stage := range []string{"start", "work"} {
-		c := command(t, "run job.yaml", fullDisk+"="+stage)
+		c := command(t, "run job.yaml --set checkpoint=off", fullDisk+"="+stage)
 		if out, err := c.CombinedOutput(); c.ProcessState.ExitCode() != 1 || !strings.Contains(string(out), "y.npy") {
 			t.Fatalf("%v: %s", err, out)
 		}
@@ -185,4 +219,20 @@ func TestMetricsAreServedDuringTheRun(t *testing.T) {
 	}
 	must(t, p.input.Close())
 	p.wantExit(0)
+}
+
+func TestKernelCrashIsAFailedRun(t *testing.T) {
+	need.Program(t, "cc")
+	enterFolder(t, "kernel: k.c\nitems: 100\ndevices: cpu\noutputs: {y: y.npy}\n")
+	write(t, "k.c", "FF_FN void item(ff_item it) {\n  it.y[(int64_t)(it.index == 77) << 40] = 1;\n}")
+	for line, want := range map[string]string{
+		"run job.yaml --json":         "k.c: item 77 crashed: segmentation fault",
+		"run job.yaml --json --debug": "k.c:2: item 77 crashed",
+	} {
+		c := command(t, line)
+		out, _ := c.CombinedOutput()
+		if text := string(out); c.ProcessState.ExitCode() != 1 || strings.Count(text, want) != 2 || !strings.Contains(text, `"failed"`) {
+			t.Errorf("%s: exit %d, want %q in the error and the report:\n%s", line, c.ProcessState.ExitCode(), want, out)
+		}
+	}
 }

@@ -6,10 +6,11 @@ import (
 	"os"
 	"time"
 
-	"github.com/fanfold/fanfold/internal/units"
-	"github.com/fanfold/fanfold/job"
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
+
+	"github.com/fanfold/fanfold/internal/units"
+	"github.com/fanfold/fanfold/job"
 )
 
 // A display shows a job's progress.
@@ -26,10 +27,11 @@ func newDisplay(w io.Writer) display {
 	return &plainLines{w: w}
 }
 
-// pace describes the rate and the time left, once they are known.
+// pace describes the rate and the time left, once they are known. A notice takes their place, since
+// it makes the estimate wrong.
 func pace(p job.Progress) string {
-	if p.Left < 0 {
-		return ""
+	if p.Notice != "" || p.Left < 0 {
+		return p.Notice
 	}
 	return fmt.Sprintf("%s, %s left", units.Rate(p.Rate), p.Left.Round(time.Second))
 }
@@ -39,12 +41,16 @@ type plainLines struct {
 	w    io.Writer
 	next time.Time
 	gap  time.Duration
+	last time.Time // of the last line with a notice
 }
 
 func (l *plainLines) show(p job.Progress) {
 	now := time.Now()
-	if now.Before(l.next) {
+	if now.Before(l.next) && (p.Notice == "" || now.Sub(l.last) < time.Minute) {
 		return
+	}
+	if p.Notice != "" {
+		l.last = now
 	}
 	if l.gap > 0 {
 		line := fmt.Sprintf("%d%%, %s of %s", int(units.Ratio(100*float64(p.Done), float64(p.Total))), units.Count(p.Done), units.Plural(p.Total, "item"))
@@ -62,7 +68,7 @@ func (*plainLines) clear() {}
 // A bar redraws one line of a terminal.
 type bar struct {
 	terminal *os.File
-	columns  int
+	width    int
 	drawn    *progressbar.ProgressBar
 }
 
@@ -79,13 +85,14 @@ func (b *bar) show(p job.Progress) {
 		columns = 80
 	}
 	// A line that wraps cannot be redrawn, so a narrow terminal gets the bar alone.
-	width, text := columns-barMargin-paceColumns, fmt.Sprintf("%-*.*s", paceColumns, paceColumns, pace(p))
+	room := max(paceColumns, min(len(p.Notice), columns-barMargin-minBarWidth))
+	width, text := columns-barMargin-room, fmt.Sprintf("%-*.*s", room, room, pace(p))
 	if width < minBarWidth {
 		width, text = max(1, columns-barMargin), ""
 	}
-	if b.drawn == nil || columns != b.columns {
+	if b.drawn == nil || width != b.width {
 		b.clear()
-		b.columns = columns
+		b.width = width
 		b.drawn = progressbar.NewOptions(barSteps+1, // it never completes, and so never stops drawing
 			progressbar.OptionSetWriter(b.terminal), progressbar.OptionSetWidth(min(width, 60)),
 			progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false),

@@ -272,3 +272,39 @@ func BenchmarkJobOnTwoRanks(b *testing.B) {
 		})
 	}
 }
+
+// One rank's signal must cut short the others' batches, which would take twenty minutes.
+func TestRanksStopWhenItemsTurnSlow(t *testing.T) {
+	need.Program(t, "cc")
+	mpitest.Each(t, func(t *testing.T, l mpitest.Launcher) {
+		enterFolder(t, "kernel: k.c\nitems: 4e6\nbatch: 1e6\nlanes: 1\ndevices: cpu\ntallies: {sum: {file: sum.npy, dtype: int64}}\n")
+		write(t, "k.c", `#include <signal.h>
+#include <threads.h>
+FF_FN void item(ff_item it) {
+	if (getenv("SLOW")) thrd_sleep(&(struct timespec){0, 1000000}, 0);
+	if (getenv("SLOW") && it.index == 200) raise(SIGINT);
+	ff_tally(it.sum, 0, it.index);
+}`)
+		launch(t, l, 3, "FANFOLD run job.yaml", 130, "continue with --resume", "SLOW=1")
+		expect(t, "run job.yaml --resume", 0, "in earlier runs")
+		if sum, _, err := npy.Load[int64]("sum.npy"); err != nil || sum[0] != 4e6*(4e6-1)/2 {
+			t.Errorf("the sum is %v (%v)", sum, err)
+		}
+	})
+}
+
+func TestRanksSaveTheirWorkAfterAFailure(t *testing.T) {
+	need.Program(t, "cc")
+	mpitest.Each(t, func(t *testing.T, l mpitest.Launcher) {
+		enterFolder(t, "kernel: k.c\nitems: 1e5\nbatch: 100\ndevices: cpu\ntallies: {sum: sum.npy}\n")
+		write(t, "k.c", `FF_FN void item(ff_item it) {
+	ff_tally(it.sum, 0, it.index);
+	if (it.index == 90050 && getenv("CRASH")) abort();
+}`)
+		launch(t, l, 3, "FANFOLD run job.yaml", 1, "item 90050 crashed", "CRASH=1")
+		expect(t, "run job.yaml --resume", 0, "in earlier runs")
+		if sum, _, err := npy.Load[float64]("sum.npy"); err != nil || sum[0] != 1e5*(1e5-1)/2 {
+			t.Errorf("the sum is %v (%v)", sum, err)
+		}
+	})
+}

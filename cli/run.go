@@ -5,8 +5,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/fanfold/fanfold/job"
 	"github.com/spf13/cobra"
+
+	"github.com/fanfold/fanfold/job"
 )
 
 type runFlags struct {
@@ -20,7 +21,7 @@ func (a *app) runCommand() *cobra.Command {
 		Use:   "run JOB",
 		Short: "Run a job",
 		Long: "Run a job. Its outputs appear only when they are whole.\n\n" +
-			"Ctrl-C lets the running batches finish and saves a checkpoint; a second one quits at once.\n" +
+			"Ctrl-C lets the running items finish and saves a checkpoint; a second one quits at once.\n" +
 			"Under mpirun or srun, the ranks share the job.\n" +
 			"The exit code is 0, 1 for a failed run, 2 for a bad job or usage, or 130 after an interrupt.",
 		Example: "  fanfold run job.yaml --set rate=0.2 --devices cuda",
@@ -28,6 +29,7 @@ func (a *app) runCommand() *cobra.Command {
 	}
 	f := &runFlags{jobFlags: addJobFlags(c)}
 	f.addObserverFlags(c)
+	c.Flags().Bool("debug", false, "run on the CPU with indexes checked, and name the line of a crash")
 	c.Flags().BoolVar(&f.json, "json", false, "print the report as JSON")
 	c.Flags().BoolVar(&f.resume, "resume", false, "continue from the checkpoint, if there is one")
 	c.Flags().BoolVar(&f.restart, "restart", false, "discard the checkpoint and start again")
@@ -67,7 +69,7 @@ func (a *app) run(ctx context.Context, f *runFlags, path string, result *outcome
 	}
 	progress := newDisplay(a.stderr)
 	result.Report, err = j.Run(ctx, job.Options{
-		Resume: f.resume, Restart: f.restart, Stop: a.stop, World: world,
+		Resume: f.resume, Restart: f.restart, Stop: a.stop, Save: a.save, World: world,
 		Observers: watching.observers, OnProgress: progress.show,
 		OnWarning: func(message string) {
 			a.warn(message)

@@ -3,8 +3,9 @@ package cli
 import (
 	"io"
 
-	"github.com/fanfold/fanfold/job"
 	"github.com/spf13/cobra"
+
+	"github.com/fanfold/fanfold/job"
 )
 
 func (a *app) schemaCommand() *cobra.Command {

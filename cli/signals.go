@@ -12,10 +12,14 @@ import (
 // signal to the process and again to its group.
 const duplicateWindow = 200 * time.Millisecond
 
-// watchSignals returns a channel that the first interrupt closes. The second ends the process.
-func watchSignals(quiet func() bool) <-chan struct{} {
+// watchSignals returns a channel that the first interrupt closes, and one for the signals that ask for a
+// checkpoint. A second interrupt ends the process.
+func watchSignals(quiet func() bool) (_, save <-chan struct{}) {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
 	stop := make(chan struct{})
 	go func() {
 		<-signals
@@ -24,12 +28,29 @@ func watchSignals(quiet func() bool) <-chan struct{} {
 		close(stop)
 		skipDuplicates(signals)
 		if !quiet() {
-			fmt.Fprintln(os.Stderr, "\nfanfold: stopping after the running batches; interrupt again to quit at once")
+			fmt.Fprintln(os.Stderr, "\nfanfold: stopping after the running items; interrupt again to quit at once")
 		}
-		<-signals
+		for <-signals == syscall.SIGHUP { // a terminal that closes sends several
+		}
 		os.Exit(exitInterrupted)
 	}()
-	return stop
+	return stop, watchSaveSignals()
+}
+
+func watchSaveSignals() <-chan struct{} {
+	signals, save := make(chan os.Signal, 1), make(chan struct{}, 1)
+	for _, s := range saveSignals {
+		signal.Notify(signals, s)
+	}
+	go func() {
+		for range signals {
+			select {
+			case save <- struct{}{}:
+			default:
+			}
+		}
+	}()
+	return save
 }
 
 // skipDuplicates discards signals for duplicateWindow.

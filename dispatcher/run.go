@@ -68,7 +68,7 @@ func (d *WorkDispatcher[I, O]) newRun(ctx context.Context, g generator.WorkGener
 	r.onLanes = &laneContext{r.ctx, d}
 	r.splitter, _ = g.(generator.Splitter[I])
 	_, r.inMemory = g.(hint.InMemory)
-	if d.tolerant() {
+	if h, asks := g.(hint.Isolating); d.tolerant() || asks && h.Isolated(hint.Token{}) {
 		r.shared.Isolate()
 	}
 	if d.labels {

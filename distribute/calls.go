@@ -164,6 +164,6 @@ func (d *Dispatcher[I, O]) spread(ctx context.Context, call spread.Call, g gener
 		return err
 	}
 	err = errUnwound
-	defer func() { _, err = r.End(err) }()
+	defer func() { err = r.End(err) }()
 	return body(context.WithValue(r.Context(), runKey{}, r), r)
 }

@@ -22,6 +22,9 @@ type Batch struct {
 	worker          worker
 	point           *point
 	first           int // Offset, where a Func cannot change it
+	done            int // the items that the worker has finished, which are fewer than Len only after cut
+	cut             <-chan struct{}
+	activity        activity
 	memory          *device.Pinned[uint64]
 	budget          int      // the bytes past which memory does not grow ahead of need
 	inputs, outputs [][]byte // in memory
@@ -40,6 +43,7 @@ func paddedWords(a array, rows int) int {
 func (b *Batch) reset(p *plan, at *point, items ranges.Range) error {
 	b.point, b.Seed = at, at.seed
 	b.first, b.Offset, b.Len = items.Lo, items.Lo, items.Len()
+	b.done = b.Len
 	words := 0
 	for _, arrays := range [][]array{p.inputs, p.outputs} {
 		for _, a := range arrays {

@@ -3,6 +3,7 @@ package job
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/fanfold/fanfold/device"
@@ -57,7 +58,7 @@ func (x *execution) serve(ctx context.Context) error {
 		case stepStart:
 			_ = x.start(ctx)
 		case stepRun:
-			_ = x.engine.run(ctx, &checkpoint.Point{Index: c.Point, Done: c.Done}, &feed{stop: x.options.Stop})
+			_, _, _ = x.engine.run(ctx, &checkpoint.Point{Index: c.Point, Done: c.Done}, newRound(x.options, time.Time{}))
 		case stepFlush:
 			_ = x.ranks.agree(x.store.flush())
 		case stepEnd:
@@ -91,7 +92,7 @@ func (x *execution) compute(ctx context.Context) error {
 		err = x.start(ctx)
 	}
 	if err == nil {
-		err = x.meter.measure(x.options.OnProgress, func() error { return x.runSweep(ctx) })
+		err = x.meter.measure(x.options.OnProgress, x.engine.notice, func() error { return x.runSweep(ctx) })
 	}
 	if err == nil {
 		err = x.flush()
@@ -107,7 +108,8 @@ func (x *execution) start(ctx context.Context) error {
 		func() error { return r.checkSharedFolders(x.plan) },
 		func() (err error) {
 			if ds, err = x.openDevices(ctx, x.settings.Devices, o); err == nil {
-				x.engine, err = x.newEngine(ds, x.settings, x.store.write, append([]dispatcher.Observer{x.meter, r}, o.Observers...))
+				o.Observers = append([]dispatcher.Observer{x.meter, r}, o.Observers...)
+				x.engine, err = x.newEngine(ds, x.settings, x.store.write, o)
 			}
 			return err
 		},
@@ -121,13 +123,14 @@ func (x *execution) start(ctx context.Context) error {
 // dispatcher, when the tallies cover exactly the items that are done.
 func (x *execution) runSweep(ctx context.Context) error {
 	due := x.nextCheckpoint()
+	var last roundResult
 	for index := 0; index < x.points(); {
 		if x.store.state.Finished.Has(index) {
 			index++
 			continue
 		}
-		stopping := closed(x.options.Stop) || x.ranks.stopped
-		if !due.IsZero() && (stopping || time.Now().After(due)) && x.store.done() > 0 {
+		stopping := closed(x.options.Stop) || last.Stop
+		if !due.IsZero() && (stopping || last.Save || time.Now().After(due)) && x.store.done() > 0 {
 			if err := x.saveCheckpoint(); err != nil {
 				return err
 			}
@@ -136,7 +139,8 @@ func (x *execution) runSweep(ctx context.Context) error {
 		if stopping {
 			return ErrStopped
 		}
-		if err := x.advance(ctx, x.store.started(index), due); err != nil {
+		var err error
+		if last, err = x.advance(ctx, x.store.started(index), due); err != nil {
 			return err
 		}
 	}
@@ -152,19 +156,36 @@ func (j *Job) nextCheckpoint() time.Time {
 }
 
 // advance runs a sweep point until it is finished, the deadline passes, or the job is stopped.
-func (x *execution) advance(ctx context.Context, p *checkpoint.Point, deadline time.Time) error {
+func (x *execution) advance(ctx context.Context, p *checkpoint.Point, deadline time.Time) (roundResult, error) {
 	if err := x.announce(command{stepRun, p.Index, p.Done}); err != nil {
-		return err
+		return roundResult{}, err
 	}
-	if err := x.engine.run(ctx, p, &feed{deadline: deadline, stop: x.options.Stop}); err != nil {
-		return err
+	result, sound, err := x.engine.run(ctx, p, newRound(x.options, deadline))
+	if len(p.Tallies) > 0 {
+		x.store.exact.note(x.store.state, p.Tallies)
 	}
-	x.store.exact.note(x.store.state, p.Tallies)
-	if p.Done.Count() < x.items {
-		return nil
+	switch {
+	case err != nil && sound && ctx.Err() == nil:
+		x.saveAfterFailure(p)
+	case err == nil && p.Done.Count() == x.items:
+		x.store.finish(p)
+		err = x.engine.writeTallies(p)
 	}
-	x.store.finish(p)
-	return x.engine.writeTallies(p)
+	return result, err
+}
+
+// saveAfterFailure keeps the work that was finished before an item or a device failed.
+func (x *execution) saveAfterFailure(failed *checkpoint.Point) {
+	if len(failed.Done) == 0 {
+		x.store.forget(failed)
+	}
+	if x.checkpoint == 0 || x.store.done() == x.meter.report.Resumed {
+		return
+	}
+	x.store.disposable = !x.store.area.HasCheckpoint() && time.Since(x.meter.start) < defaultCheckpoint
+	if err := x.saveCheckpoint(); err != nil {
+		x.options.warn(fmt.Sprintf("the work since the last checkpoint is not saved: %v", err))
+	}
 }
 
 // flush succeeds once the writes of every rank are on disk. No batch may be running.

@@ -64,6 +64,8 @@ type Job struct {
 	settings   Settings
 	retries    int
 	checkpoint time.Duration // 0 when off
+	timeout    time.Duration // of one item; 0 when off
+	debug      bool
 }
 
 // An array is a named array in a file. The type and shape of inputs and tables come from the file.

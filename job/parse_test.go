@@ -10,8 +10,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fanfold/fanfold/internal/elem"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/fanfold/fanfold/internal/elem"
 )
 
 const fullJob = `version: 1                      # optional

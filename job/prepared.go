@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/job/internal/checkpoint"
@@ -94,7 +95,7 @@ func (p *Prepared) Start(ctx context.Context, s Settings, o Options) (*Runner, e
 	if err != nil {
 		return nil, err
 	}
-	e, err := p.session.newEngine(ds, s, nil, o.Observers)
+	e, err := p.session.newEngine(ds, s, nil, o)
 	if err != nil {
 		return nil, err
 	}
@@ -137,7 +138,7 @@ func (r *Runner) Run(ctx context.Context, sink Sink) error {
 	r.unfinished = true
 	for index := range e.points() {
 		p := &checkpoint.Point{Index: index}
-		if err := e.run(ctx, p, new(feed)); err != nil {
+		if _, _, err := e.run(ctx, p, newRound(Options{}, time.Time{})); err != nil {
 			return err
 		}
 		if err := e.writeTallies(p); err != nil {

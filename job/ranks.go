@@ -30,7 +30,6 @@ type ranks struct {
 	group       *spread.Group // nil until connect
 	onElsewhere func(items int)
 	current     *spread.Run
-	stopped     bool // whether any rank's Stop was closed when the last dispatcher run ended
 }
 
 func singleRank() *ranks { return &ranks{comm: cluster.Self(), endGrace: func(error) {}} }
@@ -83,6 +82,9 @@ func gather[T any](r *ranks, value T) ([]T, error) {
 
 // onAny is a collective that reports whether a condition holds on some rank.
 func (r *ranks) onAny(holds bool) (bool, error) {
+	if r.alone() {
+		return holds, nil
+	}
 	all := []bool{holds}
 	err := cluster.AllReduce(r.grace, r.comm, cluster.Or, all, all)
 	return all[0], err

@@ -2,12 +2,14 @@ package job
 
 import (
 	"context"
+	"io"
 	"slices"
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/internal/dev/bridge"
 	partials "github.com/fanfold/fanfold/internal/fold/tally"
+	"github.com/fanfold/fanfold/internal/hint"
 	"github.com/fanfold/fanfold/internal/ranges"
 	"github.com/fanfold/fanfold/internal/ranks/spread"
 )
@@ -37,7 +39,7 @@ func (r *ranks) Observe(e dispatcher.Event) {
 }
 
 // each is a collective that runs the items of f, which every rank has alike, until they end or some
-// rank's f is told to. It moves f past the items that the ranks have done.
+// rank's round does.
 func (r *ranks) each(ctx context.Context, d *itemDispatcher, f *feed) error {
 	if r.alone() {
 		err := d.Each(ctx, f)
@@ -45,39 +47,36 @@ func (r *ranks) each(ctx context.Context, d *itemDispatcher, f *feed) error {
 		return err
 	}
 	plan := spread.Plan{Call: spread.Each, Total: f.todo.Count(), OnProgress: r.onElsewhere,
-		Enough: func() bool { return f.overdue() || closed(f.stop) }}
+		Enough: f.round.ending, OnEnough: func() { f.round.endedElsewhere.Store(true) }}
 	run, err := r.group.Start(ctx, plan, nil)
 	if err != nil {
 		return err
 	}
 	r.current = run
 	all := &feed{todo: slices.Clone(f.todo)}
-	err = d.Each(run.Context(), claimedFeed{spread.NewFeed(run, all), f.maxBatch})
+	err = d.Each(run.Context(), claimedFeed{spread.NewFeed(run, all), f})
 	run.Locate(err)
 	all.locate(err)
-	done, err := run.End(err)
-	if err != nil {
-		return err
-	}
-	for done > 0 {
-		done -= f.give(done).Len()
-	}
-	r.stopped, err = r.onAny(closed(f.stop))
-	return err
+	return run.End(err)
 }
 
 // A claimedFeed generates the part of a feed that this rank claims.
 type claimedFeed struct {
-	own      *spread.Feed[ranges.Range]
-	maxBatch int
+	own   *spread.Feed[ranges.Range]
+	whole *feed
 }
 
 func (c claimedFeed) Next(ctx context.Context, n int) (ranges.Range, int, error) {
-	if c.maxBatch > 0 {
-		n = min(n, c.maxBatch)
+	if closed(c.whole.round.cut) {
+		return ranges.Range{}, 0, io.EOF
+	}
+	if c.whole.maxBatch > 0 {
+		n = min(n, c.whole.maxBatch)
 	}
 	return c.own.Next(ctx, n)
 }
+
+func (c claimedFeed) Isolated(t hint.Token) bool { return c.whole.Isolated(t) }
 
 func (claimedFeed) Split(items ranges.Range, at int) (head, tail ranges.Range) { return items.Cut(at) }
 

@@ -77,6 +77,8 @@ type Progress struct {
 	Rate float64
 	// Left estimates the time to the end. It is negative while Rate is 0.
 	Left time.Duration
+	// Notice says what the run is waiting for, if that is unusual: "item 77 has run for 12s".
+	Notice string
 }
 
 const progressInterval = 100 * time.Millisecond
@@ -136,11 +138,11 @@ func (m *meter) device(d device.Device) *DeviceReport {
 	return &m.report.Devices[i]
 }
 
-func (m *meter) progress() Progress {
+func (m *meter) progress(notice string) Progress {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	ran := m.report.Ran + m.elsewhere
-	p := Progress{Done: m.report.Resumed + ran, Total: m.report.Total, Left: -1}
+	p := Progress{Done: m.report.Resumed + ran, Total: m.report.Total, Left: -1, Notice: notice}
 	if elapsed := time.Since(m.start).Seconds(); ran > 0 && elapsed > 0 {
 		const longest = 1e9 // seconds; more would overflow a Duration
 		p.Rate = float64(ran) / elapsed
@@ -150,22 +152,22 @@ func (m *meter) progress() Progress {
 }
 
 // measure times run, and calls show, if it is not nil, before, during and after it.
-func (m *meter) measure(show func(Progress), run func() error) error {
+func (m *meter) measure(show func(Progress), notice func() string, run func() error) error {
 	m.start = time.Now()
 	defer func() { m.report.Seconds = time.Since(m.start).Seconds() }()
 	if show == nil {
 		return run()
 	}
-	show(m.progress())
+	show(m.progress(notice()))
 	ended := make(chan struct{})
 	var ticking sync.WaitGroup
 	ticking.Go(func() {
 		for ticks := time.Tick(progressInterval); ; {
 			select {
 			case <-ticks:
-				show(m.progress())
+				show(m.progress(notice()))
 			case <-ended:
-				show(m.progress())
+				show(m.progress(notice()))
 				return
 			}
 		}

@@ -15,9 +15,11 @@ type Options struct {
 	// Resume continues from the outputs' checkpoint, or from the beginning if there is none.
 	// Restart discards the checkpoint. With neither, a run that finds one is refused.
 	Resume, Restart bool
-	// Stop, once closed, ends the run gently: running batches finish, a checkpoint is saved, and
+	// Stop, once closed, ends the run gently: running items finish, a checkpoint is saved, and
 	// Run returns ErrStopped.
 	Stop <-chan struct{}
+	// Save has a checkpoint saved for each value that it gives, and the run go on.
+	Save <-chan struct{}
 	// OnProgress is called at the start, about ten times a second and at the end, one call at a time.
 	OnProgress func(Progress)
 	// OnWarning is told of what does not stop the job, such as a device that is left out.
@@ -26,7 +28,7 @@ type Options struct {
 	Observers []dispatcher.Observer
 	// World, if it has several ranks, makes Run a collective that spreads the job over them. All get
 	// the same report and the same kind of error. Resume, Restart, OnProgress and OnWarning count on
-	// rank 0, Stop on any rank, and Observers see their own rank's batches. Ranks share their node
+	// rank 0, Stop and Save on any rank, and Observers see their own rank's batches. Ranks share their node
 	// as in distribute.Devices.
 	World *cluster.Comm
 }
@@ -63,8 +65,8 @@ func (j *Job) Check(ctx context.Context, o Options) (_ Report, err error) {
 // Run runs the job and publishes its outputs. It blocks until no batch is running.
 //
 // A job that cannot start as it is written gives an [*Error]. After any error, or when ctx ends,
-// earlier outputs are as they were, and the latest checkpoint, if there is one, is kept. The
-// report says how far the run got.
+// earlier outputs are as they were. A run in which an item or a device fails saves its finished work in a
+// checkpoint; otherwise the latest one, if there is one, is kept. The report says how far the run got.
 func (j *Job) Run(ctx context.Context, o Options) (Report, error) {
 	r, o, err := joinRanks(ctx, o)
 	if err != nil {

@@ -102,7 +102,7 @@ func TestFailedItemLeavesEarlierOutputs(t *testing.T) {
 		x := ramp(testItems)
 		x[777] = -1
 		must(t, npy.Save("x.npy", x, []int{testItems}))
-		_, err := run(t, text+sweepBoth, Options{})
+		_, err := run(t, text+sweepBoth+"checkpoint: off", Options{})
 		if err == nil || errors.As(err, new(*Error)) || !strings.Contains(err.Error(), "item 777 failed with code 7") ||
 			!strings.Contains(err.Error(), "rate[0], seed[0]") {
 			t.Fatal(err)

@@ -124,10 +124,10 @@ func parseScalar(text string, dtype elem.Type) (scalar, error) {
 const defaultCheckpoint = 30 * time.Second
 
 // parseInterval reads the time between checkpoints, and returns 0 for none.
-func parseInterval(text string) (time.Duration, error) {
-	if on, err := parseBool(text); err == nil {
+func parseInterval(text string, usual time.Duration) (time.Duration, error) {
+	if on, err := parseBool(text); err == nil && (usual > 0 || !on) {
 		if on {
-			return defaultCheckpoint, nil
+			return usual, nil
 		}
 		return 0, nil
 	}

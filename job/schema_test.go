@@ -9,9 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fanfold/fanfold/internal/schedulers"
 	"github.com/goccy/go-yaml"
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/fanfold/fanfold/internal/schedulers"
 )
 
 func compiledSchema(t *testing.T, fragment string) *jsonschema.Schema {

@@ -82,7 +82,9 @@ func (s *session) openDevices(ctx context.Context, spec string, o Options) (usab
 		line = s.lines["devices"]
 	}
 	auto := strings.TrimSpace(spec) == "auto"
-	if auto {
+	if s.debug {
+		spec = "cpu"
+	} else if auto {
 		spec = s.kind.autoDevices
 	}
 	if spec, err = s.ranks.shareDevices(spec); err != nil {

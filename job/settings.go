@@ -48,16 +48,21 @@ func (s Settings) newScheduler(ds []device.Device) scheduler.WorkScheduler {
 
 // scalarKeys reads each top-level key that holds one value and can be overridden.
 var scalarKeys = map[string]func(j *Job, text string) (err error){
-	"devices":    func(j *Job, text string) error { j.settings.Devices = text; return nil },
-	"scheduler":  func(j *Job, text string) error { j.settings.Scheduler = text; return checkScheduler(text) },
-	"batch":      func(j *Job, text string) (err error) { j.settings.Batch, err = countOrAuto(text, maxItems); return },
-	"lanes":      func(j *Job, text string) (err error) { j.settings.Lanes, err = countOrAuto(text, maxLanes); return },
-	"sync":       func(j *Job, text string) (err error) { j.settings.Sync, err = parseBool(text); return },
-	"retries":    func(j *Job, text string) (err error) { j.retries, err = parseCount(text, 0, maxRetries); return },
-	"checkpoint": func(j *Job, text string) (err error) { j.checkpoint, err = parseInterval(text); return },
-	"items":      func(j *Job, text string) (err error) { j.items, err = parseCount(text, 0, maxItems); return },
-	"seed":       func(j *Job, text string) (err error) { j.seed, err = wholeNumber(text, 0, math.MaxUint64); return },
-	mathKey:      (*Job).setMath,
+	"devices":   func(j *Job, text string) error { j.settings.Devices = text; return nil },
+	"scheduler": func(j *Job, text string) error { j.settings.Scheduler = text; return checkScheduler(text) },
+	"batch":     func(j *Job, text string) (err error) { j.settings.Batch, err = countOrAuto(text, maxItems); return },
+	"lanes":     func(j *Job, text string) (err error) { j.settings.Lanes, err = countOrAuto(text, maxLanes); return },
+	"sync":      func(j *Job, text string) (err error) { j.settings.Sync, err = parseBool(text); return },
+	"retries":   func(j *Job, text string) (err error) { j.retries, err = parseCount(text, 0, maxRetries); return },
+	"checkpoint": func(j *Job, text string) (err error) {
+		j.checkpoint, err = parseInterval(text, defaultCheckpoint)
+		return
+	},
+	"timeout": func(j *Job, text string) (err error) { j.timeout, err = parseInterval(text, 0); return },
+	"debug":   func(j *Job, text string) (err error) { j.debug, err = parseBool(text); return },
+	"items":   func(j *Job, text string) (err error) { j.items, err = parseCount(text, 0, maxItems); return },
+	"seed":    func(j *Job, text string) (err error) { j.seed, err = wholeNumber(text, 0, math.MaxUint64); return },
+	mathKey:   (*Job).setMath,
 }
 
 const mathKey = "math"
@@ -81,7 +86,7 @@ func countOrAuto(text string, most int) (int, error) {
 }
 
 // Configure overrides a top-level key that holds one value: devices, scheduler, batch, lanes,
-// sync, retries, checkpoint, items, seed or math. The value is written as in a job file. A swept
+// sync, retries, checkpoint, timeout, debug, items, seed or math. The value is written as in a job file. A swept
 // seed is no longer swept. After an error the job is unchanged.
 func (j *Job) Configure(key, value string) error {
 	set := scalarKeys[key]

@@ -19,14 +19,15 @@ import (
 // A store holds a run's staged files and its record of what is in them. On ranks other than 0 it has
 // only the plan and the writers.
 type store struct {
-	plan     *plan
-	area     *staging.Area
-	identity func() (map[string]string, error) // computed only if a checkpoint needs it
-	writers  []*npy.Writer                     // one for each target
-	opened   []fs.FileInfo                     // the writers' files
-	resumed  bool
-	state    *checkpoint.State
-	exact    *exactness
+	plan       *plan
+	area       *staging.Area
+	identity   func() (map[string]string, error) // computed only if a checkpoint needs it
+	writers    []*npy.Writer                     // one for each target
+	opened     []fs.FileInfo                     // the writers' files
+	resumed    bool
+	disposable bool // for the next checkpoint
+	state      *checkpoint.State
+	exact      *exactness
 }
 
 // openStore locks the outputs and decides where to start. It changes no staged work until begin.
@@ -65,8 +66,8 @@ func openStore(p *plan, w work, o Options) (*store, error) {
 func (s *store) findCheckpoint(o Options) error {
 	const discard = "--restart discards it and starts again"
 	path := s.area.Checkpoint()
-	switch foreign := s.area.Foreign(); {
-	case o.Restart:
+	switch foreign := slices.DeleteFunc(slices.Clone(s.area.Foreign()), isDisposable); {
+	case o.Restart, len(foreign) == 0 && !o.Resume && isDisposable(path):
 		return nil
 	case len(foreign) > 0:
 		return fmt.Errorf("a job with other outputs has unfinished work in these files, recorded in %s; %s", foreign[0], discard)
@@ -86,7 +87,10 @@ func (s *store) findCheckpoint(o Options) error {
 	if err != nil {
 		return err
 	}
-	if changed := changes(state.Identity, now); len(changed) > 0 {
+	if changed := changes(state.Identity, now); len(changed) > 0 && state.Disposable {
+		o.warn(fmt.Sprintf("%s changed since the last run failed; starting from the beginning", strings.Join(changed, ", ")))
+		return nil
+	} else if len(changed) > 0 {
 		return fmt.Errorf("cannot resume: %s changed since the checkpoint %s; %s", strings.Join(changed, ", "), path, discard)
 	}
 	if !s.fits(state) {
@@ -102,6 +106,11 @@ func (s *store) findCheckpoint(o Options) error {
 		return fmt.Errorf("cannot resume from %s: %w; %s", path, err, discard)
 	}
 	return nil
+}
+
+func isDisposable(path string) bool {
+	state, err := checkpoint.Load(path)
+	return err == nil && state.Disposable
 }
 
 // checkPublished makes sure that each staged file that is gone went to its final name.
@@ -205,8 +214,12 @@ func (s *store) started(index int) *checkpoint.Point {
 
 // finish records that all items of a sweep point are done.
 func (s *store) finish(done *checkpoint.Point) {
-	s.state.Started = slices.DeleteFunc(s.state.Started, func(p *checkpoint.Point) bool { return p == done })
+	s.forget(done)
 	s.state.Finished.Add(ranges.Sized(done.Index, 1))
+}
+
+func (s *store) forget(started *checkpoint.Point) {
+	s.state.Started = slices.DeleteFunc(s.state.Started, func(p *checkpoint.Point) bool { return p == started })
 }
 
 // flush puts this rank's writes on disk, and fails if a staged file or an input has changed under them.
@@ -230,6 +243,7 @@ func (s *store) flush() error {
 }
 
 func (s *store) saveState() (err error) {
+	s.state.Disposable = s.disposable
 	if s.state.Identity, err = s.identity(); err == nil {
 		err = s.area.SaveCheckpoint(s.state.Encode)
 	}

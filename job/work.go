@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/ranges"
 	"github.com/fanfold/fanfold/job/internal/yamltree"
 	"github.com/fanfold/fanfold/pool"
 )
@@ -65,8 +66,11 @@ type work interface {
 // A worker does the work on one lane. It is only called there, one call at a time.
 type worker interface {
 	// run reads a batch's inputs, sets every byte of its outputs, and adds to the lane's partial tallies.
-	// Successive batches may be of different sweep points. It must return soon after ctx ends.
+	// Successive batches may be of different sweep points. It must return soon after ctx ends. Once b.cut
+	// is closed it should succeed as soon as it can, with b.done lowered to the items that it has finished.
 	run(ctx context.Context, b *Batch) error
+	// running returns the items of a batch that run is at. Unlike the others, it is called during run.
+	running(batch ranges.Range) ranges.Range
 	// stop is called after the lane's last batch, however that ended.
 	stop() error
 }

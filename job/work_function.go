@@ -12,6 +12,7 @@ import (
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/elem"
+	"github.com/fanfold/fanfold/internal/ranges"
 	"github.com/fanfold/fanfold/job/internal/yamltree"
 	"github.com/fanfold/fanfold/kernel"
 	"github.com/fanfold/fanfold/pool"
@@ -204,5 +205,7 @@ func (w *functionWorker) run(ctx context.Context, b *Batch) error {
 	}
 	return w.call(ctx, b)
 }
+
+func (*functionWorker) running(batch ranges.Range) ranges.Range { return batch }
 
 func (*functionWorker) stop() error { return nil }

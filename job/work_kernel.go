@@ -3,12 +3,15 @@ package job
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/fanfold/fanfold/collective"
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/include"
+	"github.com/fanfold/fanfold/internal/ranges"
 	"github.com/fanfold/fanfold/job/internal/yamltree"
 	"github.com/fanfold/fanfold/kernel"
 	"github.com/fanfold/fanfold/pool"
@@ -41,7 +44,7 @@ func (f kernelFile) open(p *plan) (work, error) {
 	if err := regularFile(string(f)); err != nil {
 		return nil, p.errorf(line, "kernel: %w", err)
 	}
-	spec := kernel.Spec{Path: string(f), FastMath: p.fastMath}
+	spec := kernel.Spec{Path: string(f), FastMath: p.fastMath, Debug: p.debug}
 	for _, a := range byName(p.inputs) {
 		spec.Inputs = append(spec.Inputs, kernel.Field{Name: a.name, Type: kernel.Type(a.dtype), Shape: a.shape})
 	}
@@ -101,6 +104,7 @@ type kernelWorker struct {
 	kernelWork
 	lane    *pool.Lane
 	tallies []*tally
+	monitor kernel.Monitor
 
 	// The first pointArgs of args are kept while the batches are of one sweep point.
 	point     *point
@@ -119,11 +123,23 @@ func (w *kernelWorker) run(ctx context.Context, b *Batch) error {
 	for i, a := range w.plan.outputs {
 		w.args = append(w.args, kernel.Bytes(a.name, b.outputs[i]))
 	}
-	return w.Run(ctx, w.lane, b.Offset, b.Len, w.args...)
+	w.monitor.Stop = b.cut
+	err := w.Run(ctx, w.lane, b.Offset, b.Len, w.args...)
+	if b.done = w.monitor.Item() - b.Offset; errors.Is(err, kernel.ErrCrashed) && !w.plan.debug {
+		return fmt.Errorf("%w\nWith --debug, indexes are checked and the line is named.", err) //nolint:staticcheck // it is printed as it is
+	}
+	return err
+}
+
+func (w *kernelWorker) running(batch ranges.Range) ranges.Range {
+	if !dev.Of(w.lane.Device()).Info().HostAddressable {
+		return batch
+	}
+	return ranges.Sized(w.monitor.Item(), 1)
 }
 
 func (w *kernelWorker) moveTo(p *point) {
-	w.args = append(w.args[:0], kernel.Seed(p.seed))
+	w.args = append(w.args[:0], kernel.Seed(p.seed), kernel.Watch(&w.monitor))
 	for _, v := range p.params {
 		w.args = append(w.args, paramArgs[v.dtype](v))
 	}

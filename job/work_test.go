@@ -10,6 +10,7 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/elem"
+	"github.com/fanfold/fanfold/internal/ranges"
 	"github.com/fanfold/fanfold/job/internal/yamltree"
 	"github.com/fanfold/fanfold/pool"
 )
@@ -17,9 +18,9 @@ import (
 // countingWork is a third kind of work, which only these tests have. Each item's output is its index
 // plus the seed. It is its own source and worker, and fails at the step that its key names.
 type countingWork struct {
-	failAt           string
-	started, running atomic.Int64
-	runningAtClose   int64
+	failAt         string
+	started, live  atomic.Int64
+	runningAtClose int64
 }
 
 var errCounting = errors.New("cannot count")
@@ -36,15 +37,16 @@ func (w *countingWork) open(*plan) (work, error)                              { 
 func (*countingWork) prepare(context.Context, device.Device) error            { return nil }
 func (*countingWork) explain(context.Context, func(string)) ([]string, error) { return nil, nil }
 func (*countingWork) digest() (string, error)                                 { return "1", nil }
-func (w *countingWork) Close() error                                          { w.runningAtClose = w.running.Load(); return nil }
-func (w *countingWork) stop() error                                           { w.running.Add(-1); return w.fail("stop") }
+func (w *countingWork) Close() error                                          { w.runningAtClose = w.live.Load(); return nil }
+func (*countingWork) running(batch ranges.Range) ranges.Range                 { return batch }
+func (w *countingWork) stop() error                                           { w.live.Add(-1); return w.fail("stop") }
 
 func (w *countingWork) start(l *pool.Lane, _ []*tally) (worker, error) {
 	if err := w.fail("start"); err != nil && l.Index() == 1 {
 		return nil, err
 	}
 	w.started.Add(1)
-	w.running.Add(1)
+	w.live.Add(1)
 	return w, nil
 }
 

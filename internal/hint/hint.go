@@ -13,6 +13,10 @@ type InMemory interface{ InMemory(Token) }
 // Interruptible marks a generator that may end before the total that it announced.
 type Interruptible interface{ Interruptible(Token) }
 
+// Isolating is a generator that may ask for failed batches to leave no trace in a reducer, as they do
+// under retries.
+type Isolating interface{ Isolated(Token) bool }
+
 // Policy is what a built-in scheduling policy says of itself.
 type Policy struct {
 	// Builtin policies run no user code.

@@ -55,6 +55,7 @@ type Tally struct {
 	refused    bool     // whether a lane went without a digit plane since the last reset
 	wasInexact bool     // refused, for the last result
 	failure    error
+	spoiled    bool // whether the partials are wrong, and not just short of a failed run's other batches
 	closed     bool
 }
 
@@ -120,9 +121,20 @@ func incomplete(what string, cause error) error {
 func (t *Tally) fail(what string, cause error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.failure == nil {
+	if t.spoiled = true; t.failure == nil {
 		t.failure = incomplete(what, cause)
 	}
+}
+
+// Salvage lets the tally be finished after a failed run, with the batches that succeeded. It reports
+// false if a batch that failed has left a trace.
+func (t *Tally) Salvage() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.spoiled {
+		t.failure = nil
+	}
+	return !t.spoiled
 }
 
 func (t *Tally) checkIdle() error {
@@ -147,7 +159,7 @@ func (t *Tally) Reset() error {
 
 // reset touches no device memory: each lane fills its own partial when it next takes it.
 func (t *Tally) reset() error {
-	t.failure, t.granted, t.refused = nil, 0, false
+	t.failure, t.spoiled, t.granted, t.refused = nil, false, 0, false
 	t.byKernel.Store(false)
 	if t.config.mostPlanes(t.layout.Bins) < exact.Planes {
 		t.requested.Store(0)

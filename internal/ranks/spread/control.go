@@ -17,12 +17,12 @@ type message [6]int
 const (
 	// To rank 0.
 	kindAsk    = iota // want, least, rate, chunks, done
-	kindEnough        // hand out no more
 	kindDone          // done, length: the rank's work has ended
 	// From rank 0.
 	kindGrant   // lo, hi, share, last, held
 	kindAllDone // every rank's work has ended; nothing follows this
 	// Either way.
+	kindEnough // no more is handed out
 	kindStop
 )
 
@@ -129,7 +129,12 @@ func (r *Run) handle(from int, m message) {
 			r.answer(from, g)
 		}
 	case kindEnough:
-		r.allocator.closing = true
+		if r.allocator != nil && !r.allocator.closing && !r.over {
+			r.allocator.closing = true
+			r.tellOthers(m)
+		}
+		r.saidEnough = true
+		r.plan.OnEnough()
 	case kindDone:
 		r.ranksDone++
 		r.report(from, m[1])
@@ -177,13 +182,6 @@ func (r *Run) compareLength(length int) {
 		r.stop()
 	}
 	r.length = max(r.length, length)
-}
-
-func (r *Run) granted() int {
-	if r.allocator == nil {
-		return 0
-	}
-	return r.allocator.next
 }
 
 func (r *Run) stop() {

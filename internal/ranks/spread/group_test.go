@@ -30,7 +30,7 @@ func TestACancelledCallDoesNotWaitForASilentRank(t *testing.T) {
 		for turn := range 2 {
 			if world.Rank() == turn {
 				cancel()
-				if _, err := r.End(nil); !errors.Is(err, context.Canceled) {
+				if err := r.End(nil); !errors.Is(err, context.Canceled) {
 					t.Errorf("End gave %v", err)
 				}
 				if _, err := g.Start(t.Context(), Plan{}, nil); !errors.Is(err, cluster.ErrBroken) {

@@ -36,8 +36,9 @@ type Plan struct {
 	// Total is the number of items, or negative if only the generators' end will tell.
 	Total int
 	// Enough, if set, is asked often. Once it is true on any rank, no more items are handed out, and
-	// the run ends as usual when those that were are done.
-	Enough func() bool
+	// OnEnough is called on every rank. The run ends as usual when the ranks' work has.
+	Enough   func() bool
+	OnEnough func()
 	// OnProgress, if set, is told on rank 0 of the items that other ranks have finished since its
 	// last call. Like Enough, it must return at once.
 	OnProgress func(items int)
@@ -227,9 +228,8 @@ func (r *Run) Stop() {
 }
 
 // End is a collective that waits for every rank's work to end. err is how this rank's did, with its
-// items located. End returns the number of items that were handed out, which are the first ones and
-// all done unless there is an error; and an error on every rank if there is one on any.
-func (r *Run) End(err error) (granted int, _ error) {
+// items located. End returns an error on every rank if there is one on any.
+func (r *Run) End(err error) error {
 	defer r.leave()
 	defer r.cancel(nil)
 	if onlyStopped(err) {
@@ -252,17 +252,17 @@ func (r *Run) End(err error) (granted int, _ error) {
 	}
 	failed := false
 	if lost == nil {
-		granted, failed, lost = r.conclude(err != nil)
+		failed, lost = r.conclude(err != nil)
 	}
 	if lost != nil {
 		r.group.broken = lost
-		return 0, errors.Join(err, lost)
+		return errors.Join(err, lost)
 	}
 	r.group.trip = min(r.queue.trip, claimTime/claimTrips)
 	if failed {
-		return granted, r.group.shareErrors(r.commCtx, err)
+		return r.group.shareErrors(r.commCtx, err)
 	}
-	return granted, nil
+	return nil
 }
 
 // cancellation returns the error of a context that has ended, with its cause.
@@ -275,14 +275,14 @@ func cancellation(ctx context.Context) error {
 }
 
 // conclude is a collective that agrees on the outcome. It leaves no message of this run for the next to find.
-func (r *Run) conclude(failedHere bool) (granted int, failed bool, err error) {
-	sums := []int{r.sent, r.granted(), flag(failedHere)}
+func (r *Run) conclude(failedHere bool) (failed bool, err error) {
+	sums := []int{r.sent, flag(failedHere)}
 	if err := cluster.AllReduce(r.commCtx, r.group.comm, cluster.Sum, sums, sums); err != nil {
-		return 0, false, err
+		return false, err
 	}
 	var late message
 	for ; r.allocator != nil && r.received < sums[0] && err == nil; r.received++ {
 		_, err = cluster.Recv(r.commCtx, r.group.comm, late[:], cluster.AnySource, tagControl)
 	}
-	return sums[1], sums[2] > 0, err
+	return sums[1] > 0, err
 }

@@ -40,6 +40,9 @@ type State struct {
 	Started []*Point `json:"started,omitempty"`
 	// Inexact names the tallies that lacked the memory to be exact, at any sweep point.
 	Inexact []string `json:"inexact,omitempty"`
+	// Disposable is set if a run failed in its first seconds. Its user will probably mend the job and
+	// start again, which this checkpoint then does not prevent.
+	Disposable bool `json:"disposable,omitempty"`
 	// Publishing is set once the staged files are whole; some may have their final names already.
 	Publishing bool `json:"publishing,omitempty"`
 	// Replaces gives, by output, the size and time of the file that had its name when Publishing was set.

@@ -1,0 +1,132 @@
+package job
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/fanfold/fanfold/internal/ranges"
+	"github.com/fanfold/fanfold/internal/units"
+)
+
+const (
+	watchInterval = 50 * time.Millisecond
+	// cutAfter lets batches of a usual length finish, since one that is cut short misleads the scheduler.
+	cutAfter = 400 * time.Millisecond
+	// An item is slow once it has run for slowAfter, and for slowFactor times the mean.
+	slowAfter, slowFactor = 3 * time.Second, 20
+)
+
+// An activity is what a lane is computing, as the watch sees it.
+type activity struct {
+	mu sync.Mutex
+	computation
+}
+
+// A computation is a batch in the hands of a worker. It is zero between batches.
+type computation struct {
+	ctx     context.Context
+	expire  context.CancelCauseFunc // nil if the job has no timeout
+	batch   ranges.Range
+	items   ranges.Range  // that were running when the watch last looked
+	since   time.Time     // when it first saw them
+	overdue time.Duration // since ctx ended
+}
+
+func (a *activity) set(to computation) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.computation = to
+}
+
+// compute has the worker run the batch where the watch can see it.
+func (b *Batch) compute(ctx context.Context, expire context.CancelCauseFunc) error {
+	b.activity.set(computation{ctx: ctx, expire: expire, batch: ranges.Sized(b.first, b.Len)})
+	defer b.activity.set(computation{})
+	return b.worker.run(ctx, b)
+}
+
+// A sighting is items that a lane has been running for some time.
+type sighting struct {
+	items   ranges.Range
+	elapsed time.Duration
+	// ignored is why the batch was cancelled, the first time that it has gone on for slowAfter since.
+	ignored error
+}
+
+// sight looks at the batch, and fails it if its present items have passed the timeout.
+func (b *Batch) sight(timeout time.Duration) (s sighting) {
+	a, now := &b.activity, time.Now()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.ctx == nil {
+		return s
+	}
+	if s.items = b.worker.running(a.batch); s.items != a.items {
+		a.items, a.since = s.items, now
+	}
+	if a.ctx.Err() != nil {
+		if a.overdue += watchInterval; a.overdue == slowAfter {
+			s.ignored = context.Cause(a.ctx)
+		}
+	}
+	if s.elapsed = now.Sub(a.since); a.expire != nil && s.elapsed > timeout {
+		a.expire(fmt.Errorf("%s ran for longer than the timeout of %v", s.subject(), timeout))
+	}
+	return s
+}
+
+func (s sighting) subject() string {
+	if s.items.Len() == 1 {
+		return fmt.Sprint("item ", s.items.Lo)
+	}
+	return fmt.Sprintf("the batch of items %d to %d", s.items.Lo, s.items.Hi-1)
+}
+
+// watch follows a round until it has ended. It cuts the round short, and names slow items.
+func (e *engine) watch(r *round, ended <-chan struct{}) {
+	defer e.slow.Store(nil)
+	ticks := time.NewTicker(watchInterval)
+	defer ticks.Stop()
+	for ending := time.Duration(0); ; {
+		select {
+		case <-ended:
+			return
+		case <-ticks.C:
+		}
+		if r.ending() {
+			if ending += watchInterval; ending == cutAfter {
+				close(r.cut)
+			}
+		}
+		var longest sighting
+		for _, b := range e.laneBatches() {
+			s := b.sight(e.timeout)
+			if s.ignored != nil {
+				e.warn(fmt.Sprintf("waiting for %s to return, after this error: %v", s.subject(), s.ignored))
+			}
+			if s.elapsed > longest.elapsed {
+				longest = s
+			}
+		}
+		if longest.elapsed > max(slowAfter, slowFactor*e.meanTime(longest.items.Len())) {
+			e.slow.Store(new(fmt.Sprintf("%s has run for %s", longest.subject(), units.Duration(longest.elapsed.Round(time.Second)))))
+		} else {
+			e.slow.Store(nil)
+		}
+	}
+}
+
+// meanTime returns how long a lane has taken for so many items, on average.
+func (e *engine) meanTime(items int) time.Duration {
+	return time.Duration(float64(items) * units.Ratio(float64(e.workTime.Load()), float64(e.workItems.Load())))
+}
+
+// notice is for [Progress.Notice].
+func (e *engine) notice() string {
+	if text := e.slow.Load(); text != nil {
+		return *text
+	}
+	return ""
+}
