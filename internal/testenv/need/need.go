@@ -2,8 +2,10 @@
 package need
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
 
 	"github.com/fanfold/fanfold/internal/native/nvrtc"
@@ -40,3 +42,20 @@ func NVRTC(t testing.TB) *nvrtc.Compiler {
 
 // RealGPU reports whether FANFOLD_GPU=required asks for GPU tests to run on hardware.
 func RealGPU() bool { return os.Getenv("FANFOLD_GPU") == "required" }
+
+// Toolkit returns a file, such as "lib/libnccl.so.2", of the CUDA 12 or 13 that `.ci/run install`
+// fetches. It is a [Tool].
+func Toolkit(t testing.TB, release int, file string) string {
+	t.Helper()
+	tools := os.Getenv("FANFOLD_CI_TOOLS")
+	if tools == "" {
+		cache, err := os.UserCacheDir()
+		Tool(t, err)
+		tools = filepath.Join(cache, "fanfold", "ci")
+	}
+	path := filepath.Join(tools, map[int]string{12: "cuda", 13: "cuda13"}[release], file)
+	if _, err := os.Stat(path); err != nil {
+		Tool(t, fmt.Errorf("needs CUDA %d from `.ci/run install`: %w", release, err))
+	}
+	return path
+}
