@@ -13,7 +13,8 @@ FF__FN int64_t ff__integer(double whole) {
   uint64_t sum = (ff__bits(high) << 32) + (ff__bits(low) - ff__bits(FF__ROUNDER));
   return (int64_t)ff__pick_bits(FF__ABS(whole) < 0x1p63, sum, FF__SIGN);
 #else
-  return (int64_t)FF__PICK(FF__ABS(whole) < 0x1p63, whole, -0x1p63);
+  /* Adding zero clears the sign of -0, which gcc 12 keeps if the caller converts the result back. */
+  return (int64_t)FF__PICK(FF__ABS(whole) < 0x1p63, whole + 0.0, -0x1p63);
 #endif
 }
 #endif
