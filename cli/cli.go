@@ -71,7 +71,7 @@ func (a *app) execute(ctx context.Context, args []string) int {
 		Version:       version(),
 	}
 	root.SetVersionTemplate("fanfold {{.Version}}\n")
-	root.AddCommand(a.runCommand(), a.checkCommand(), a.benchCommand(), a.initCommand(), a.devicesCommand(), a.schemaCommand(), a.versionCommand())
+	root.AddCommand(a.runCommand(), a.checkCommand(), a.benchCommand(), a.initCommand(), a.devicesCommand(), a.selftestCommand(), a.schemaCommand(), a.versionCommand())
 	root.SetArgs(append([]string{}, args...)) // nil would mean os.Args
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)

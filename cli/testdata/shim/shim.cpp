@@ -1,0 +1,60 @@
+// A driver that passes every call to the stand-in, but for what these variables ask.
+//
+//   SHIM_DOWNLOADS   adds one to the first byte of each copy to the host that is longer than a word
+//   SHIM_PTX         holds pairs "old=new", apart by spaces, to replace in all PTX
+//   SHIM_IMAGES      names a folder that gets the last job's kernel as kernel.ptx or kernel.cubin. Once it
+//                    has twin.ptx, a cubin loads, and that runs in its place.
+#include <dlfcn.h>
+#include <elf.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <sstream>
+#include <string>
+
+#include "standin.h"
+
+using std::string;
+
+#define NEXT(name) reinterpret_cast<decltype(&name)>(dlsym(RTLD_NEXT, #name))
+
+// The driver gets no length, and finds it as this does.
+static size_t cubinSize(const char *image) {
+  Elf64_Ehdr h;
+  memcpy(&h, image, sizeof h);
+  return std::max(h.e_shoff + h.e_shnum * h.e_shentsize, h.e_phoff + h.e_phnum * h.e_phentsize);
+}
+
+static string rewritten(string ptx, const char *pairs) {
+  std::istringstream list(pairs);
+  for (string pair; list >> pair;) {
+    string from = pair.substr(0, pair.find('=')), to = pair.substr(from.size() + 1);
+    for (size_t at = 0; (at = ptx.find(from, at)) != string::npos; at += to.size()) ptx.replace(at, from.size(), to);
+  }
+  return ptx;
+}
+
+extern "C" {
+
+CUresult cuStreamSynchronize(CUstream stream);
+
+CUresult cuMemcpyDtoHAsync_v2(char *dst, CUdeviceptr src, size_t size, CUstream stream) {
+  CUresult result = NEXT(cuMemcpyDtoHAsync_v2)(dst, src, size, stream);
+  if (!result && size > 8 && getenv("SHIM_DOWNLOADS") && !(result = cuStreamSynchronize(stream))) dst[0]++;
+  return result;
+}
+
+CUresult cuModuleLoadDataEx(CUmodule *module, const char *image, unsigned count, const int *options, void **values) {
+  bool cubin = !strncmp(image, ELFMAG, SELFMAG);
+  string text = cubin ? string(image, cubinSize(image)) : string(image);
+  if (const char *folder = getenv("SHIM_IMAGES"); folder && text.find("ff_run") != string::npos) {
+    std::ofstream(string(folder) + (cubin ? "/kernel.cubin" : "/kernel.ptx")) << text;
+    if (std::ifstream twin(string(folder) + "/twin.ptx"); cubin && twin) getline(twin, text, '\0');
+  }
+  if (const char *pairs = getenv("SHIM_PTX"); pairs && !cubin) text = rewritten(text, pairs);
+  return NEXT(cuModuleLoadDataEx)(module, text.c_str(), count, options, values);
+}
+
+}
