@@ -1,0 +1,3 @@
+package nvrtc
+
+var EntryPoints = entryPoints
