@@ -183,7 +183,7 @@ func (r *round) agree(s signature, invalid error, linger time.Duration) (refusal
 	if err != nil {
 		return nil, err
 	}
-	return cause.Behind(&RankError{Rank: first, Message: cause.Text}), nil
+	return &RankError{Rank: first, Message: cause.Text, Err: cause.Unwrap()}, nil
 }
 
 // Agree is a collective that makes one rank's failure everyone's. It returns nil if err is nil on

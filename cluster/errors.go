@@ -19,15 +19,20 @@ var (
 	ErrClosed = errors.New("the communicator is closed")
 )
 
-func init() { sentinel.Register(ErrMismatch, ErrBroken, ErrAbandoned, ErrClosed) }
+// The other three describe this rank's communicator and buffers, so another rank's must not match them.
+func init() { sentinel.Register(ErrMismatch) }
 
-// A RankError is an error that happened on another rank. It holds only the text, but the error
-// that a call returns it in also matches, by [errors.Is], whichever error variables of fanfold and of
-// package context the original did. Those then speak of the rank that failed.
+// A RankError is an error that happened on another rank.
 type RankError struct {
 	Rank    int // in the communicator of the call
 	Message string
+	// Err holds the error variables of fanfold and of package context that the original matched, if any.
+	// [ErrBroken], [ErrAbandoned] and [ErrClosed] do not travel.
+	Err error
 }
+
+// Unwrap returns e.Err.
+func (e *RankError) Unwrap() error { return e.Err }
 
 func (e *RankError) Error() string { return fmt.Sprintf("rank %d failed: %s", e.Rank, e.Message) }
 

@@ -84,7 +84,7 @@ func (r *rank) accept(outcome finalStatus) error {
 	if outcome.Err == nil {
 		return nil
 	}
-	err := outcome.Err.Behind(&cluster.RankError{Rank: 0, Message: outcome.Err.Text})
+	err := &cluster.RankError{Rank: 0, Message: outcome.Err.Text, Err: outcome.Err.Unwrap()}
 	if outcome.GaveUp {
 		r.giveUp(err)
 	}

@@ -4,6 +4,7 @@
 package remote
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/fanfold/fanfold/internal/sentinel"
@@ -25,29 +26,16 @@ func From(err error) *Error {
 
 func (e *Error) Error() string { return e.Text }
 
-// Is reports whether the original error matched a sentinel.
-func (e *Error) Is(target error) bool {
-	return slices.ContainsFunc(e.Sentinels, func(text string) bool { return sentinel.Find(text) == target })
+// Unwrap joins the sentinels that the original error matched. It returns nil if there were none.
+func (e *Error) Unwrap() error {
+	matched := make([]error, len(e.Sentinels))
+	for i, text := range e.Sentinels {
+		matched[i] = sentinel.Find(text)
+	}
+	return errors.Join(matched...)
 }
 
 // Without returns a copy that does not match a sentinel.
 func (e *Error) Without(s error) *Error {
 	return &Error{e.Text, slices.DeleteFunc(slices.Clone(e.Sentinels), func(text string) bool { return text == s.Error() })}
 }
-
-// Behind returns an error that reads as front and unwraps to it, and also matches e's sentinels.
-// It is for a receiver that reports e as a type of its own.
-func (e *Error) Behind(front error) error {
-	if len(e.Sentinels) == 0 {
-		return front
-	}
-	return &fronted{front, e}
-}
-
-type fronted struct {
-	error
-	behind *Error
-}
-
-func (f *fronted) Unwrap() error        { return f.error }
-func (f *fronted) Is(target error) bool { return f.behind.Is(target) }

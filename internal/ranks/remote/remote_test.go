@@ -9,6 +9,7 @@ import (
 	"go/token"
 	"io/fs"
 	"maps"
+	"net"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -37,9 +38,6 @@ import (
 
 var sentinels = map[string]error{
 	"bench.ErrRefused":         bench.ErrRefused,
-	"cluster.ErrAbandoned":     cluster.ErrAbandoned,
-	"cluster.ErrBroken":        cluster.ErrBroken,
-	"cluster.ErrClosed":        cluster.ErrClosed,
 	"cluster.ErrMismatch":      cluster.ErrMismatch,
 	"collective.ErrBusy":       collective.ErrBusy,
 	"collective.ErrIncomplete": collective.ErrIncomplete,
@@ -70,6 +68,13 @@ var sentinels = map[string]error{
 	"team.ErrEnded":            team.ErrEnded,
 	"team.ErrForeign":          team.ErrForeign,
 	"team.ErrFreed":            team.ErrFreed,
+}
+
+// local errors describe the rank that has them, and would mislead another.
+var local = map[string]error{
+	"cluster.ErrAbandoned": cluster.ErrAbandoned,
+	"cluster.ErrBroken":    cluster.ErrBroken,
+	"cluster.ErrClosed":    cluster.ErrClosed,
 }
 
 var names = slices.Sorted(maps.Keys(sentinels))
@@ -112,7 +117,11 @@ func TestNoExportedSentinelIsLeftOut(t *testing.T) {
 		t.Fatalf("found only %v: %v", exported, err)
 	}
 	for _, name := range exported {
-		if sentinels[name] == nil {
+		if err := local[name]; err != nil {
+			if errors.Is(remote.From(err), err) {
+				t.Errorf("%s travels", name)
+			}
+		} else if sentinels[name] == nil {
 			t.Errorf("%s is not in this test's table", name)
 		} else if got := matches(remote.From(sentinels[name])); !slices.Equal(got, []string{name}) {
 			t.Errorf("%s arrives as %v: its package must pass it to sentinel.Register", name, got)
@@ -123,6 +132,12 @@ func TestNoExportedSentinelIsLeftOut(t *testing.T) {
 func TestTheSameTextIsNotTheSameError(t *testing.T) {
 	if got := matches(remote.From(errors.New(device.ErrInvalid.Error()))); len(got) > 0 {
 		t.Errorf("an unrelated error arrives as %v", got)
+	}
+}
+
+func TestADeadlineIsStillATimeout(t *testing.T) {
+	if e, ok := errors.AsType[net.Error](remote.From(context.DeadlineExceeded)); !ok || !e.Timeout() {
+		t.Errorf("arrives as %v", e)
 	}
 }
 
@@ -216,6 +231,21 @@ func TestSentinelsSurviveTheTrip(t *testing.T) {
 					t.Errorf("%s: for %s the ranks' errors match %q", route.name, name, all)
 				}
 			}
+		}
+	})
+}
+
+func TestARankErrorIsReturnedAsItIs(t *testing.T) {
+	mpitest.Ranks(t, []int{3}, func(t *testing.T, world *cluster.Comm) {
+		failOnRank1 = func() error {
+			if world.Rank() != 1 {
+				return nil
+			}
+			return device.ErrInvalid
+		}
+		err := viaTeam(t, world)
+		if _, ok := err.(*cluster.RankError); !ok && world.Rank() == 2 { //nolint:errorlint // programs assert the type
+			t.Errorf("team.Run returned a %T", err)
 		}
 	})
 }

@@ -65,7 +65,7 @@ func causeOf(err error) cause { return cause{remote.From(err), dispatcher.IsReco
 
 // from returns the cause as a cluster.RankError of the given rank.
 func (c cause) from(rank int) error {
-	return c.marked(c.Err.Behind(&cluster.RankError{Rank: rank, Message: c.Err.Text}))
+	return c.marked(&cluster.RankError{Rank: rank, Message: c.Err.Text, Err: c.Err.Unwrap()})
 }
 
 func (c cause) marked(err error) error {
