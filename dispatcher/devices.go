@@ -135,7 +135,7 @@ func (d *WorkDispatcher[I, O]) checkSomeDeviceLeft() error {
 }
 
 // countFailure counts a failure against a device, and returns the devices that this retires. While every
-// device is failing, either the work is to countFailure or the wrong device was retired: all stay in use,
+// device is failing, either the work is to blame or the wrong device was retired: all stay in use,
 // and the batch's retries decide.
 func (d *WorkDispatcher[I, O]) countFailure(dev int, failure error, movable bool) (retired []int) {
 	if d.states[dev].Retired {

@@ -18,7 +18,10 @@
 // at the lanes. A run started from inside a batch of the same dispatcher could wait for its own
 // lane, so it fails with [ErrNested]. A run is inside a batch if it has the context of a run with a
 // batch on a lane, or is on a batch's goroutine or, in async mode, on one that a running batch
-// started. Once a batch has ended, its goroutines are callers like any other.
+// started, directly or not. Once a batch has ended and been observed, its goroutines are callers like
+// any other, so a later batch must not wait for one's run. A goroutine that sets its own profiler
+// labels is known only by its parent: its run fails after it has starved for up to a second, and its
+// Close does not wait.
 //
 // # Memory
 //

@@ -55,6 +55,7 @@ func (w *worker[I, O]) execute() {
 	returned = true
 	if err == nil && d.timeout == 0 && b.watch == nil && !w.lane.HasParticipants() {
 		w.lane.End() // there is nothing to commit and nobody to tell
+		w.lane.Disown()
 		return
 	}
 	w.conclude(ctx, err)
@@ -63,6 +64,7 @@ func (w *worker[I, O]) execute() {
 // conclude commits or aborts the attempt on its lane, and tells the observers.
 func (w *worker[I, O]) conclude(ctx context.Context, err error) {
 	r := w.run
+	defer w.lane.Disown()
 	if w.d.timeout > 0 && ctx.Err() != nil && r.ctx.Err() == nil && (err == nil || guard.Echoes(ctx, err)) {
 		err = Recoverable(fmt.Errorf("batch timeout of %v: %w", w.d.timeout, context.DeadlineExceeded))
 	}

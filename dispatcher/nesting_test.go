@@ -63,6 +63,18 @@ func TestNestingThroughAnotherGoroutineIsAnError(t *testing.T) {
 	}
 }
 
+func TestAnObserversGoroutineIsNested(t *testing.T) {
+	eachAsyncMode(t, func(t *testing.T, mode dispatcher.Option) {
+		var d *spanDispatcher
+		d = build(t, scheduler.Simple(open(t, "cpu")[0], 1), echo, mode, withLanes(1), dispatcher.Observe(observerFunc(func(e dispatcher.Event) {
+			if e.Kind == dispatcher.BatchEnded {
+				mustMatch(t, onChild(func() error { return d.Each(context.Background(), generator.Range(0, 1)) }), dispatcher.ErrNested)
+			}
+		})))
+		must(t, d.Each(t.Context(), generator.Range(0, 1)))
+	})
+}
+
 // A leftover is a goroutine that an earlier batch, or a hook, started on the only lane.
 type leftover struct {
 	d        *spanDispatcher

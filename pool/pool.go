@@ -105,6 +105,9 @@ func (p *Pool) Each(ctx context.Context, f func(ctx context.Context, l *Lane) er
 	}
 	c.running.Wait()
 	c.ended.Store(true)
+	for _, l := range p.set.Lanes {
+		l.Disown()
+	}
 	err := c.outcome()
 	c.run.End(err)
 	return err

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -232,5 +233,25 @@ func TestOnlyTheGoroutinesOfTheRunningCallAreNested(t *testing.T) {
 			return nil
 		}))
 		must(t, <-earlier)
+	})
+}
+
+func TestAGoroutineStaysNestedUntilEveryLaneHasFinished(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, err := pool.New(open(t, "cpu"), pool.Lanes(2))
+		must(t, err)
+		defer p.Close()
+		nested := make(chan error)
+		must(t, p.Each(t.Context(), func(_ context.Context, l *pool.Lane) error {
+			if l.Index() == 0 {
+				go func() {
+					time.Sleep(time.Second) // until its lane has finished
+					nested <- p.Each(context.Background(), func(context.Context, *pool.Lane) error { return nil })
+				}()
+			} else if <-nested == nil {
+				t.Error("a nested Each succeeded")
+			}
+			return nil
+		}))
 	})
 }

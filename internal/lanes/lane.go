@@ -127,7 +127,4 @@ func (l *Lane) End() {
 	}
 	l.arena.Release()
 	l.run = nil
-	if l.marker != nil {
-		l.marker.Expire()
-	}
 }

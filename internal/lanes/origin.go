@@ -33,6 +33,14 @@ func (s *Set) CallerOrigin() Origin {
 	return OriginFinished
 }
 
+// Disown gives OriginFinished to the goroutines that the lane has started. It is apart from End,
+// because they stay nested while anything that follows the attempt can hold the lane up.
+func (l *Lane) Disown() {
+	if l.marker != nil {
+		l.marker.Expire()
+	}
+}
+
 // KeepLabels must follow a change of the lane's profiler labels. Later attempts then have them too,
 // and the goroutines that the lane starts are still recognised.
 func (l *Lane) KeepLabels() {
