@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/guard"
 	"github.com/fanfold/fanfold/job/internal/checkpoint"
 	"github.com/fanfold/fanfold/kernel"
 )
@@ -43,7 +44,7 @@ type Result struct {
 
 // A Sink takes elements of Results[result] in native byte order, from index first of the flattened
 // array on. Many lanes call it at once, and a retried batch may give its elements again. The data is
-// valid only during the call. An error fails the run.
+// valid only during the call. An error or a panic fails the run.
 type Sink func(result, first int, data []byte) error
 
 var errClosed = errors.New("the prepared job or its runner is closed")
@@ -125,8 +126,11 @@ func (r *Runner) Run(ctx context.Context, sink Sink) error {
 	if e == nil || r.prepared.session == nil {
 		return errClosed
 	}
-	if e.sink = sink; sink == nil {
-		e.sink = func(int, int, []byte) error { return nil }
+	e.sink = func(result, first int, data []byte) error {
+		if sink == nil {
+			return nil
+		}
+		return guard.Here(func() error { return sink(result, first, data) }) // tallies come outside any batch
 	}
 	if r.unfinished {
 		for _, t := range e.reducers {

@@ -56,6 +56,14 @@ func TestAPreparedJobGivesTheSameResultsEachTime(t *testing.T) {
 				if err := r.Run(t.Context(), func(int, int, []byte) error { return io.ErrShortWrite }); !errors.Is(err, io.ErrShortWrite) {
 					t.Fatal(err)
 				}
+				if err := r.Run(t.Context(), func(result, _ int, _ []byte) error {
+					if p.Results[result].Role == "tally" {
+						panic("no room")
+					}
+					return nil
+				}); err == nil || !strings.Contains(err.Error(), "no room") {
+					t.Fatal(err)
+				}
 				runToFiles(t, p, r)
 				wantResults(t, 300, true)
 			}

@@ -25,6 +25,9 @@ const (
 	Float64
 )
 
+// A Type converts to the elem.Type of the same name, or this does not compile.
+var _ [elem.Float64]struct{} = [Float64]struct{}{}
+
 // Element is the Go types that have a [Type].
 type Element interface {
 	~bool | ~int8 | ~int16 | ~uint8 | ~uint16 | Count

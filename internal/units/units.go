@@ -37,6 +37,9 @@ func Rate(itemsPerSecond float64) string { return SI(itemsPerSecond) + " items/s
 
 // Bytes writes a size, as "1.5 MiB".
 func Bytes[N int | int64 | float64](n N) string {
+	if 999.5 <= float64(n) && float64(n) < 1024 {
+		return Number(float64(n)) + " B"
+	}
 	return scaled(float64(n), 1024, " B", " KiB", " MiB", " GiB", " TiB")
 }
 

@@ -12,7 +12,7 @@ func TestText(t *testing.T) {
 		{Plural(0, "item"), "0 items"}, {Plural(1, "item"), "1 item"}, {Plural(1500, "item"), "1,500 items"},
 		{Number(12.345), "12.3"}, {Number(4567.1), "4567"},
 		{Rate(0), "0 items/s"}, {Rate(999.4), "999 items/s"}, {Rate(999.5), "1k items/s"}, {SI(12.34e6), "12.3M"}, {SI(2e15), "2000T"},
-		{Bytes(0), "0 B"}, {Bytes(1536), "1.5 KiB"}, {Bytes(int64(1) << 30), "1 GiB"},
+		{Bytes(0), "0 B"}, {Bytes(1010), "1010 B"}, {Bytes(1536), "1.5 KiB"}, {Bytes(int64(1) << 30), "1 GiB"},
 		{Seconds(0), "0s"}, {Seconds(2.346e-10), "0.235ns"}, {Seconds(0.0009996), "1ms"}, {Seconds(59.94), "59.9s"}, {Seconds(59.96), "1m0s"},
 		{Duration(12345 * time.Nanosecond), "12.3µs"}, {Duration(100400 * time.Millisecond), "1m40s"}, {Duration(math.MaxInt64), "2562047h47m16s"},
 		{Percent(Ratio(1, 3)), "33%"}, {Percent(Ratio(1.0, 0)), "0%"},
