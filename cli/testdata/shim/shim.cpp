@@ -2,6 +2,8 @@
 //
 //   SHIM_DOWNLOADS   adds one to the first byte of each copy to the host that is longer than a word
 //   SHIM_PTX         holds pairs "old=new", apart by spaces, to replace in all PTX
+//   SHIM_CAPABILITY  is the compute capability to report, such as 90
+//   SHIM_HANG        if not empty, stops GPU 0 at the first launch, as a kernel that spins would
 //   SHIM_IMAGES      names a folder that gets the last job's kernel as kernel.ptx or kernel.cubin. Once it
 //                    has twin.ptx, a cubin loads, and that runs in its place.
 #include <dlfcn.h>
@@ -44,6 +46,22 @@ CUresult cuMemcpyDtoHAsync_v2(char *dst, CUdeviceptr src, size_t size, CUstream 
   CUresult result = NEXT(cuMemcpyDtoHAsync_v2)(dst, src, size, stream);
   if (!result && size > 8 && getenv("SHIM_DOWNLOADS") && !(result = cuStreamSynchronize(stream))) dst[0]++;
   return result;
+}
+
+CUresult cuDeviceGetAttribute(int *value, int attribute, CUdevice gpu) {
+  constexpr int major = 75, minor = 76;
+  CUresult result = NEXT(cuDeviceGetAttribute)(value, attribute, gpu);
+  if (const char *text = getenv("SHIM_CAPABILITY"); text && (attribute == major || attribute == minor))
+    *value = attribute == major ? atoi(text) / 10 : atoi(text) % 10;
+  return result;
+}
+
+void standinHang(CUdevice gpu);
+
+CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY, unsigned gridZ, unsigned blockX, unsigned blockY,
+                        unsigned blockZ, unsigned shared, CUstream stream, void **arguments, void **extra) {
+  if (const char *hang = getenv("SHIM_HANG"); hang && *hang) standinHang(0);
+  return NEXT(cuLaunchKernel)(function, gridX, gridY, gridZ, blockX, blockY, blockZ, shared, stream, arguments, extra);
 }
 
 CUresult cuModuleLoadDataEx(CUmodule *module, const char *image, unsigned count, const int *options, void **values) {
