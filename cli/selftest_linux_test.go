@@ -189,6 +189,12 @@ func TestSelftestOnRanks(t *testing.T) {
 	})
 }
 
+func TestGPUSelftestOnRanks(t *testing.T) {
+	needCompilers(t)
+	gputest.Require(t, 1)
+	t.Log(launch(t, mpitest.Launchers(t)[0], 2, "FANFOLD selftest --devices cuda:0", 0, "selftest passed on cuda:0"))
+}
+
 func TestSelftestNamesTheRankWithAWrongValue(t *testing.T) {
 	needCompilers(t)
 	driver := shim(t)

@@ -77,7 +77,7 @@ func open(t testing.TB, spec string) []device.Device {
 	t.Helper()
 	ds, err := device.Open(spec)
 	if errors.Is(err, device.ErrUnavailable) {
-		t.Skip(err)
+		t.Skip("needs more GPUs:", err)
 	}
 	if err != nil {
 		t.Fatal(err)

@@ -47,6 +47,9 @@ func Control(t testing.TB) *Controls {
 // Resume ends every hang, for a cleanup that must not block.
 func Resume(t testing.TB) { open(t).Resume() }
 
+// Hang is [Controls.Hang], for a test that also runs on hardware and so holds no controls.
+func Hang(t testing.TB, gpu int) { open(t).Hang(gpu) }
+
 func open(t testing.TB) *Controls {
 	t.Helper()
 	lib, err := native.Open(Path(t))
