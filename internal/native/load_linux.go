@@ -11,6 +11,7 @@ func open(path string, global bool) (*Library, error) {
 	if global {
 		scope = purego.RTLD_GLOBAL
 	}
+	defer KeepSignals()() // some libraries take signals as soon as they are loaded
 	handle, err := purego.Dlopen(path, purego.RTLD_NOW|scope)
 	if err != nil {
 		return nil, err

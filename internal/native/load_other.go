@@ -16,3 +16,12 @@ func Call(uintptr, ...uintptr) uintptr { panic(errLinuxOnly) }
 
 // Callback is unreachable on this system, where no C code can be loaded to call it.
 func Callback(func(a, b uintptr)) uintptr { panic(errLinuxOnly) }
+
+// KeepSignals has nothing to undo on this system.
+func KeepSignals() (restore func()) { return func() {} }
+
+// InstallSignals calls install.
+func InstallSignals(install func()) { install() }
+
+// DenySignals fails on this system.
+func (l *Library) DenySignals() error { return errLinuxOnly }

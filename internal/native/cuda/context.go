@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"strings"
 	"unsafe"
+
+	"github.com/fanfold/fanfold/internal/native"
 )
 
 // A Context is a CUcontext. Its methods work on any goroutine, and leave the thread's current
@@ -179,6 +181,7 @@ func (c Context) EventDone(e Event) (bool, error) { return c.query(cuEventQuery,
 // LoadModule loads PTX or a cubin. Its error includes the compiler's log.
 func (c Context) LoadModule(image []byte) (Module, error) {
 	const errorLog, errorLogSize, logBytes = 5, 6, 8 << 10
+	defer native.KeepSignals()() // the driver loads and runs a compiler
 	image, imageAddress := onHeap(image)
 	log, logAddress := onHeap(make([]byte, logBytes))
 	options := &struct {

@@ -96,7 +96,10 @@ func untilNUL(b []byte) string {
 }
 
 // Init initialises the driver; later calls are cheap.
-func (d *Driver) Init() error { return d.do(cuInit, 0) }
+func (d *Driver) Init() error {
+	defer native.KeepSignals()()
+	return d.do(cuInit, 0)
+}
 
 // Version returns 1000 × major + 10 × minor of the newest CUDA that the driver supports.
 func (d *Driver) Version() (int, error) { return d.integer(cuDriverGetVersion) }
@@ -124,7 +127,7 @@ func (d Device) Name() (string, error) {
 	return untilNUL(name), err
 }
 
-// UUID identifies the GPU in every process, whichever GPUs each can see.
+// UUID identifies the GPU, or the MIG slice, in every process, whichever GPUs each can see.
 func (d Device) UUID() ([16]byte, error) {
 	out, err := d.driver.invoke(cuDeviceGetUuid, 1, d.handle) // the result fills both words
 	return [16]byte(elem.Bytes(out[:])), err
@@ -154,6 +157,7 @@ func (d Device) CanAccessPeer(peer Device) (bool, error) {
 
 // Retain takes a reference to the primary context.
 func (d Device) Retain() (Context, error) {
+	defer native.KeepSignals()()
 	out, err := d.driver.invoke(cuDevicePrimaryCtxRetain, 1, d.handle)
 	return Context{d.driver, uintptr(out[0])}, err
 }

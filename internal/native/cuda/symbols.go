@@ -58,7 +58,7 @@ var symbols = [...]string{
 	cuDeviceGetCount:          "cuDeviceGetCount",
 	cuDeviceGet:               "cuDeviceGet",
 	cuDeviceGetName:           "cuDeviceGetName",
-	cuDeviceGetUuid:           "cuDeviceGetUuid",
+	cuDeviceGetUuid:           "cuDeviceGetUuid_v2",
 	cuDeviceGetAttribute:      "cuDeviceGetAttribute",
 	cuDeviceCanAccessPeer:     "cuDeviceCanAccessPeer",
 	cuDevicePrimaryCtxRetain:  "cuDevicePrimaryCtxRetain",

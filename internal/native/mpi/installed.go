@@ -11,7 +11,7 @@ import (
 // Installed describes the MPI libraries that load by their usual names, or the one that
 // FANFOLD_LIBMPI names. It initialises none, and leaves the signal handlers as they were.
 func Installed() (found []string, err error) {
-	defer saveSignals()()
+	defer native.KeepSignals()()
 	search := native.Search{Variable: libraryVariable, Sonames: allSonames}
 	for _, name := range search.Candidates() {
 		var file *native.Library

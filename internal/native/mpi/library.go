@@ -49,12 +49,10 @@ func Open(launch *Launch) (*Library, error) {
 	if file == nil && launch == nil {
 		return nil, errors.New("no MPI library is loaded in this process")
 	}
-	restoreSignals := saveSignals()
-	defer restoreSignals()
+	defer native.KeepSignals()()
 	if file == nil {
 		var err error
 		file, err = launch.find()
-		restoreSignals() // some transports take signals as soon as they are loaded
 		if err != nil {
 			return nil, err
 		}
@@ -120,7 +118,7 @@ func (l *Library) Finalize() error {
 	if l.Hosted {
 		return nil
 	}
-	defer saveSignals()()
+	defer native.KeepSignals()()
 	return l.onMainThread(func() error {
 		if code := int32(native.Call(l.functions[fnFinalize])); code != 0 {
 			return fmt.Errorf("MPI_Finalize failed with code %d", code)

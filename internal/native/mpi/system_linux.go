@@ -5,27 +5,9 @@ import (
 	"os"
 	"strconv"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
-
-// saveSignals returns a function that puts today's signal handlers back. MPI libraries install
-// their own, under which a nil dereference is fatal and os/signal hears nothing.
-func saveSignals() (restore func()) {
-	signals := [...]unix.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGILL, unix.SIGABRT, unix.SIGBUS,
-		unix.SIGFPE, unix.SIGSEGV, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGPIPE}
-	const maskSize = 8
-	var actions [len(signals)][8]uint64 // the kernel's struct sigaction, never looked into
-	for i, signal := range signals {
-		_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal), 0, uintptr(unsafe.Pointer(&actions[i])), maskSize, 0, 0)
-	}
-	return func() {
-		for i, signal := range signals {
-			_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal), uintptr(unsafe.Pointer(&actions[i])), 0, maskSize, 0, 0)
-		}
-	}
-}
 
 // hideLauncherSocket keeps child processes from inheriting the connection to the launcher, whose
 // closing is how it learns that this rank has died.

@@ -4,8 +4,6 @@ package mpi
 
 import "time"
 
-func saveSignals() (restore func()) { return func() {} }
-
 func hideLauncherSocket() {}
 
 // Yield does nothing on this system, where there are no other ranks.

@@ -79,6 +79,7 @@ func bind(shared *native.Library) (*Library, error) {
 
 // NewID starts the rendezvous for one communicator.
 func (l *Library) NewID() (ID, error) {
+	defer native.KeepSignals()() // the first call loads plug-ins
 	var id ID
 	err := l.call(l.getUniqueID, uintptr(unsafe.Pointer(&id)))
 	return id, err

@@ -51,6 +51,11 @@ func load() (*Compiler, error) {
 			return nil, fmt.Errorf("NVRTC 11.2 or later is needed: %w", err)
 		}
 	}
+	// While it compiles, NVRTC exits on SIGINT and SIGTERM. It then puts Go's handlers back without
+	// SA_ONSTACK, so that the next signal crashes.
+	if err := lib.DenySignals(); err != nil {
+		return nil, err
+	}
 	if err := c.describe(); err != nil {
 		return nil, err
 	}

@@ -59,7 +59,9 @@ func Load(ctx context.Context, compiler *cc.Compiler) (*Functions, error) {
 				return err
 			}
 		}
-		if errno := int32(native.Call(start)); errno != 0 {
+		var errno int32
+		native.InstallSignals(func() { errno = int32(native.Call(start)) })
+		if errno != 0 {
 			return fmt.Errorf("cannot keep a stack for each thread: %w", syscall.Errno(errno))
 		}
 		loaded = &f

@@ -115,7 +115,10 @@ CUresult cuDeviceGetName(char *name, int size, CUdevice gpu) ENTRY({
   snprintf(&output(name), size, "Stand-in GPU %d", gpuAt(gpu).ordinal);
 })
 
-CUresult cuDeviceGetUuid(char *uuid, CUdevice gpu) ENTRY({
+// The GPUs are like MIG slices of one card, which only the second version tells apart.
+CUresult cuDeviceGetUuid(char *uuid, CUdevice) ENTRY({ snprintf(&output(uuid), 16, "stand-in-card"); })
+
+CUresult cuDeviceGetUuid_v2(char *uuid, CUdevice gpu) ENTRY({
   snprintf(&output(uuid), 16, "stand-in-gpu-%c", 'a' + gpuAt(gpu).ordinal);
 })
 

@@ -1,0 +1,2 @@
+// Package signaltest checks that native libraries leave the signal handlers alone.
+package signaltest
