@@ -134,7 +134,7 @@ const multiplyAdds = `FF_FN void item(ff_item it) {
 }`
 
 // The stand-in runs PTX, and a driver may yet fuse it on the way to machine code.
-func TestGPUCodeIsNotContracted(t *testing.T) {
+func TestPTXIsNotContracted(t *testing.T) {
 	compiler := need.NVRTC(t)
 	loose := regexp.MustCompile(`\s(?:(?:add|sub|mul|mad)\.f(?:32|64)|\S+\.(?:approx|full|ftz)\S*)\s`)
 	for _, c := range sameBitsKernels {
