@@ -13,7 +13,7 @@ import (
 // and only whole events are written, so the trace of a process that was killed still opens.
 
 func (t *Writer) writeHeader() {
-	fmt.Fprintf(t.out, `[{"ph":"M","name":"process_name","pid":%d,"tid":0,"args":{"name":"runs"}}`, runsRow.process)
+	fmt.Fprintf(t.out, `[{"ph":"M","name":"process_name","pid":%d,"tid":0,"args":{"name":"%sruns"}}`, t.runs.process, t.prefix)
 }
 
 func (t *Writer) writeFooter() { t.end(nil, "]\n") }
@@ -24,7 +24,7 @@ func (t *Writer) writeName(kind string, r row, name string) {
 
 // Runs are asynchronous slices, since they may overlap.
 func (t *Writer) beginRun(phase byte, run uint64, at time.Time) []byte {
-	return fmt.Appendf(t.begin(phase, "run", runsRow, at), `,"cat":"run","id2":{"local":"0x%x"},"args":{"run":%d`, run, run)
+	return fmt.Appendf(t.begin(phase, "run", t.runs, at), `,"cat":"run","id2":{"local":"0x%x"},"args":{"run":%d`, run, run)
 }
 
 func (t *Writer) writeRunStart(e *dispatcher.Event) {
@@ -75,7 +75,7 @@ func (t *Writer) begin(phase byte, name string, r row, at time.Time) []byte {
 	b = append(append(b, `","name":"`...), name...)
 	b = appendInt(b, `","pid":`, int64(r.process))
 	b = appendInt(b, `,"tid":`, int64(r.thread))
-	return appendMicros(b, `,"ts":`, at.Sub(t.origin))
+	return appendMicros(b, `,"ts":`, max(0, at.Sub(t.origin)))
 }
 
 func (t *Writer) end(event []byte, closing string) {

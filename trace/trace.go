@@ -28,6 +28,8 @@ type Writer struct {
 	closed bool
 	err    error
 	origin time.Time
+	runs   row    // the first of this rank's ids
+	prefix string // of the processes' names
 
 	processes map[string]int // by device name
 	rows      map[*pool.Lane]row
@@ -36,14 +38,24 @@ type Writer struct {
 // A row is a thread of the trace, or with thread 0 a whole process.
 type row struct{ process, thread int }
 
-var runsRow = row{process: 1}
+// Each rank has a block of ids, with processes first and then threads. Viewers take a thread whose id is
+// also a process's for the main thread of that process.
+const idsPerRank, firstThread = 100_000, 10_000
 
 // New starts a trace on w. Its times count from now.
-func New(w io.Writer) *Writer {
+func New(w io.Writer) *Writer { return NewOnRank(w, 0, 1, time.Now()) }
+
+// NewOnRank starts the trace of one of several ranks, with ids and names that no other rank's has, so that
+// the files can be joined. Its times count from origin, which should be the same moment on all ranks:
+// the return of a barrier does not depend on their clocks. Earlier events are shown at the origin.
+func NewOnRank(w io.Writer, rank, ranks int, origin time.Time) *Writer {
 	if w == nil {
 		return &Writer{closed: true, err: errors.New("trace: the writer is nil")}
 	}
-	t := &Writer{out: bufio.NewWriterSize(w, 64<<10), origin: time.Now(), processes: map[string]int{}, rows: map[*pool.Lane]row{}}
+	t := &Writer{out: bufio.NewWriterSize(w, 64<<10), origin: origin, processes: map[string]int{}, rows: map[*pool.Lane]row{}}
+	if t.runs.process = rank*idsPerRank + 1; ranks > 1 {
+		t.prefix = fmt.Sprintf("rank %d ", rank)
+	}
 	t.writeHeader()
 	return t
 }
@@ -89,9 +101,9 @@ func (t *Writer) Close() error {
 func (t *Writer) process(device string) row {
 	id, named := t.processes[device]
 	if !named {
-		id = runsRow.process + 1 + len(t.processes)
+		id = t.runs.process + 1 + len(t.processes)
 		t.processes[device] = id
-		t.writeName("process_name", row{process: id}, device)
+		t.writeName("process_name", row{process: id}, t.prefix+device)
 	}
 	return row{process: id}
 }
@@ -99,9 +111,7 @@ func (t *Writer) process(device string) row {
 func (t *Writer) row(l *pool.Lane) row {
 	r, named := t.rows[l]
 	if !named {
-		// Viewers take a thread whose id is also a process's for the main thread of that process.
-		const firstThread = 100_000
-		r = row{t.process(l.Device().String()).process, firstThread + len(t.rows)}
+		r = row{t.process(l.Device().String()).process, t.runs.process + firstThread + len(t.rows)}
 		t.rows[l] = r
 		t.writeName("thread_name", r, l.String())
 	}

@@ -150,3 +150,33 @@ func TestEveryWriteEndsWithAWholeEvent(t *testing.T) {
 		}
 	})
 }
+
+func TestRanksShareAnOriginAndNoIDs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		origin, owners := time.Now().Add(time.Microsecond), map[int]int{}
+		for rank, wantFirst := range []float64{0, 3.5, 8} { // rank 0 starts before the origin
+			var file bytes.Buffer
+			w := trace.NewOnRank(&file, rank, 3, origin)
+			if err := errors.Join(run(t, w, 2, nil), w.Close()); err != nil {
+				t.Fatal(err)
+			}
+			var times []float64
+			for _, e := range parse(t, file.Bytes()) {
+				for _, id := range []int{e.Pid, e.Tid} {
+					if owner, seen := owners[id]; id != 0 && seen && owner != rank {
+						t.Errorf("ranks %d and %d both have the id %d", owner, rank, id)
+					}
+					owners[id] = rank
+				}
+				if e.Ph != "M" {
+					times = append(times, e.Ts)
+				} else if e.Name == "process_name" && !strings.HasPrefix(e.Args.Name, fmt.Sprint("rank ", rank)) {
+					t.Errorf("rank %d has the process %q", rank, e.Args.Name)
+				}
+			}
+			if first := slices.Min(times); first != wantFirst {
+				t.Errorf("rank %d starts at %v, want %v", rank, first, wantFirst)
+			}
+		}
+	})
+}
