@@ -61,7 +61,7 @@ func (d *Dispatcher[I, O]) Stream(ctx context.Context, g generator.WorkGenerator
 }
 
 // Reduce is like [Dispatcher.Run], but returns what f makes of all the results. Only rank 0 calls
-// f, and the others get the zero value; cluster.BroadcastValue can share the result.
+// f, and the others get the zero value; [AllReduce] gives it to all.
 func Reduce[I, O, Of any](ctx context.Context, d *Dispatcher[I, O], g generator.WorkGenerator[I],
 	f func([]O) (Of, error)) (Of, error) {
 	if d.alone != nil {
@@ -111,6 +111,33 @@ func Fold[I, O, Of any](ctx context.Context, d *Dispatcher[I, O], g generator.Wo
 		acc = *new(Of)
 	}
 	return dropUnlessPartial(acc, err)
+}
+
+// AllReduce is like [Reduce], but every rank gets the result, so all can act on it alike: to end a loop,
+// for one. The result travels as for cluster.SendValue.
+func AllReduce[I, O, Of any](ctx context.Context, d *Dispatcher[I, O], g generator.WorkGenerator[I],
+	f func([]O) (Of, error)) (Of, error) {
+	result, err := Reduce(ctx, d, g, f)
+	return toAllRanks(ctx, d.group, result, err)
+}
+
+// AllFold is like [Fold], but every rank gets the result, as from [AllReduce].
+func AllFold[I, O, Of any](ctx context.Context, d *Dispatcher[I, O], g generator.WorkGenerator[I],
+	acc Of, f func(Of, O) (Of, error)) (Of, error) {
+	result, err := Fold(ctx, d, g, acc, f)
+	return toAllRanks(ctx, d.group, result, err)
+}
+
+// toAllRanks shares the result of a run, if it has one. The group is nil with one rank.
+func toAllRanks[T any](ctx context.Context, g *spread.Group, result T, runErr error) (T, error) {
+	if g == nil || runErr != nil && !errors.Is(runErr, dispatcher.ErrPartial) {
+		return result, runErr
+	}
+	result, err := spread.Broadcast(ctx, g, result)
+	if err != nil {
+		return *new(T), err
+	}
+	return result, runErr
 }
 
 // Finish is a collective that is like [collective.Reducer.Finish] for the reducers of all ranks,

@@ -33,7 +33,7 @@ func TestOnRanks(t *testing.T) { mpitest.Ranks(t, []int{1, 2, 4}, suite) }
 
 func suite(t *testing.T, world *cluster.Comm) {
 	for _, check := range []func(rig){
-		resultsComeInOrder, everyGeneratorWorks, stagesAndSplitsKeepOffsets, accumulatorsTravel, partialsAreFused,
+		resultsComeInOrder, everyRankCanGetTheResult, everyGeneratorWorks, stagesAndSplitsKeepOffsets, accumulatorsTravel, partialsAreFused,
 		aFailureReachesEveryRank, keepGoingListsEveryFailure, reducersFail, leavingAStreamEndsTheRun, mistakesAreRefused,
 		aSlowRankTakesLess, cancellationEndsAll, aSlowReaderPausesEveryRank, disagreementsAreRefused,
 	} {
@@ -125,6 +125,29 @@ func resultsComeInOrder(r rig) {
 			r.must(err)
 			r.onRoot(all, count(n))
 		}
+	}
+}
+
+func everyRankCanGetTheResult(r rig) {
+	d := open(r, 97, indices)
+	folded, err := distribute.AllFold(r.Context(), d, generator.Range(0, 500), nil, reduce.Append[[]int])
+	r.must(err)
+	batches, err := distribute.AllReduce(r.Context(), d, generator.Range(0, 500), func(all [][]int) ([][]int, error) { return all, nil })
+	r.must(err)
+	if !slices.Equal(folded, count(500)) || !slices.Equal(slices.Concat(batches...), count(500)) {
+		r.Fatalf("rank %d got %v and %v", r.world.Rank(), folded, batches)
+	}
+	_, err = distribute.AllReduce(r.Context(), d, generator.Range(0, 5), func([][]int) (int, error) { return 0, errBoom })
+	r.refused(err, "reduce failed", "boom")
+
+	rest, err := distribute.AllFold(r.Context(), open(r, 1, func(ctx context.Context, b *dispatcher.Batch, s span) ([]int, error) {
+		if s.Lo == 3 {
+			return nil, errBoom
+		}
+		return indices(ctx, b, s)
+	}, dispatcher.KeepGoing()), generator.Range(0, 5), nil, reduce.Append[[]int])
+	if !errors.Is(err, dispatcher.ErrPartial) || !slices.Equal(rest, []int{0, 1, 2, 4}) {
+		r.Fatalf("rank %d got %v and %v", r.world.Rank(), rest, err)
 	}
 }
 

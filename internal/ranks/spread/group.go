@@ -100,6 +100,16 @@ func (g *Group) agree(ctx context.Context, invalid error, values ...int) (least,
 	return least, all[:len(values)], nil
 }
 
+// Broadcast is a collective that gives every rank the value of rank 0.
+func Broadcast[T any](ctx context.Context, g *Group, value T) (T, error) {
+	commCtx, leave, err := g.enter(ctx)
+	if err != nil {
+		return *new(T), err
+	}
+	defer leave()
+	return cluster.BroadcastValue(commCtx, g.comm, value, 0)
+}
+
 // A Call tells the kinds of collective call apart.
 type Call int
 
