@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fanfold/fanfold/cluster"
+	"github.com/fanfold/fanfold/internal/ranks/liveness"
 	"github.com/fanfold/fanfold/internal/sentinel"
 	"github.com/fanfold/fanfold/job"
 )
@@ -30,6 +31,8 @@ const (
 func Main() {
 	a := &app{stdout: os.Stdout, stderr: os.Stderr}
 	a.stop, a.save = watchSignals(a.isQuietRank)
+	liveness.HurryOn(a.stop)
+	go a.quitIfRanksNeverStart()
 	code := a.execute(context.Background(), os.Args[1:])
 	a.finalizeRanks(code)
 	os.Exit(code)
@@ -48,6 +51,7 @@ type app struct {
 	stdout, stderr io.Writer
 	stop           <-chan struct{}              // closed by an interrupt
 	save           <-chan struct{}              // given a value by each signal that asks for a checkpoint
+	joining        atomic.Bool                  // MPI is waiting for all ranks to start
 	world          atomic.Pointer[cluster.Comm] // nil unless the subcommand runs on ranks
 }
 

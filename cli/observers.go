@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/spf13/cobra"
 
+	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/job"
 	"github.com/fanfold/fanfold/metrics"
@@ -33,21 +34,22 @@ type observerSet struct {
 	closers   []func() error
 }
 
+// startObservers must directly follow a collective, which makes that moment the origin of all ranks' traces.
 func (a *app) startObservers(f observerFlags, j *job.Job) (*observerSet, error) {
-	w := new(observerSet)
+	w, world, origin := new(observerSet), a.world.Load(), time.Now()
 	if f.metricsAddr != "" {
 		address, err := w.serveMetrics(f.metricsAddr)
 		if err != nil {
 			return nil, usageError{fmt.Errorf("--metrics-addr: %w", err)}
 		}
 		var rank string
-		if world := a.world.Load(); world != nil && world.Size() > 1 {
+		if world.Size() > 1 {
 			rank = fmt.Sprintf("rank %d: ", world.Rank())
 		}
 		fmt.Fprintf(a.stderr, "%smetrics at http://%s/metrics\n", rank, address)
 	}
 	if f.trace != "" {
-		if err := w.writeTrace(f.trace, j); err != nil {
+		if err := w.writeTrace(&traceFile{path: f.trace, world: world, origin: origin}, j); err != nil {
 			return nil, errors.Join(usageError{fmt.Errorf("--trace: %w", err)}, w.close())
 		}
 	}
@@ -81,11 +83,10 @@ func (w *observerSet) serveMetrics(address string) (net.Addr, error) {
 	return listener.Addr(), nil
 }
 
-func (w *observerSet) writeTrace(path string, j *job.Job) error {
-	if j.Uses(path) {
-		return fmt.Errorf("%s is one of the job's own files", path)
+func (w *observerSet) writeTrace(t *traceFile, j *job.Job) error {
+	if j.Uses(t.path) {
+		return fmt.Errorf("%s is one of the job's own files", t.path)
 	}
-	t := &traceFile{path: path}
 	w.observers, w.closers = append(w.observers, t), append(w.closers, t.close)
 	return t.open()
 }
@@ -94,6 +95,8 @@ func (w *observerSet) writeTrace(path string, j *job.Job) error {
 // another holds its outputs must not wipe that one's trace.
 type traceFile struct {
 	path    string
+	world   *cluster.Comm
+	origin  time.Time
 	file    *os.File
 	created bool
 	start   sync.Once
@@ -110,7 +113,7 @@ func (t *traceFile) open() (err error) {
 func (t *traceFile) Observe(e dispatcher.Event) {
 	t.start.Do(func() {
 		_ = t.file.Truncate(0) // a pipe has nothing to cut
-		t.writer = trace.New(t.file)
+		t.writer = trace.NewOnRank(t.file, t.world.Rank(), t.world.Size(), t.origin)
 	})
 	t.writer.Observe(e)
 }

@@ -11,13 +11,26 @@ import (
 	"time"
 
 	"github.com/fanfold/fanfold/cluster"
+	"github.com/fanfold/fanfold/internal/ranks/grace"
+	"github.com/fanfold/fanfold/internal/ranks/liveness"
 )
 
 // initRanks makes this process a rank of its launcher's job, or rank 0 of 1.
 func (a *app) initRanks() (*cluster.Comm, error) {
+	a.joining.Store(true)
+	defer a.joining.Store(false)
 	world, err := cluster.Init()
 	a.world.Store(world)
 	return world, err
+}
+
+// quitIfRanksNeverStart lets one interrupt end the wait in MPI_Init, which cannot be cancelled.
+func (a *app) quitIfRanksNeverStart() {
+	<-a.stop
+	time.Sleep(grace.Period)
+	if a.joining.Load() {
+		cluster.Abort(exitInterrupted, errors.New("fanfold: interrupted while waiting for the other ranks to start"))
+	}
 }
 
 // isQuietRank reports whether this process is a rank other than 0, which alone prints results and errors.
@@ -34,9 +47,16 @@ func (a *app) finalizeRanks(code int) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	if err := cluster.Finalize(ctx); err != nil {
-		cluster.Abort(code, err)
+	err := cluster.Finalize(ctx)
+	switch {
+	case err == nil:
+		return
+	case a.isQuietRank() && liveness.Notice() == "": // rank 0 answers, and will report and abort
+		time.Sleep(2 * grace.Period)
+	case !a.isQuietRank() && code != exitOK && errors.Is(err, cluster.ErrSilent):
+		err = nil // it has been reported
 	}
+	cluster.Abort(code, err)
 }
 
 // agree is a collective that fails on every rank if it does on one. A rank with no error of its own

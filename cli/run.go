@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/job"
 )
 
@@ -82,6 +83,9 @@ func (a *app) run(ctx context.Context, f *runFlags, path string, result *outcome
 		result.Outputs = j.Outputs()
 	case result.Checkpoint != "":
 		err = fmt.Errorf("%w\nThe checkpoint %s is kept; continue with --resume.", err, result.Checkpoint) //nolint:staticcheck // it is printed as it is
+	}
+	if errors.Is(err, cluster.ErrSilent) { // the ranks can agree on nothing more
+		return errors.Join(err, watching.close())
 	}
 	return errors.Join(err, agree(ctx, world, watching.close()))
 }

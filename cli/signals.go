@@ -6,6 +6,8 @@ import (
 	"os/signal"
 	"syscall"
 	"time"
+
+	"github.com/fanfold/fanfold/cluster"
 )
 
 // duplicateWindow is how long further signals count as the first. timeout(1), for one, sends its
@@ -13,7 +15,7 @@ import (
 const duplicateWindow = 200 * time.Millisecond
 
 // watchSignals returns a channel that the first interrupt closes, and one for the signals that ask for a
-// checkpoint. A second interrupt ends the process.
+// checkpoint. A second interrupt ends the process, and any other ranks.
 func watchSignals(quiet func() bool) (_, save <-chan struct{}) {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
@@ -32,7 +34,7 @@ func watchSignals(quiet func() bool) (_, save <-chan struct{}) {
 		}
 		for <-signals == syscall.SIGHUP { // a terminal that closes sends several
 		}
-		os.Exit(exitInterrupted)
+		cluster.Abort(exitInterrupted, nil)
 	}()
 	return stop, watchSaveSignals()
 }

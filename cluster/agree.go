@@ -8,6 +8,7 @@ import (
 
 	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/native/mpi"
+	"github.com/fanfold/fanfold/internal/ranks/liveness"
 	"github.com/fanfold/fanfold/internal/ranks/remote"
 	"github.com/fanfold/fanfold/internal/ranks/wire"
 )
@@ -43,7 +44,7 @@ const (
 var kindNames = [...]string{
 	kindAgree: "Agree", kindAllGather: "AllGather", kindAllGatherUneven: "AllGatherUneven",
 	kindAllGatherValues: "AllGatherValues", kindAllReduce: "AllReduce", kindBarrier: "Barrier",
-	kindBroadcast: "Broadcast", kindBroadcastValue: "BroadcastValue", kindDup: "Dup", kindFinalize: "Finalize",
+	kindBroadcast: "Broadcast", kindBroadcastValue: "BroadcastValue", kindDup: "Dup", kindFinalize: liveness.Finalize,
 	kindFreeTable: "Table.Free", kindGather: "Gather", kindGatherUneven: "GatherUneven",
 	kindGatherValues: "GatherValues", kindNode: "Node", kindReduce: "Reduce", kindScatter: "Scatter",
 	kindScatterUneven: "ScatterUneven", kindScatterValues: "ScatterValues", kindShare: "Share",
@@ -121,7 +122,11 @@ func (r *round) barrierAndVote(linger time.Duration) error {
 	if err := arrival.Start(c.handle, &mpi.Collective{Pattern: mpi.Barrier}); err != nil {
 		return err
 	}
-	if err := await(r.ctx, arrival, 0, linger); err != nil {
+	wait := liveness.Wait{Call: r.kind.String(), Comm: c.handle, For: liveness.AllRanks}
+	if r.kind == kindFinalize {
+		wait.For = liveness.Unknown // it is no mistake that the others have finished
+	}
+	if err := await(r.ctx, arrival, &wait, 0, linger); err != nil {
 		abandoned.add(arrival)
 		r.votes[voteCancelled] = int64(c.size - c.rank)
 		if call, vote := c.lib.NewCall(), maximum(r.votes[:]); call.Start(c.handle, &vote) == nil {

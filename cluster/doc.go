@@ -14,6 +14,13 @@
 // [Comm.Dup]. Ranks that disagree on a collective all get [ErrMismatch], and when one rank's
 // arguments are bad the others get a [RankError]. The communicator stays usable after both.
 //
+// # Ranks that never come
+//
+// A call that waits for a rank which has finished, or that is part of a deadlock of all ranks, fails
+// with [ErrMismatch]. A rank that is frozen or cut off is named on standard error after
+// ten seconds, and calls fail with [ErrSilent] after FANFOLD_RANK_TIMEOUT, two minutes by default.
+// A rank that computes for long is not silent.
+//
 // # Cancellation
 //
 // Every call that waits takes a context, polls for a moment, and then sleeps between polls. A call

@@ -5,12 +5,17 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/fanfold/fanfold/internal/ranks/liveness"
 	"github.com/fanfold/fanfold/internal/sentinel"
 )
 
 var (
 	// ErrMismatch says that ranks disagreed on a collective's kind, count, type, operator or root.
-	ErrMismatch = errors.New("ranks disagree")
+	// It also ends a call that can never complete, because a rank has finished or all wait for each other.
+	ErrMismatch = liveness.ErrMismatch
+	// ErrSilent says that a rank has not answered for FANFOLD_RANK_TIMEOUT: it is frozen, dead or cut off.
+	// The job cannot go on, and is aborted if it has not ended 30 seconds later.
+	ErrSilent = liveness.ErrSilent
 	// ErrBroken says that a collective on the communicator was cut short, on this rank or another.
 	ErrBroken = errors.New("the communicator is out of step after an unfinished collective")
 	// ErrAbandoned says that a call has returned while MPI still holds the slices passed to it.
@@ -19,8 +24,8 @@ var (
 	ErrClosed = errors.New("the communicator is closed")
 )
 
-// The other three describe this rank's communicator and buffers, so another rank's must not match them.
-func init() { sentinel.Register(ErrMismatch) }
+// The others describe this rank's communicator and buffers, so another rank's must not match them.
+func init() { sentinel.Register(ErrMismatch, ErrSilent) }
 
 // A RankError is an error that happened on another rank.
 type RankError struct {
@@ -38,8 +43,8 @@ func (e *RankError) Error() string { return fmt.Sprintf("rank %d failed: %s", e.
 
 // failure names the call that an error came from. It passes nil through.
 func failure(call string, err error) error {
-	if err == nil {
-		return nil
+	if err == nil || err == liveness.Err() { //nolint:errorlint // which call noticed a silent rank is chance
+		return err
 	}
 	return fmt.Errorf("cluster: %s: %w", call, err)
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/fanfold/fanfold/internal/native/mpi"
+	"github.com/fanfold/fanfold/internal/ranks/liveness"
 )
 
 // An inbox matches receives with messages. Its lock spans a probe and the start of the receive that
@@ -123,7 +124,7 @@ func (c *Comm) receive(ctx context.Context, w *recvSpec) (p heldMessage, err err
 		return p, err
 	}
 	if p.arrival != nil {
-		if err := await(ctx, p.arrival, p.Bytes, grace); err != nil {
+		if err := await(ctx, p.arrival, &liveness.Wait{}, p.Bytes, grace); err != nil {
 			if isAbandoned(err) {
 				c.inbox.requeue(p)
 			} else {
@@ -165,6 +166,8 @@ func (c *Comm) checkRecv(ctx context.Context, w *recvSpec) error {
 
 func (c *Comm) match(ctx context.Context, call *mpi.Call, w *recvSpec) (p heldMessage, err error) {
 	pace := pacer{bytes: len(w.dst)}
+	wait := liveness.Wait{Call: liveness.Receive, Comm: c.handle, For: w.source}
+	defer wait.End()
 	for {
 		c.inbox.Lock()
 		found, err := c.tryMatch(call, w, &p)
@@ -182,6 +185,9 @@ func (c *Comm) match(ctx context.Context, call *mpi.Call, w *recvSpec) (p heldMe
 		case ctx.Err() != nil:
 			return p, contextError(ctx)
 		case call != nil:
+			if err := wait.Check(ctx); err != nil {
+				return p, err
+			}
 			pace.pause()
 		default:
 			select {
@@ -208,7 +214,9 @@ func (c *Comm) probeOnce(w *recvSpec) (p heldMessage, found bool, err error) {
 	}
 	c.inbox.Lock()
 	defer c.inbox.Unlock()
-	found, err = c.tryMatch(call, w, &p)
+	if found, err = c.tryMatch(call, w, &p); !found && err == nil && call != nil {
+		err = liveness.Err()
+	}
 	return p, found, err
 }
 
@@ -226,6 +234,10 @@ func (c *Comm) tryMatch(call *mpi.Call, w *recvSpec, p *heldMessage) (found bool
 	}
 	if p.Envelope, found, err = call.Probe(c.handle, w.source, w.tag); !found {
 		return false, err
+	}
+	if p.Tag > MaxTag && liveness.Intercept(c.handle, p.Envelope) {
+		p.Envelope = mpi.Envelope{}
+		return false, nil
 	}
 	if err := w.checkFit(p.Envelope); err != nil || w.into == nowhere {
 		return true, err

@@ -6,6 +6,7 @@ import (
 
 	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/native/mpi"
+	"github.com/fanfold/fanfold/internal/ranks/liveness"
 )
 
 const (
@@ -65,7 +66,7 @@ func (c *Comm) send(ctx context.Context, data []byte, to, tag int) error {
 		return err
 	}
 	c.balance.Add(1)
-	if err := await(ctx, call, len(data), 0); err != nil {
+	if err := await(ctx, call, &liveness.Wait{Call: "a send", Comm: c.handle, For: to}, len(data), 0); err != nil {
 		abandoned.add(call)
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/fanfold/fanfold/cluster"
+	"github.com/fanfold/fanfold/internal/ranks/liveness"
 )
 
 // aside runs a call that may block until another rank's turn, and returns a wait for it.
@@ -171,6 +172,8 @@ func checkCoordinator(r rank) {
 }
 
 func checkNoAllocation(r rank) {
+	r.ok(errorOf(liveness.Leave(r.ctx))) // its goroutine's allocations would be counted too
+	liveness.Stop()
 	for _, n := range []int{1, 8 << 10} {
 		src, dst, all := make([]float64, n), make([]float64, n), make([]float64, n*r.size)
 		var failed error

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fanfold/fanfold/internal/native/mpi"
+	"github.com/fanfold/fanfold/internal/ranks/liveness"
 )
 
 // process is the state that MPI allows only once in a process.
@@ -16,7 +17,9 @@ var process struct {
 	lib       atomic.Pointer[mpi.Library]
 	world     atomic.Pointer[Comm]
 	initErr   error
+	timeout   time.Duration // for a silent rank
 	finalized atomic.Bool
+	unsettled atomic.Bool // MPI_Finalize failed or did not return
 }
 
 var started = time.Now()
@@ -52,6 +55,9 @@ func openWorld() (*Comm, error) {
 	if launch == nil {
 		return Self(), nil
 	}
+	if process.timeout, err = liveness.Timeout(); err != nil {
+		return nil, err
+	}
 	lib, err := library(launch)
 	if err != nil {
 		return nil, err
@@ -62,6 +68,11 @@ func openWorld() (*Comm, error) {
 	}
 	if err := launch.Verify(lib, world.rank, world.size); err != nil {
 		return nil, err
+	}
+	// A host may finalize MPI at any time, or allow no calls beside its own.
+	if world.size > 1 && !lib.Hosted {
+		liveness.Start(liveness.Config{Library: lib, Rank: world.rank, Size: world.size,
+			Checked: func() bool { return !world.unchecked.Load() }, Abort: func(err error) { Abort(1, err) }}, process.timeout)
 	}
 	return world, nil
 }
@@ -108,7 +119,7 @@ func FromHandle(handle uintptr) (*Comm, error) {
 
 // Finalize ends this process's use of MPI, for good. It is a collective on the world: it waits for
 // every rank, and fails if another is in a different collective there. After a failure, call [Abort].
-// With checking off on the world it waits inside MPI, where the context has no effect.
+// If checking has always been off on the world it waits inside MPI, where the context has no effect.
 //
 // If a host program initialised MPI, Finalize waits for no rank and leaves MPI running. With no MPI
 // it does nothing.
@@ -128,6 +139,15 @@ func Finalize(ctx context.Context) error {
 	if stuckCalls.Load() > 0 {
 		return errors.New("cluster: Finalize: a cancelled collective is still blocked inside MPI")
 	}
+	var limit time.Duration
+	if together, err := liveness.Leave(ctx); err != nil {
+		return failure("Finalize", err)
+	} else if together {
+		limit = process.timeout
+	}
+	liveness.Stop()
 	process.finalized.Store(true)
-	return failure("Finalize", lib.Finalize())
+	err := lib.Finalize(limit)
+	process.unsettled.Store(err != nil)
+	return failure("Finalize", err)
 }

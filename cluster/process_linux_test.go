@@ -183,6 +183,7 @@ func TestMainWithoutLauncher(t *testing.T) {
 	}
 	wantEnd(t, alone(t, "PMI_SIZE=2", "FANFOLD_LIBMPI=/missing.so"), 1, "cannot load FANFOLD_LIBMPI=/missing.so")
 	wantEnd(t, alone(t, "PMI_SIZE=2", "FANFOLD_LIBMPI=libm.so.6"), 1, "not an MPI 3 library")
+	wantEnd(t, alone(t, "PMI_SIZE=2", "FANFOLD_RANK_TIMEOUT=90"), 1, `FANFOLD_RANK_TIMEOUT is "90"; want a duration`)
 	wantEnd(t, alone(t, "PMI_SIZE=2", "FANFOLD_MPI=off"), 0, "ran as rank 0")
 }
 
@@ -410,7 +411,9 @@ func TestHostWithoutThreads(t *testing.T) {
 	t.Parallel()
 	mpitest.Each(t, func(t *testing.T, l mpitest.Launcher) {
 		library := l.Compile(t, "-shared", "-fPIC", "testdata/host.c")
-		wantEnd(t, l.Launch(t, 2, "HOST="+library), 0, "the host finalized")
+		got := l.Launch(t, 2, "HOST="+library)
+		wantEnd(t, got, 0, "the host finalized")
+		wantEnd(t, got, 0, "needs at least MPI_THREAD_SERIALIZED")
 	})
 }
 

@@ -1,12 +1,14 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync/atomic"
 	"time"
 
 	"github.com/fanfold/fanfold/internal/native/mpi"
+	"github.com/fanfold/fanfold/internal/ranks/liveness"
 )
 
 // A round is the state of the collective that is running on a communicator, kept there so that
@@ -14,6 +16,7 @@ import (
 type round struct {
 	comm    *Comm
 	ctx     context.Context
+	kind    kind
 	checked bool  // every rank is known to have arrived
 	serial  bool  // and some take one MPI call at a time
 	broken  error // why this rank is out of step
@@ -84,9 +87,15 @@ func (c *Comm) runRound(ctx context.Context, s signature, invalid error, body fu
 	if r.broken != nil {
 		return ownFirst(invalid, fmt.Errorf("%w (%s)", ErrBroken, r.broken.Error()))
 	}
-	r.ctx, r.checked, r.serial = ctx, false, false
+	if err := liveness.Err(); err != nil && c.size > 1 {
+		return ownFirst(invalid, err)
+	}
+	r.ctx, r.kind, r.checked, r.serial = ctx, s.kind, false, false
 	if c.size > 1 && (!c.unchecked.Load() || s.kind.alwaysChecked()) {
 		refusal, err := r.agree(s, invalid, linger)
+		if err == nil && refusal == nil && c == process.world.Load() {
+			err = r.equipWatch()
+		}
 		if err != nil {
 			r.broken = failure(s.kind.String(), notAbandoned(err))
 			return ownFirst(invalid, notAbandoned(err))
@@ -99,6 +108,20 @@ func (c *Comm) runRound(ctx context.Context, s signature, invalid error, body fu
 	err := body(r)
 	r.broken = failure(s.kind.String(), err)
 	return err
+}
+
+// equipWatch gives the watch its communicator, in the first collective that all ranks are known to be in.
+func (r *round) equipWatch() error {
+	if !liveness.NeedsComm() || r.kind == kindFinalize {
+		return nil
+	}
+	return r.block(func(call *mpi.Call) error {
+		handle, err := call.Dup(r.comm.handle)
+		if err == nil {
+			liveness.UseComm(handle)
+		}
+		return err
+	})
 }
 
 // ownFirst keeps a rank's own error in front of the failure to share it.
@@ -136,7 +159,11 @@ func (r *round) run(op mpi.Collective, bytes int) error {
 	if err := call.Start(c.handle, &op); err != nil {
 		return err
 	}
-	if err := await(r.ctx, call, bytes, r.linger()); err != nil {
+	var wait liveness.Wait
+	if !r.checked && bytes < blockingBytes { // a larger one may just be slow
+		wait = liveness.Wait{Call: r.kind.String(), For: liveness.Unknown}
+	}
+	if err := await(r.ctx, call, &wait, bytes, r.linger()); err != nil {
 		abandoned.add(call)
 		return err
 	}
@@ -163,6 +190,7 @@ func (r *round) block(f func(*mpi.Call) error) (err error) {
 	case err := <-r.result:
 		return err
 	case <-r.ctx.Done():
+	case <-liveness.Lost():
 	}
 	select {
 	case err := <-r.result:
@@ -174,7 +202,7 @@ func (r *round) block(f func(*mpi.Call) error) (err error) {
 		<-r.result
 		stuckCalls.Add(-1)
 	}()
-	return abandonedError{contextError(r.ctx)}
+	return abandonedError{cmp.Or(liveness.Err(), contextError(r.ctx))}
 }
 
 func (r *round) callBlocked() error {

@@ -80,7 +80,6 @@ var checks = []struct {
 	{"nothing is lost", checkNothingLost, 1, false},
 	{"concurrent receives", checkConcurrentReceives, 1, false},
 	{"coordinator", checkCoordinator, 1, false},
-	{"no allocation", checkNoAllocation, 1, false},
 	{"bad arguments", checkBadArguments, 1, false},
 	{"root errors", checkRootErrors, 1, false},
 	{"split", checkSplit, 1, false},
@@ -94,6 +93,7 @@ var checks = []struct {
 	{"cancelled midway", checkCancelledMidway, 2, false},
 	{"stray messages", checkStrayMessages, 2, false},
 	{"value types", checkValueTypes, 2, false},
+	{"no allocation", checkNoAllocation, 1, false}, // last, since it ends the heartbeats
 }
 
 func runChecks(t *testing.T, world *cluster.Comm) {

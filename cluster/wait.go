@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/fanfold/fanfold/internal/native/mpi"
+	"github.com/fanfold/fanfold/internal/ranks/liveness"
 )
 
 // MPI moves data only while it is polled, and its own waits spin for ever. Ours poll without a pause, then
@@ -65,9 +66,10 @@ func (p *pacer) pause() {
 	p.awake, p.polls = time.Since(started), 0
 }
 
-// await polls a request until it completes, or the context has been over for longer than linger.
+// await polls a request until it completes, the watch ends the wait, or the context has been over for longer than linger.
 // After an error the request must be added to abandoned, or awaited again.
-func await(ctx context.Context, call *mpi.Call, bytes int, linger time.Duration) error {
+func await(ctx context.Context, call *mpi.Call, wait *liveness.Wait, bytes int, linger time.Duration) error {
+	defer wait.End()
 	pace := pacer{bytes: bytes}
 	var deadline time.Time
 	for {
@@ -84,6 +86,9 @@ func await(ctx context.Context, call *mpi.Call, bytes int, linger time.Duration)
 			if !time.Now().Before(deadline) {
 				return abandonedError{contextError(ctx)}
 			}
+		}
+		if err := wait.Check(ctx); err != nil {
+			return abandonedError{err}
 		}
 		pace.pause()
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/hint"
 	"github.com/fanfold/fanfold/scheduler"
 )
 
@@ -60,6 +61,7 @@ func (r *run[I, O]) retryLater(t *task[I]) {
 	doublings := min(len(t.history.failedOn), maxBackoffDoublings)
 	delay := min(d.backoff, math.MaxInt64>>(maxBackoffDoublings+1)) << doublings
 	t.history = history{failedOn: append(slices.Clip(t.history.failedOn), t.device), notBefore: time.Since(d.epoch) + delay}
+	hint.AnnounceTimer(delay)
 	if delay > 0 && !d.sync {
 		t.history.alarm = time.AfterFunc(delay, d.reschedule)
 	}

@@ -14,9 +14,9 @@
 //
 // # Results
 //
-// Results go to rank 0, in order, and the other ranks get none. They are encoded as for
-// cluster.SendValue, and the accumulators of package reduce can be among them. [Finish] gives every
-// rank the fused partials of a collective.Reducer, and sends nothing for each batch.
+// Results go to rank 0, in order, and the other ranks get none, except from [AllReduce] and [AllFold].
+// They are encoded as for cluster.SendValue, and the accumulators of package reduce can be among them.
+// [Finish] gives every rank the fused partials of a collective.Reducer, and sends nothing for each batch.
 //
 // # Failure
 //
@@ -27,5 +27,6 @@
 // [Failures] lists the failed batches of all ranks. The Dispatcher stays usable.
 //
 // A call whose context has ended waits ten seconds for ranks that do not answer. It then returns,
-// and later calls fail with cluster.ErrBroken. If a rank dies, the launcher ends the job.
+// and later calls fail with cluster.ErrBroken. If a rank dies, the job ends. One that has finished
+// or is silent gives the others an error, as package cluster describes.
 package distribute

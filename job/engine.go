@@ -16,6 +16,7 @@ import (
 	partials "github.com/fanfold/fanfold/internal/fold/tally"
 	"github.com/fanfold/fanfold/internal/lanes"
 	"github.com/fanfold/fanfold/internal/ranges"
+	"github.com/fanfold/fanfold/internal/ranks/spread"
 	"github.com/fanfold/fanfold/job/internal/checkpoint"
 	"github.com/fanfold/fanfold/pool"
 	"github.com/fanfold/fanfold/scheduler"
@@ -52,7 +53,7 @@ type engine struct {
 	mu                  sync.Mutex
 	started             []*Batch // of the lanes that have had one
 	workTime, workItems atomic.Int64
-	slow                atomic.Pointer[string]
+	slow                atomic.Pointer[spread.Slow]
 }
 
 func (s *session) newEngine(ds []device.Device, settings Settings, sink Sink, o Options) (*engine, error) {
@@ -213,7 +214,7 @@ func (e *engine) dispatch(ctx context.Context, f *feed) error {
 	defer watch.Wait()
 	defer close(ended)
 	watch.Go(func() { e.watch(f.round, ended) })
-	return e.ranks.each(ctx, e.dispatcher, f)
+	return e.ranks.each(ctx, e.dispatcher, f, e.slowItems)
 }
 
 // collect is a collective that adds the round which has just ended to p.

@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"sync/atomic"
 
 	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/internal/ranks/grace"
+	"github.com/fanfold/fanfold/internal/ranks/liveness"
 	"github.com/fanfold/fanfold/internal/ranks/remote"
 	"github.com/fanfold/fanfold/internal/ranks/spread"
 )
@@ -22,6 +24,7 @@ type ranks struct {
 	// grace ends some seconds after the run's context, so that a cancelled rank can still tell the others.
 	grace    context.Context
 	endGrace context.CancelCauseFunc
+	endHurry func()
 
 	onWarning func(string) // of rank 0
 	warnings  []string     // of another rank, until rank 0 has them
@@ -29,18 +32,21 @@ type ranks struct {
 
 	group       *spread.Group // nil until connect
 	onElsewhere func(items int)
-	current     *spread.Run
+	current     atomic.Pointer[spread.Run]
 }
 
-func singleRank() *ranks { return &ranks{comm: cluster.Self(), endGrace: func(error) {}} }
+func singleRank() *ranks {
+	return &ranks{comm: cluster.Self(), endGrace: func(error) {}, endHurry: func() {}}
+}
 
 // joinRanks is a collective over o.World, if there is one. It returns the options for this rank.
 func joinRanks(ctx context.Context, o Options) (_ *ranks, _ Options, err error) {
 	r := singleRank()
 	if o.World != nil && o.World.Size() > 1 {
 		r.grace, r.endGrace = grace.Extend(ctx, grace.Period)
+		r.endHurry = liveness.HurryOn(o.Stop)
 		if r.comm, err = o.World.Dup(r.grace); err != nil {
-			r.endGrace(nil)
+			r.close()
 			return nil, o, err
 		}
 	}
@@ -57,6 +63,7 @@ func (r *ranks) close() {
 		_ = t.Free(r.grace) // failing only keeps the memory until the process ends
 	}
 	r.comm.Close()
+	r.endHurry()
 	r.endGrace(nil)
 }
 

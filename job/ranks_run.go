@@ -33,26 +33,27 @@ func (r *ranks) disconnect() error {
 
 // Observe counts this rank's finished items, which decide how many it claims at a time.
 func (r *ranks) Observe(e dispatcher.Event) {
-	if r.current != nil && e.Kind == dispatcher.BatchEnded && e.Err == nil {
-		r.current.AddDone(e.Len)
+	if run := r.current.Load(); run != nil && e.Kind == dispatcher.BatchEnded && e.Err == nil {
+		run.AddDone(e.Len)
 	}
 }
 
 // each is a collective that runs the items of f, which every rank has alike, until they end or some
 // rank's round does.
-func (r *ranks) each(ctx context.Context, d *itemDispatcher, f *feed) error {
+func (r *ranks) each(ctx context.Context, d *itemDispatcher, f *feed, slow func() spread.Slow) error {
 	if r.alone() {
 		err := d.Each(ctx, f)
 		f.locate(err)
 		return err
 	}
-	plan := spread.Plan{Call: spread.Each, Total: f.todo.Count(), OnProgress: r.onElsewhere,
+	plan := spread.Plan{Call: spread.Each, Total: f.todo.Count(), OnProgress: r.onElsewhere, Slow: slow,
 		Enough: f.round.ending, OnEnough: func() { f.round.endedElsewhere.Store(true) }}
 	run, err := r.group.Start(ctx, plan, nil)
 	if err != nil {
 		return err
 	}
-	r.current = run
+	r.current.Store(run)
+	defer r.current.Store(nil)
 	all := &feed{todo: slices.Clone(f.todo)}
 	err = d.Each(run.Context(), claimedFeed{spread.NewFeed(run, all), f})
 	run.Locate(err)

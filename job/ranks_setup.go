@@ -75,7 +75,10 @@ func (r *ranks) shareDevices(spec string) (string, error) {
 // shareStagedFiles is a collective in which rank 0 takes over the staged files, and the others open them.
 func (r *ranks) shareStagedFiles(files *store) (err error) {
 	if r.isRoot() {
-		err = files.begin()
+		// Over NFS another host sees a file's header and length only once they have reached the server.
+		if err = files.begin(); err == nil && !r.alone() {
+			err = files.flush()
+		}
 	}
 	if err := r.agree(err); err != nil || r.alone() {
 		return err

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/fanfold/fanfold/internal/ranges"
+	"github.com/fanfold/fanfold/internal/ranks/liveness"
+	"github.com/fanfold/fanfold/internal/ranks/spread"
 	"github.com/fanfold/fanfold/internal/units"
 )
 
@@ -111,7 +113,7 @@ func (e *engine) watch(r *round, ended <-chan struct{}) {
 			}
 		}
 		if longest.elapsed > max(slowAfter, slowFactor*e.meanTime(longest.items.Len())) {
-			e.slow.Store(new(fmt.Sprintf("%s has run for %s", longest.subject(), units.Duration(longest.elapsed.Round(time.Second)))))
+			e.slow.Store(&spread.Slow{Items: longest.items, Elapsed: longest.elapsed.Round(time.Second)})
 		} else {
 			e.slow.Store(nil)
 		}
@@ -123,10 +125,26 @@ func (e *engine) meanTime(items int) time.Duration {
 	return time.Duration(float64(items) * units.Ratio(float64(e.workTime.Load()), float64(e.workItems.Load())))
 }
 
-// notice is for [Progress.Notice].
-func (e *engine) notice() string {
-	if text := e.slow.Load(); text != nil {
-		return *text
+func (e *engine) slowItems() spread.Slow {
+	if s := e.slow.Load(); s != nil {
+		return *s
 	}
-	return ""
+	return spread.Slow{}
+}
+
+// notice is for [Progress.Notice]. It names a silent rank, or else the slowest items of all ranks.
+func (e *engine) notice() string {
+	if silence := liveness.Notice(); silence != "" {
+		return silence
+	}
+	slowest, where := e.slowItems(), ""
+	if run := e.ranks.current.Load(); run != nil {
+		if rank, s := run.SlowElsewhere(); s.Elapsed > slowest.Elapsed {
+			slowest, where = s, fmt.Sprintf("rank %d: ", rank)
+		}
+	}
+	if slowest.Elapsed == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s%s has run for %s", where, sighting{items: slowest.Items}.subject(), units.Duration(slowest.Elapsed))
 }

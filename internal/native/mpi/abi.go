@@ -38,6 +38,7 @@ const (
 	anyTag
 	undefined
 	commTypeShared
+	threadSerialized
 	threadMultiple
 	constantCount
 )
@@ -50,17 +51,18 @@ type definition struct {
 }
 
 var constants = [constantCount]definition{
-	CommWorld:      {"MPI_COMM_WORLD", "ompi_mpi_comm_world", [3]int{0, 0x44000000, 0x101}},
-	CommNull:       {"MPI_COMM_NULL", "ompi_mpi_comm_null", [3]int{0, 0x04000000, 0x100}},
-	infoNull:       {"MPI_INFO_NULL", "ompi_mpi_info_null", [3]int{0, 0x1c000000, 0x130}},
-	errorsReturn:   {"MPI_ERRORS_RETURN", "ompi_mpi_errors_return", [3]int{0, 0x54000001, 0x143}},
-	byteType:       {"MPI_BYTE", "ompi_mpi_byte", [3]int{0, 0x4c00010d, 0x247}},
-	inPlace:        {"MPI_IN_PLACE", "", [3]int{1, -1, 1}},
-	anySource:      {"MPI_ANY_SOURCE", "", [3]int{-1, -2, -1}},
-	anyTag:         {"MPI_ANY_TAG", "", [3]int{-1, -1, -2}},
-	undefined:      {"MPI_UNDEFINED", "", [3]int{-32766, -32766, -32766}},
-	commTypeShared: {"MPI_COMM_TYPE_SHARED", "", [3]int{0, 1, 221}},
-	threadMultiple: {"MPI_THREAD_MULTIPLE", "", [3]int{3, 3, 4096}},
+	CommWorld:        {"MPI_COMM_WORLD", "ompi_mpi_comm_world", [3]int{0, 0x44000000, 0x101}},
+	CommNull:         {"MPI_COMM_NULL", "ompi_mpi_comm_null", [3]int{0, 0x04000000, 0x100}},
+	infoNull:         {"MPI_INFO_NULL", "ompi_mpi_info_null", [3]int{0, 0x1c000000, 0x130}},
+	errorsReturn:     {"MPI_ERRORS_RETURN", "ompi_mpi_errors_return", [3]int{0, 0x54000001, 0x143}},
+	byteType:         {"MPI_BYTE", "ompi_mpi_byte", [3]int{0, 0x4c00010d, 0x247}},
+	inPlace:          {"MPI_IN_PLACE", "", [3]int{1, -1, 1}},
+	anySource:        {"MPI_ANY_SOURCE", "", [3]int{-1, -2, -1}},
+	anyTag:           {"MPI_ANY_TAG", "", [3]int{-1, -1, -2}},
+	undefined:        {"MPI_UNDEFINED", "", [3]int{-32766, -32766, -32766}},
+	commTypeShared:   {"MPI_COMM_TYPE_SHARED", "", [3]int{0, 1, 221}},
+	threadSerialized: {"MPI_THREAD_SERIALIZED", "", [3]int{2, 2, 2048}},
+	threadMultiple:   {"MPI_THREAD_MULTIPLE", "", [3]int{3, 3, 4096}},
 }
 
 // datatypes and operators are those that MPI reduces with: it has no halves and no mean.

@@ -15,6 +15,30 @@ func (c *Call) Place(comm Handle) (rank, size int, err error) {
 	return rank, size, err
 }
 
+// WorldRanks returns the number in the world of each rank of a communicator.
+func (c *Call) WorldRanks(comm Handle) ([]int, error) {
+	size, err := c.askInt(fnCommSize, comm)
+	if err != nil {
+		return nil, err
+	}
+	var groups [2]Handle
+	for i, of := range [...]Handle{comm, c.lib.values[CommWorld]} {
+		if groups[i], err = c.ask(fnCommGroup, of); err != nil {
+			return nil, err
+		}
+		defer c.update(fnGroupFree, groups[i]) //nolint:errcheck // failing only leaks a description
+	}
+	own, inWorld, ranks := make([]int32, size), make([]int32, size), make([]int, size)
+	for i := range own {
+		own[i] = int32(i)
+	}
+	err = c.do(fnGroupTranslateRanks, groups[0], uintptr(size), hold(c, own), groups[1], hold(c, inWorld))
+	for i, rank := range inWorld {
+		ranks[i] = int(rank)
+	}
+	return ranks, err
+}
+
 // Dup duplicates a communicator. Like the rest of this file's collectives, it blocks.
 func (c *Call) Dup(comm Handle) (Handle, error) { return c.derive(fnCommDup, comm) }
 

@@ -4,9 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strconv"
-	"strings"
+	"slices"
 
 	"github.com/fanfold/fanfold/internal/native"
 )
@@ -22,18 +20,17 @@ func findLoaded() *native.Library {
 		}
 	}
 	// An interpreter's extension keeps its libraries out of the global scope.
-	maps, _ := os.ReadFile("/proc/self/maps")
-	path := regexp.MustCompile(`(?m)/.*/lib(mpi|mpich|mpi_abi|mpi_cray|mpi_gnu\w*)\.so[.\d]*$`).Find(maps)
-	if path == nil {
+	path := mappedLibrary("/proc/self")
+	if path == "" {
 		return nil
 	}
-	lib, _ := native.Open(string(path))
+	lib, _ := native.Open(path)
 	return lib
 }
 
 // find loads the library that belongs to the launcher. Open MPI's plug-ins need it in the global scope.
 func (l *Launch) find() (*native.Library, error) {
-	search := native.Search{Variable: libraryVariable, Sonames: l.sonames, Before: besideLauncher(), Global: true}
+	search := l.search()
 	lib, err := search.Load()
 	if err != nil && search.Override() == "" {
 		err = fmt.Errorf("%s shows an MPI launcher, but %w", l.Variable, err)
@@ -41,25 +38,30 @@ func (l *Launch) find() (*native.Library, error) {
 	return lib, err
 }
 
+func (l *Launch) search() native.Search {
+	search := native.Search{Variable: libraryVariable, Sonames: l.sonames, Before: besideLauncher(), Global: true}
+	// Cray's module names its folder, and leaves it off the loader's path. Releases differ in their file names.
+	if root := os.Getenv("CRAY_MPICH_DIR"); root != "" && slices.Contains(l.sonames, craySonames[0]) {
+		folder := filepath.Join(root, "lib")
+		files, _ := filepath.Glob(filepath.Join(folder, "libmpi_*.so.12"))
+		for _, file := range files {
+			if name := filepath.Base(file); !slices.Contains(search.Sonames, name) {
+				search.Sonames = append(slices.Clip(search.Sonames), name)
+			}
+		}
+		search.Before = append(search.Before, native.Place{folder})
+	}
+	return search
+}
+
 // besideLauncher returns the installation of the launcher among this process's ancestors, if there
 // is one. A bare soname would find the system's library even under another installation's launcher.
 func besideLauncher() []native.Place {
-	launcher := regexp.MustCompile(`^(mpirun|mpiexec|orterun|orted|prterun|prted?|hydra_pmi_proxy)\b`)
-	for pid := os.Getppid(); pid > 0; pid = parentOf(pid) {
-		program, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid))
-		if err == nil && launcher.MatchString(filepath.Base(program)) {
+	for process := range ancestors() {
+		if program, ok := launcherPath(process); ok {
 			root := filepath.Dir(filepath.Dir(program))
 			return []native.Place{{filepath.Join(root, "lib"), filepath.Join(root, "lib64"), filepath.Join(root, "lib/release")}}
 		}
 	}
 	return nil
-}
-
-// parentOf returns 0 if the parent is unknown.
-func parentOf(pid int) int {
-	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, rest, _ := strings.Cut(string(text), "\nPPid:\t")
-	number, _, _ := strings.Cut(rest, "\n")
-	parent, _ := strconv.Atoi(number)
-	return parent
 }

@@ -29,5 +29,5 @@ func Installed() (found []string, err error) {
 	case search.Override() != "":
 		return nil, search.Failure(err)
 	}
-	return nil, fmt.Errorf("cannot load any of %s (a launcher's own is found when it starts a job)", strings.Join(allSonames, ", "))
+	return nil, fmt.Errorf("cannot load any of %s (a launcher's own is found when it starts a job)", strings.Join(slices.Concat(openMPISonames, mpichSonames), ", "))
 }

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
 	"strings"
 	"sync"
+	"time"
 	"unsafe"
 
 	"github.com/fanfold/fanfold/internal/native"
@@ -31,6 +33,7 @@ type Library struct {
 	gate       sync.RWMutex // held by every call, so that none overlaps or follows MPI_Finalize
 	serial     bool         // below MPI_THREAD_MULTIPLE: calls hold the gate exclusively
 	finalized  bool
+	guard      *exitGuard
 	mainThread chan func() // runs on the thread that initialised MPI
 }
 
@@ -51,6 +54,7 @@ func Open(launch *Launch) (*Library, error) {
 	}
 	defer native.KeepSignals()()
 	if file == nil {
+		guardExit() // the other hosts would wait for ever for one that lacks the library
 		var err error
 		file, err = launch.find()
 		if err != nil {
@@ -75,17 +79,34 @@ func Open(launch *Launch) (*Library, error) {
 		if launch == nil {
 			return nil, errors.New("the host program has not initialised MPI")
 		}
-		if err := l.initialize(c); err != nil {
+		if err := l.initialize(c, launch); err != nil {
 			return nil, err
 		}
 	}
 	level, err := c.askInt(fnQueryThread)
+	if err == nil && level < int(l.values[threadSerialized]) {
+		remedy := "use a build with thread support"
+		if l.Hosted {
+			remedy = "the host program should ask MPI_Init_thread for it"
+		}
+		fmt.Fprintf(os.Stderr, "warning: %s allows calls from one thread only, but Go makes them from several, "+
+			"which needs at least MPI_THREAD_SERIALIZED: %s\n", l, remedy)
+	}
 	l.serial = level < int(l.values[threadMultiple])
 	return l, err
 }
 
-func (l *Library) initialize(c *Call) error {
+// MPI_Init can be neither cancelled nor asked whom it waits for.
+const slowStart = 20 * time.Second
+
+func (l *Library) initialize(c *Call, launch *Launch) error {
 	hideLauncherSocket()
+	l.guard = guardExit()
+	if launch.Rank <= 1 { // one of the two, at least, is not the rank that is late
+		defer time.AfterFunc(slowStart, func() {
+			fmt.Fprintf(os.Stderr, "warning: MPI has waited %v for all ranks to start\n", slowStart)
+		}).Stop()
+	}
 	l.mainThread = make(chan func())
 	go func() {
 		runtime.LockOSThread()
@@ -108,7 +129,9 @@ func (l *Library) onMainThread(f func() error) error {
 }
 
 // Finalize waits for calls in progress and refuses later ones. It ends MPI unless that is the host's to do.
-func (l *Library) Finalize() error {
+//
+// If limit is not 0, all ranks are known to be here, and Finalize waits no longer for MPI.
+func (l *Library) Finalize(limit time.Duration) error {
 	l.gate.Lock()
 	defer l.gate.Unlock()
 	if l.finalized {
@@ -119,15 +142,42 @@ func (l *Library) Finalize() error {
 		return nil
 	}
 	defer native.KeepSignals()()
-	return l.onMainThread(func() error {
-		if code := int32(native.Call(l.functions[fnFinalize])); code != 0 {
-			return fmt.Errorf("MPI_Finalize failed with code %d", code)
-		}
+	var expired <-chan time.Time
+	if limit > 0 {
 		if l.Family != OpenMPI {
-			l.runExitHandlers()
+			limit = min(limit, mpichFinalizeLimit)
 		}
-		return nil
-	})
+		expired = time.After(limit)
+	}
+	result := make(chan error, 1)
+	l.mainThread <- func() { result <- l.finalize() }
+	select {
+	case err := <-result:
+		if err == nil {
+			l.guard.dismiss()
+		}
+		return err
+	case <-expired:
+	}
+	if l.Family == OpenMPI {
+		return fmt.Errorf("MPI_Finalize did not return within %v", limit)
+	}
+	l.guard.finalizeAtExit()
+	return nil
+}
+
+// Over TCP, MPICH's MPI_Finalize can wait for ever for a rank that has already closed its connections.
+// Every message has been delivered by then, so giving up on it is no failure.
+const mpichFinalizeLimit = 10 * time.Second
+
+func (l *Library) finalize() error {
+	if code := int32(native.Call(l.functions[fnFinalize])); code != 0 {
+		return fmt.Errorf("MPI_Finalize failed with code %d", code)
+	}
+	if l.Family != OpenMPI {
+		l.runExitHandlers()
+	}
+	return nil
 }
 
 // Abort asks the launcher to end every rank. It does not wait for calls in progress, which may never end.

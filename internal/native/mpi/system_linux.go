@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -16,6 +17,21 @@ func hideLauncherSocket() {
 		unix.CloseOnExec(fd)
 	}
 }
+
+// launcherSocket returns a copy of the connection to the launcher, or nil.
+func launcherSocket() *os.File {
+	fd, err := strconv.Atoi(os.Getenv("PMI_FD"))
+	if err == nil {
+		fd, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+	}
+	if err != nil {
+		return nil
+	}
+	return os.NewFile(uintptr(fd), "PMI_FD")
+}
+
+// ownSession keeps a child out of reach of the signals for this process's group.
+func ownSession() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
 
 // Yield offers this core to other processes, which may be the ranks being waited for.
 func Yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }

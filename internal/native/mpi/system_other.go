@@ -2,7 +2,11 @@
 
 package mpi
 
-import "time"
+import (
+	"os"
+	"syscall"
+	"time"
+)
 
 func hideLauncherSocket() {}
 
@@ -14,3 +18,7 @@ func Nap(d time.Duration) { time.Sleep(d) }
 
 // CheckSharedMemory has nothing to check on this system.
 func CheckSharedMemory(int) error { return nil }
+
+func ownSession() *syscall.SysProcAttr { return nil }
+
+func launcherSocket() *os.File { return nil }

@@ -38,6 +38,7 @@ import (
 
 var sentinels = map[string]error{
 	"bench.ErrRefused":         bench.ErrRefused,
+	"cluster.ErrSilent":        cluster.ErrSilent,
 	"cluster.ErrMismatch":      cluster.ErrMismatch,
 	"collective.ErrBusy":       collective.ErrBusy,
 	"collective.ErrIncomplete": collective.ErrIncomplete,

@@ -16,8 +16,9 @@ type message [6]int
 // The kinds of message.
 const (
 	// To rank 0.
-	kindAsk    = iota // want, least, rate, chunks, done
-	kindDone          // done, length: the rank's work has ended
+	kindAsk  = iota // want, least, rate, chunks, done
+	kindDone        // done, length: the rank's work has ended
+	kindSlow        // lo, hi, elapsed
 	// From rank 0.
 	kindGrant   // lo, hi, share, last, held
 	kindAllDone // every rank's work has ended; nothing follows this
@@ -33,12 +34,14 @@ type control struct {
 	interrupted         bool // the caller's context ended in time to stop the run
 	over                bool // kindAllDone has been sent or received
 	sent                int  // messages to rank 0
+	saidSlow            Slow
 
 	// Rank 0 alone has these.
 	allocator    *allocator
 	received     int          // messages from the other ranks
 	ranksDone    int          // ranks whose work has ended
 	reported     []int        // the items done, by rank
+	slow         []Slow       // by rank
 	unread       []assignment // the claims whose results are yet to be read, in order
 	disagreement error
 }
@@ -82,6 +85,12 @@ func (r *Run) poll() {
 	if !r.saidEnough && r.plan.Enough != nil && r.plan.Enough() {
 		r.saidEnough = true
 		r.tellRoot(message{kindEnough})
+	}
+	if r.plan.Slow != nil && r.allocator == nil {
+		if s := r.plan.Slow(); s != r.saidSlow {
+			r.saidSlow = s
+			r.tellRoot(message{kindSlow, s.Items.Lo, s.Items.Hi, int(s.Elapsed)})
+		}
 	}
 }
 
@@ -141,6 +150,8 @@ func (r *Run) handle(from int, m message) {
 		if from != 0 {
 			r.compareLength(m[2])
 		}
+	case kindSlow:
+		r.slow[from] = Slow{ranges.Range{Lo: m[1], Hi: m[2]}, time.Duration(m[3])}
 	case kindGrant:
 		r.accept(grant{ranges.Range{Lo: m[1], Hi: m[2]}, m[3], m[4] != 0, m[5] != 0})
 	case kindAllDone:

@@ -15,6 +15,7 @@ import (
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/internal/native/mpi"
 	"github.com/fanfold/fanfold/internal/ranges"
+	"github.com/fanfold/fanfold/internal/ranks/liveness"
 )
 
 const (
@@ -42,6 +43,15 @@ type Plan struct {
 	// OnProgress, if set, is told on rank 0 of the items that other ranks have finished since its
 	// last call. Like Enough, it must return at once.
 	OnProgress func(items int)
+	// Slow, if set, is asked often for items that this rank has been running for unusually long.
+	// Rank 0 finds the other ranks' answers in [Run.SlowElsewhere].
+	Slow func() Slow
+}
+
+// Slow is items that have been running for some time, or zero.
+type Slow struct {
+	Items   ranges.Range
+	Elapsed time.Duration
 }
 
 // A Run is one rank's part in a run. It is safe for concurrent use, and must be ended.
@@ -105,7 +115,7 @@ func (g *Group) Start(ctx context.Context, p Plan, invalid error) (*Run, error) 
 	}
 	if g.Rank() == 0 {
 		r.allocator = newAllocator(g.comm.Size(), p.Total, p.Call == Stream)
-		r.reported = make([]int, g.comm.Size())
+		r.reported, r.slow = make([]int, g.comm.Size()), make([]Slow, g.comm.Size())
 	}
 	r.polling.Go(r.pollInBackground)
 	return r, nil
@@ -120,6 +130,18 @@ func (r *Run) Context() context.Context { return r.ctx }
 
 // AddDone counts n items as finished. The size of claims follows from that.
 func (r *Run) AddDone(n int) { r.done.Add(int64(n)) }
+
+// SlowElsewhere returns, on rank 0, what has been running for longest on another rank, if anything.
+func (r *Run) SlowElsewhere() (rank int, slowest Slow) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for i, s := range r.slow {
+		if s.Elapsed > slowest.Elapsed {
+			rank, slowest = i, s
+		}
+	}
+	return rank, slowest
+}
 
 func (r *Run) pollInBackground() {
 	ticks := time.NewTicker(backgroundPoll)
@@ -143,10 +165,15 @@ func (r *Run) locked(f func()) {
 // await polls until ready, which is called under the lock, or until ctx ends or MPI fails. An eager
 // wait keeps its core at first, which only a rank with nothing to compute can afford.
 func (r *Run) await(ctx context.Context, eager bool, ready func() bool) error {
+	wait := liveness.Wait{Call: "a distributed run", For: liveness.Unknown}
+	defer wait.End()
 	for start := time.Now(); ; {
 		r.mu.Lock()
 		r.poll()
 		done := ready()
+		if !done {
+			r.failed(wait.Check(r.parent))
+		}
 		fault := r.fault
 		r.mu.Unlock()
 		switch waited := time.Since(start); {

@@ -27,9 +27,11 @@ type Launcher struct {
 	Extra  bool   // named by FANFOLD_TEST_MPI, not found on the path
 	// Timeout ends a launch and fails the test.
 	Timeout time.Duration
+	Dir     string // where the ranks run, if not in the test's own folder
 
 	compiler string
 	env      []string
+	onHosts  bool
 }
 
 // A Result is how a launch ended.
@@ -110,22 +112,36 @@ func (l Launcher) Compile(t testing.TB, args ...string) string {
 // with ":", "-n", a count and another command, for ranks that run different programs.
 func (l Launcher) Exec(t testing.TB, n int, env []string, command ...string) Result {
 	t.Helper()
-	// Sockets have short paths, which t.TempDir would exceed.
+	scratch := scratchFolder(t)
+	defer os.RemoveAll(scratch)
+	start := l.confined
+	if l.onHosts {
+		start = l.acrossHosts
+	}
+	line, settings := start(scratch)
+	return l.run(t, slices.Concat(line, []string{"-n", strconv.Itoa(n)}, command), slices.Concat(settings, l.env, env))
+}
+
+// scratchFolder is for sockets, whose short paths t.TempDir would exceed.
+func scratchFolder(t testing.TB) string {
 	scratch, err := os.MkdirTemp("", "mpi") //nolint:usetesting // see above
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer os.RemoveAll(scratch)
-	args, confined := l.confinement(scratch)
+	return scratch
+}
+
+func (l Launcher) run(t testing.TB, line, env []string) Result {
+	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), l.Timeout)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, l.Path, slices.Concat(args, []string{"-n", strconv.Itoa(n)}, command)...)
-	cmd.Env = slices.Concat(mpi.ChildEnv(os.Environ()), confined, l.env, env)
+	cmd := exec.CommandContext(ctx, line[0], line[1:]...)
+	cmd.Dir, cmd.Env = l.Dir, append(mpi.ChildEnv(os.Environ()), env...)
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) } // lets the launcher end its ranks
 	cmd.WaitDelay = 10 * time.Second
 	output, err := cmd.CombinedOutput()
 	if ctx.Err() != nil {
-		t.Fatalf("%s did not end within %v:\n%s", cmd, l.Timeout, output)
+		t.Fatalf("%s did not end within %v:\n%s", t.Name(), l.Timeout, output)
 	}
 	if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited {
 		t.Fatalf("%s: %v\n%s", cmd, err, output)
@@ -133,8 +149,9 @@ func (l Launcher) Exec(t testing.TB, n int, env []string, command ...string) Res
 	return Result{Code: cmd.ProcessState.ExitCode(), Output: string(output)}
 }
 
-// confinement keeps a launch on this machine, on shared memory and loopback, whatever its cores and user.
-func (l Launcher) confinement(scratch string) (args, env []string) {
+// confined returns a launcher's command line that keeps a launch on this machine, on shared memory and
+// loopback, whatever its cores and user.
+func (l Launcher) confined(scratch string) (command, env []string) {
 	// Both families' settings are always given, since tests load one's library under the other's launcher.
 	// Open MPI 5's launcher refuses to listen on loopback alone, but on one machine nothing connects to it.
 	env = append(strings.Fields(`
@@ -144,7 +161,7 @@ func (l Launcher) confinement(scratch string) (args, env []string) {
 		UCX_TLS=self,sm FI_PROVIDER=tcp FI_TCP_IFACE=lo GORACE=atexit_sleep_ms=0`),
 		"OMPI_MCA_orte_tmpdir_base="+scratch)
 	if l.Family == mpi.OpenMPI {
-		return []string{"--oversubscribe", "--bind-to", "none"}, env
+		return []string{l.Path, "--oversubscribe", "--bind-to", "none"}, env
 	}
-	return []string{"-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1"}, env
+	return []string{l.Path, "-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1"}, env
 }

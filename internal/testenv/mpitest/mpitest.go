@@ -14,6 +14,7 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/fanfold/fanfold/cluster"
@@ -66,6 +67,19 @@ func Each(t *testing.T, f func(t *testing.T, l Launcher)) {
 	t.Helper()
 	for _, l := range Launchers(t) {
 		t.Run(l.Name, func(t *testing.T) { f(t, l) })
+	}
+}
+
+// AtOnce runs f as a subtest for each launcher and case, all at the same time. It is for launches that
+// mostly wait for a timeout.
+func AtOnce[Case any](t *testing.T, cases map[string]Case, f func(t *testing.T, l Launcher, name string, c Case)) {
+	t.Helper()
+	var all sync.WaitGroup
+	defer all.Wait()
+	for _, l := range Launchers(t) {
+		for name, c := range cases {
+			all.Go(func() { t.Run(l.Name+"/"+name, func(t *testing.T) { f(t, l, name, c) }) })
+		}
 	}
 }
 

@@ -1,0 +1,82 @@
+package liveness
+
+import (
+	"math/big"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestHeartbeatsSurviveEncoding(t *testing.T) {
+	h := heartbeat{Serial: 300, Flags: isWaiting | hasLost, Epoch: 7, Host: "node-12", Text: "Barrier",
+		Timeout: time.Minute, Deadlocks: 2, Finished: []byte{0x80, 1}}
+	data := h.encode()
+	if got := decodeHeartbeat(data); !reflect.DeepEqual(got, h) {
+		t.Errorf("got %+v", got)
+	}
+	for n := range data {
+		if got := decodeHeartbeat(data[:n]); !strings.HasPrefix(h.Host, got.Host) {
+			t.Errorf("%d bytes gave %+v", n, got)
+		}
+	}
+}
+
+func TestJudge(t *testing.T) {
+	const (
+		waiting = isWaiting | isJoining
+		blocked = waiting | isBlocked | isDormant
+		never   = time.Duration(0)
+	)
+	always := func(f flags) func(int) heartbeat { return func(int) heartbeat { return heartbeat{Flags: f} } }
+	for name, c := range map[string]struct {
+		other           func(beat int) heartbeat // beside a rank that is blocked
+		verdict, warned time.Duration
+		finished        bool
+	}{
+		"blocked":         {other: always(blocked), verdict: 2500 * time.Millisecond},
+		"finished":        {other: always(waiting | isFinished), finished: true},
+		"computing":       {other: always(0)},
+		"waits, computes": {other: always(waiting)},
+		"gets on":         {other: func(beat int) heartbeat { return heartbeat{Flags: blocked, Epoch: beat / 4} }},
+		"listens":         {other: always(isWaiting | isDormant)},
+		"dormant":         {other: always(waiting | isDormant), verdict: 61 * time.Second, warned: warnAfter},
+		"ticks": {other: func(beat int) heartbeat { return heartbeat{Flags: waiting | flags(min(1, beat%5))*isDormant} },
+			verdict: 61 * time.Second, warned: warnAfter},
+	} {
+		var j judge
+		var ruling heartbeat
+		verdict, warned := never, never
+		for beat := 1; beat < 1000 && verdict == never; beat++ {
+			ruling = heartbeat{Timeout: time.Minute}
+			now := time.Duration(beat) * beatInterval
+			if j.review([]heartbeat{{Flags: blocked}, c.other(beat)}, beatInterval, &ruling) != "" {
+				warned += now // a second warning would show
+			}
+			if ruling.Deadlocks > 0 {
+				verdict = now
+			}
+		}
+		if finished := new(big.Int).SetBytes(ruling.Finished).Int64(); verdict != c.verdict || warned != c.warned || finished == 0b10 != c.finished {
+			t.Errorf("%s: a verdict at %v, a warning at %v, and the finished ranks %b", name, verdict, warned, finished)
+		}
+	}
+}
+
+func TestAVerdictOnManyRanksIsShort(t *testing.T) {
+	all := slices.Repeat([]heartbeat{{Text: "Barrier"}}, 1000)
+	all[700].Text = "AllReduce"
+	if got := listWaits(all); got != "rank 0 in Barrier; rank 700 in AllReduce; and 998 more" {
+		t.Error(got)
+	}
+}
+
+func TestTimeoutSetting(t *testing.T) {
+	for text, want := range map[string]time.Duration{"": 2 * time.Minute, "0": 0, "10m": 10 * time.Minute, "1s": -1, "-5m": -1, "90": -1} {
+		t.Setenv(timeoutVariable, text)
+		if got, err := Timeout(); (err != nil) != (want < 0) || err == nil && got != want {
+			t.Errorf("%q gave %v and %v", text, got, err)
+		}
+	}
+}
