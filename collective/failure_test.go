@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -113,6 +116,7 @@ func TestGPUStuckOrFaulted(t *testing.T) {
 	for _, via := range []Transport{Fused, Staged, NCCL} {
 		for name, harm := range map[string]func(*standin.Controls){
 			"stuck":   func(c *standin.Controls) { c.Hang(1) },
+			"ECC":     func(c *standin.Controls) { c.Poison(1, standin.ECCUncorrectable) },
 			"faulted": func(c *standin.Controls) { c.Poison(1, standin.IllegalAddress) },
 		} {
 			t.Run(via.String()+" "+name, func(t *testing.T) {
@@ -127,9 +131,12 @@ func TestGPUStuckOrFaulted(t *testing.T) {
 				defer cancel()
 				err := AllReduce(ctx, r.Group, Sum, bs, bs)
 				if !errors.Is(err, context.DeadlineExceeded) { // a loaded machine may not get as far as the GPU
-					wantError(t, err, device.ErrLost, "member 1")
+					wantError(t, err, device.ErrLost, "member ")
+					wantError(t, r.Devices()[1].Err(), device.ErrLost, "cuda:1")
 				}
-				must(t, r.Devices()[0].Err())
+				if name == "ECC" {
+					must(t, r.Devices()[0].Err())
+				}
 				_ = r.Close() // it returns, with the loss or without
 			})
 		}
@@ -255,5 +262,22 @@ func TestGPUGivingUpBehindEarlierWorkHarmsNothing(t *testing.T) {
 			must(t, AllReduce(t.Context(), r.Group, Sum, bs, bs))
 			sameBits(t, "sum", get(r, bs[0]), []int32{8, 8})
 		})
+	}
+}
+
+func TestGPUAGroupSaysThatItLacksNCCL(t *testing.T) {
+	absent := filepath.Join(t.TempDir(), "libnccl.so.2")
+	t.Setenv("FANFOLD_LIBNCCL", absent)
+	var log strings.Builder
+	defer slog.SetDefault(slog.Default())
+	slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))
+	gpus := open(t, "cuda:0,cuda:1")
+	newRig(t, open(t, "cuda:0@2"))
+	if newRig(t, gpus, Reproducible()); log.Len() > 0 {
+		t.Errorf("groups that have no use for NCCL logged %s", &log)
+	}
+	newRig(t, gpus)
+	if newRig(t, gpus); strings.Count(log.String(), "instead of NCCL") != 1 || !strings.Contains(log.String(), absent) {
+		t.Errorf("the log is %q", &log)
 	}
 }

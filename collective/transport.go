@@ -1,6 +1,7 @@
 package collective
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/fanfold/fanfold/device"
@@ -8,6 +9,7 @@ import (
 	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/vec"
 	"github.com/fanfold/fanfold/internal/native/nccl"
+	"github.com/fanfold/fanfold/internal/notice"
 )
 
 // A Transport is a way for data to get from member to member.
@@ -108,7 +110,9 @@ func (g *Group) chooseTransports() (err error) {
 	}
 	switch via := g.config.via; {
 	case via == 0 && ncclFits && len(g.members) > 1 && !g.config.reproducible:
-		g.nccl, _ = nccl.Load() // optional here; Via(NCCL) says why it is missing
+		if g.nccl, err = nccl.Load(); err != nil {
+			notice.Give(context.Background(), fmt.Sprintf("collectives between GPUs use the %v transport instead of NCCL: %v", g.builtin, err))
+		}
 	case via == 0 || via == g.builtin:
 	case via == Host:
 		return cannot("needs every member on the CPU")

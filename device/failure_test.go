@@ -13,6 +13,7 @@ import (
 	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/dev/backend"
 	"github.com/fanfold/fanfold/internal/dev/bridge"
+	"github.com/fanfold/fanfold/internal/native/cuda"
 	"github.com/fanfold/fanfold/internal/testenv/gputest"
 	"github.com/fanfold/fanfold/internal/testenv/standin"
 )
@@ -161,6 +162,123 @@ func TestGPUStickyErrorLosesEveryLogicalDevice(t *testing.T) {
 	fails(t, errorOf(device.Open("cuda:0")), device.ErrLost)
 	if got[0] != 42 {
 		t.Error("a failed download wrote to its slice")
+	}
+}
+
+func TestGPUAFaultLosesEveryGPUAndAnECCErrorOne(t *testing.T) {
+	const contained, tensorMemoryLeak = 226, 721
+	for _, code := range []standin.Code{standin.IllegalAddress, contained, tensorMemoryLeak, standin.ECCUncorrectable} {
+		t.Run(fmt.Sprint(code), func(t *testing.T) {
+			driver := gputest.Standin(t)
+			ds := gputest.Devices(t, "cpu,cuda:0,cuda:1")
+			driver.Poison(1, code)
+			fails(t, errorOf(ds[2].NewStream()), device.ErrLost)
+			ok(t, ds[0].Err())
+			if code == standin.ECCUncorrectable {
+				ok(t, errorOf(device.Alloc[byte](ds[1], 1)))
+				return
+			}
+			if err := ds[1].Err(); !errors.Is(err, device.ErrLost) || !strings.Contains(err.Error(), "cuda:1 reported") {
+				t.Errorf("the other GPU has %v", err)
+			}
+			fails(t, errorOf(device.Open("cuda:2")), device.ErrLost)
+		})
+	}
+}
+
+// A free that waits for a stuck kernel holds up every call of the driver, on any GPU.
+func TestGPUWaitsEndBehindAStuckFree(t *testing.T) {
+	type scene struct {
+		d    device.Device
+		s    *device.Stream
+		b    device.Buffer[float32]
+		k    *device.Kernel
+		mark *device.Event
+	}
+	for name, call := range map[string]func(scene) error{
+		"Sync":      func(c scene) error { return c.s.Sync(bridge.Stream(c.s).Watched()) },
+		"Upload":    func(c scene) error { return device.Upload(c.s, c.b, []float32{1}) },
+		"Download":  func(c scene) error { return device.Download(c.s, []float32{1}, c.b) },
+		"Fill":      func(c scene) error { return device.Fill(c.s, c.b, 0) },
+		"Launch":    func(c scene) error { return scale(c.s, c.k, c.b) },
+		"Record":    func(c scene) error { return c.s.Record(c.mark) },
+		"Wait":      func(c scene) error { return c.s.Wait(c.mark) },
+		"Native":    func(c scene) error { return c.s.Native(func(_, _ uintptr) error { return nil }) },
+		"NewStream": func(c scene) error { return errorOf(c.d.NewStream()) },
+		"NewEvent":  func(c scene) error { return errorOf(device.NewEvent(c.d)) },
+		"Alloc":     func(c scene) error { return errorOf(device.Alloc[byte](c.d, 1)) },
+		"Memory":    func(c scene) error { _, _, err := c.d.Memory(); return err },
+	} {
+		t.Run(name, func(t *testing.T) {
+			driver := gputest.Standin(t)
+			ds := gputest.Devices(t, "cuda:0,cuda:1")
+			var scenes []scene
+			for _, d := range ds {
+				c := scene{d, must(d.NewStream()), must(device.Alloc[float32](d, 1)), scaleKernel(d), must(device.NewEvent(d))}
+				ok(t, device.Upload(c.s, c.b, []float32{1}))
+				scenes = append(scenes, c)
+			}
+			idle, spare := must(ds[0].NewStream()), must(device.Alloc[byte](ds[0], 1))
+			unbind := must(bridge.Stream(idle).Bind())
+			hang(t, driver)
+			ok(t, spare.Free())
+			for driver.Calls("cuMemFree") == 0 {
+				time.Sleep(time.Millisecond)
+			}
+			ok(t, unbind(), idle.Close(), ds[0].Err()) // nobody has given up on the kernel yet
+
+			scenes[0].s.Watch(endedContext())
+			fails(t, call(scenes[0]), device.ErrLost)
+			fails(t, call(scenes[1]), device.ErrLost) // although it has no deadline
+			fails(t, errorOf(device.Open("cuda:2")), device.ErrLost)
+			ok(t, device.CloseAll(ds))
+
+			driver.Resume()
+			for cuda.Blocked() {
+				time.Sleep(time.Millisecond)
+			}
+		})
+	}
+}
+
+func TestGPUWorkGoesOnAfterASlowFree(t *testing.T) {
+	driver := gputest.Standin(t)
+	ds := gputest.Devices(t, "cuda:0,cuda:1")
+	slow, other := must(ds[0].NewStream()), must(ds[1].NewStream())
+	b, spare, far := must(device.Alloc[byte](ds[0], 1)), must(device.Alloc[byte](ds[0], 1)), must(device.Alloc[float32](ds[1], 1))
+	k := scaleKernel(ds[1])
+	hang(t, driver)
+	ok(t, device.Fill(slow, b, 1), device.Fill(other, far, 1.5), spare.Free())
+	time.AfterFunc(10*backend.Grace(), driver.Resume)
+	ok(t, scale(other, k, far))
+	holds(t, other, far, 4)
+	holds(t, slow, b, 1)
+}
+
+func TestGPUGrowingScratchFreesNothing(t *testing.T) {
+	driver := gputest.Standin(t)
+	arena := dev.NewArena(bridge.Stream(must(gputest.Devices(t, "cuda:0")[0].NewStream())))
+	const most = 32 << 20
+	for n := 1; n <= most; n += n/10 + 1 {
+		must(scratch[byte](arena, n))
+		arena.Release()
+	}
+	if frees, held := driver.Calls("cuMemFree"), driver.Live().Bytes; frees != 0 || held > 4*most {
+		t.Errorf("%d frees, and %d bytes held", frees, held)
+	}
+}
+
+func TestGPUSmallCopiesPinLittleAndSurviveALargeOne(t *testing.T) {
+	driver := gputest.Standin(t)
+	d := gputest.Devices(t, "cuda:0")[0]
+	s, small, large := must(d.NewStream()), must(device.Alloc[byte](d, 1)), must(device.Alloc[byte](d, 1<<20))
+	got := []byte{0}
+	ok(t, device.Upload(s, small, []byte{7}), device.Download(s, got, small))
+	if pinned := driver.Live().PinnedBytes; pinned > 64<<10 {
+		t.Errorf("two bytes pinned %d", pinned)
+	}
+	if ok(t, device.Upload(s, large, make([]byte, 1<<20)), s.Sync(t.Context()), s.Close()); got[0] != 7 || driver.Live().Pinned != 0 {
+		t.Errorf("got %d, and %+v is left", got[0], driver.Live())
 	}
 }
 

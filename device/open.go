@@ -1,6 +1,7 @@
 package device
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -17,10 +18,12 @@ import (
 //	cpu,cuda:0   a list, which may name each piece of hardware once
 //	cuda:0@4     four logical devices on one GPU; any item but auto takes a count, up to 256
 //
+// A GPU that is too old is left out of auto, with a warning to slog's default logger.
+//
 // Each call returns new devices, which do not accept the buffers of others on the same hardware.
 // A GPU that is asked for and missing is an error that wraps [ErrUnavailable].
 func Open(spec string) ([]Device, error) {
-	ds, err := open(strings.ToLower(strings.TrimSpace(spec)))
+	ds, err := open(strings.ToLower(expandAuto(context.Background(), spec)))
 	if err != nil {
 		return nil, fmt.Errorf("open devices %q: %w", spec, errors.Join(err, CloseAll(ds)))
 	}
@@ -47,8 +50,6 @@ func open(spec string) (ds []Device, err error) {
 	for _, t := range terms {
 		found, err := countHardware(t.kind)
 		switch {
-		case err != nil && t.optional:
-			continue
 		case err != nil:
 			return ds, err
 		case t.ordinal >= found:

@@ -1,6 +1,8 @@
 package device_test
 
 import (
+	"fmt"
+	"log/slog"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -98,5 +100,29 @@ func TestGPUOpen(t *testing.T) {
 	fails(t, errorOf(device.Open("cuda")), device.ErrUnavailable)
 	if got := open(t, "auto"); len(got) != 1 {
 		t.Errorf("with a driver and no GPU, auto is %v", got)
+	}
+}
+
+func TestGPUAutoLeavesOutWhatIsTooOld(t *testing.T) {
+	driver := gputest.Standin(t)
+	var log strings.Builder
+	defer slog.SetDefault(slog.Default())
+	slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))
+	driver.SetCapability(3, 61)
+	if got := fmt.Sprint(gputest.Devices(t, "auto")); got != "[cpu cuda:0 cuda:1 cuda:2]" || driver.Retains(3) != 0 {
+		t.Errorf("auto opened %s", got)
+	}
+	_, err := gputest.Devices(t, "cuda:3")[0].Load([]byte("\n.version 8.0\n.target sm_70\n"))
+	if err == nil || !strings.Contains(err.Error(), "compute capability 6.1") {
+		t.Errorf("loading newer code on the GPU, opened by name, gave %v", err)
+	}
+	driver.SetVersion(11080)
+	if got := fmt.Sprint(gputest.Devices(t, "auto")); got != "[cpu]" {
+		t.Errorf("under an old driver, auto opened %s", got)
+	}
+	for _, want := range []string{"leaving out cuda:3: Stand-in GPU 3 is too old: it has compute capability 6.1", "525 or later, and this one is for CUDA 11.8"} {
+		if !strings.Contains(log.String(), want) {
+			t.Errorf("the log lacks %q:\n%s", want, &log)
+		}
 	}
 }

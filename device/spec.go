@@ -1,6 +1,7 @@
 package device
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"regexp"
@@ -8,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/dev/backend"
 )
 
@@ -19,23 +21,29 @@ const everyOrdinal = -1
 
 // A term is one item of a spec.
 type term struct {
-	kind     Kind
-	ordinal  int
-	count    int
-	optional bool // whether to pass over hardware that is missing
+	kind    Kind
+	ordinal int
+	count   int
 }
 
 var termSyntax = regexp.MustCompile(`^([a-z]+)(?::(\d+))?(?:@(\d+))?$`)
 
-// parseSpec reads a spec without looking at the hardware.
+func init() { dev.ExpandAuto = expandAuto }
+
+func expandAuto(ctx context.Context, spec string) string {
+	if !strings.EqualFold(strings.TrimSpace(spec), "auto") {
+		return spec
+	}
+	var items []string
+	for _, d := range drivers {
+		items = append(items, d.Auto(ctx)...)
+	}
+	return strings.Join(items, ",")
+}
+
+// parseSpec reads a spec, other than auto, without looking at the hardware.
 func parseSpec(spec string) ([]term, error) {
 	var terms []term
-	if spec == "auto" {
-		for k := range drivers {
-			terms = append(terms, term{kind: Kind(k), ordinal: everyOrdinal, count: 1, optional: true})
-		}
-		return terms, nil
-	}
 	for text := range strings.SplitSeq(spec, ",") {
 		text = strings.TrimSpace(text)
 		t, err := parseTerm(text)

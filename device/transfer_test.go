@@ -47,7 +47,7 @@ func TestGPUStagingIsLazyBoundedAndSkipped(t *testing.T) {
 	ok(t, pinned.Free())
 	chunks(1, device.Upload(s, part, pinned.Slice()[:100]), device.Download(s, pinned.Slice()[100:], part))
 	host := make([]byte, b.Len())
-	chunks(4, device.Upload(s, b, host), device.Download(s, host, b))
+	chunks(1+4, device.Upload(s, b, host), device.Download(s, host, b))
 	if up, down := bridge.Stream(s).Moved(); up != 40<<20+200 || down != up || driver.Traffic().Pageable != 0 {
 		t.Errorf("counted %d bytes up and %d down; the driver saw %+v", up, down, driver.Traffic())
 	}

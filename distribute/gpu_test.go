@@ -39,6 +39,7 @@ func TestGPUPartialsAcrossRanks(t *testing.T) {
 		}
 		check(2, []string{"DEVICES=cuda:0", "APART=1"}, "rank 0: [cuda:0] over nccl", "rank 1: [cuda:0] over nccl")
 		check(2, []string{"DEVICES=cpu,cuda:0"}, "rank 0: [cpu cuda:0] over mpi", "rank 1: [cpu cuda:0] over mpi")
+		check(2, []string{"DEVICES=cuda:0", "APART=1", "FANFOLD_LIBNCCL=/absent.so"}, "rank 0: [cuda:0] over mpi", "instead of NCCL: rank 0: cannot load")
 		if !gputest.OnHardware() { // the stand-in has four
 			check(3, []string{"DEVICES=cuda"}, "rank 0: [cuda:0] over nccl", "rank 1: [cuda:1] over nccl", "rank 2: [cuda:2 cuda:3] over nccl")
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/dispatcher"
+	"github.com/fanfold/fanfold/internal/notice"
 )
 
 // Options adjust a run. The zero value is ready to use.
@@ -73,6 +74,7 @@ func (j *Job) Run(ctx context.Context, o Options) (Report, error) {
 		return Report{}, err
 	}
 	defer r.close()
+	ctx = notice.To(ctx, o.warn)
 	s, err := j.open(r, true)
 	if err != nil {
 		return Report{}, err

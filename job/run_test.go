@@ -314,11 +314,31 @@ func TestGPULossIsSurvivedWithRetries(t *testing.T) {
 	enterFolder(t, 200)
 	write(t, "test.c", "FF_FN void item(ff_item it) { it.y[0] = it.x[0]; }")
 	const text = "kernel: test.c\ninputs: {x: x.npy}\noutputs: {y: y.npy}\n" +
-		"devices: cpu,cuda:0\nscheduler: round-robin\nbatch: 10\nlanes: 1\nretries: 2"
+		"devices: cpu,cuda\nscheduler: round-robin\nbatch: 10\nlanes: 1\nretries: 2"
 	const illegalAddress = 700
 	report := mustRun(t, text, Options{Observers: afterBatches(5, func() { controls.Poison(0, illegalAddress) })})
 	wantArray(t, "y.npy", ramp(200), 200)
 	if report.Ran != 200 || report.Devices[1].Items >= 100 {
 		t.Errorf("%+v", report)
+	}
+}
+
+func TestGPUAJobSuitsOlderDriversAndCards(t *testing.T) {
+	controls := gputest.Standin(t)
+	need.Program(t, "cc")
+	t.Setenv("FANFOLD_NVRTC", "")
+	t.Setenv("CUDA_HOME", need.Toolkit(t, 13, ""))
+	t.Setenv("CONDA_PREFIX", need.Toolkit(t, 12, ""))
+	controls.SetVersion(12000)
+	controls.SetCapability(1, 70)
+	controls.SetCapability(2, 61)
+	enterFolder(t, 200)
+	write(t, "test.c", "FF_FN void item(ff_item it) { it.y[0] = it.x[0]; }")
+	var warnings []string
+	report := mustRun(t, "kernel: test.c\ninputs: {x: x.npy}\noutputs: {y: y.npy}\ndevices: auto\nscheduler: round-robin\nbatch: 10",
+		Options{OnWarning: func(message string) { warnings = append(warnings, message) }})
+	wantArray(t, "y.npy", ramp(200), 200)
+	if len(report.Devices) != 4 || len(warnings) != 1 || !strings.Contains(warnings[0], "cuda:2: Stand-in GPU 2 is too old") {
+		t.Errorf("ran on %+v, with warnings %q", report.Devices, warnings)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/dev/backend"
+	"github.com/fanfold/fanfold/internal/notice"
 )
 
 // A session is a plan with its work open, and the devices that were opened for it.
@@ -85,7 +86,7 @@ func (s *session) openDevices(ctx context.Context, spec string, o Options) (usab
 	if s.debug {
 		spec = "cpu"
 	} else if auto {
-		spec = s.kind.autoDevices
+		spec = dev.ExpandAuto(notice.To(ctx, o.warn), s.kind.autoDevices)
 	}
 	if spec, err = s.ranks.shareDevices(spec); err != nil {
 		return nil, err

@@ -165,8 +165,8 @@ func (k *Kernel) Close() error {
 	return err
 }
 
-// Compiler describes the compiler that builds kernels for a kind of device. If there is none, the
-// error wraps [ErrNoCompiler].
+// Compiler describes the compiler that builds kernels for a kind of device, or those among which each GPU
+// gets one. If there is none, the error wraps [ErrNoCompiler].
 func Compiler(ctx context.Context, kind device.Kind) (string, error) {
 	if kind == device.CPU {
 		c, err := findCC(ctx)
@@ -175,9 +175,5 @@ func Compiler(ctx context.Context, kind device.Kind) (string, error) {
 		}
 		return c.Version, nil
 	}
-	c, err := findNVRTC()
-	if err != nil {
-		return "", err
-	}
-	return nvrtcVersion(c), nil
+	return installedNVRTCs()
 }

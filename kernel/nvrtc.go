@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -38,23 +39,28 @@ func (k *Kernel) inUsersTerms(log string) string {
 	return strings.NewReplacer("At end of source:", k.path+": at its end:", "ff__cuda::", "", "ff__own::", "", "ff_user::", "").Replace(log)
 }
 
-func findNVRTC() (*nvrtc.Compiler, error) {
-	c, err := nvrtc.Load()
+func noNVRTC(cause error) error { return fmt.Errorf("%w for GPUs: %w", ErrNoCompiler, cause) }
+
+func installedNVRTCs() (string, error) {
+	all, err := nvrtc.Installed()
 	if err != nil {
-		return nil, fmt.Errorf("%w for GPUs: %w", ErrNoCompiler, err)
+		return "", noNVRTC(err)
 	}
-	return c, nil
+	names := make([]string, len(all))
+	for i, c := range all {
+		names[i] = c.String()
+	}
+	return strings.Join(names, ", "), nil
 }
 
-func nvrtcVersion(c *nvrtc.Compiler) string { return fmt.Sprintf("NVRTC %d.%d", c.Major, c.Minor) }
-
-// PTX compiles the kernel for [Spec.PTX], which needs NVRTC and no GPU. The result runs on compute
-// capability 7.0 and later, or from the oldest that NVRTC knows, under drivers as new as NVRTC.
+// PTX compiles the kernel for [Spec.PTX], which needs NVRTC and no GPU. It uses the oldest NVRTC installed. The
+// result runs on compute capability 7.0 and later, or from the oldest that NVRTC knows, under drivers as new as NVRTC.
 func (k *Kernel) PTX() ([]byte, error) {
-	compiler, err := findNVRTC()
+	all, err := nvrtc.Installed()
 	if err != nil {
-		return nil, err
+		return nil, noNVRTC(err)
 	}
+	compiler := slices.MinFunc(all, func(a, b *nvrtc.Compiler) int { return cmp.Or(a.Major-b.Major, a.Minor-b.Minor) })
 	var ptx []byte
 	err = k.compileGPU(compiler, false, max(oldestArchitecture, compiler.Architectures[0]), func(image []byte) {
 		ptx = slices.Concat(k.stamp(launchVersion), []byte("\n"), image)
@@ -78,32 +84,26 @@ func (k *Kernel) module(d *dev.Device) (m *dev.Module, err error) {
 		}
 		return d.Load(k.ptx)
 	}
-	compiler, err := findNVRTC()
+	choice, err := nvrtc.Choose(nvrtc.GPU{Capability: capability(d), Driver: d.Info().DriverVersion})
 	if err != nil {
-		return nil, err
-	}
-	architecture := capability(d)
-	older, exact := slices.BinarySearch(compiler.Architectures, architecture)
-	if !exact && older == 0 {
-		return nil, fmt.Errorf("%w for %v: %s does not support compute capability %d.%d: install an older one",
-			ErrNoCompiler, d, nvrtcVersion(compiler), architecture/10, architecture%10)
+		return nil, fmt.Errorf("%w for %v: %w", ErrNoCompiler, d, err)
 	}
 	var refusal error
 	load := func(image []byte) {
 		m, err = d.Load(image)
 		refusal = errors.Join(refusal, err)
 	}
-	if exact {
-		if err := k.compileGPU(compiler, true, architecture, load); err != nil || m != nil {
+	if choice.CubinFor != 0 {
+		if err := k.compileGPU(choice.Compiler, true, choice.CubinFor, load); err != nil || m != nil {
 			return m, err
 		}
-	} else {
-		architecture = compiler.Architectures[older-1]
 	}
-	if err := k.compileGPU(compiler, false, architecture, load); err != nil || m != nil {
-		return m, err
+	if choice.PTXFor != 0 {
+		if err := k.compileGPU(choice.Compiler, false, choice.PTXFor, load); err != nil || m != nil {
+			return m, err
+		}
 	}
-	return nil, fmt.Errorf("cannot load what %s made of %s: %w", nvrtcVersion(compiler), k.path, refusal)
+	return nil, fmt.Errorf("cannot load what %v made of %s: %w", choice.Compiler, k.path, refusal)
 }
 
 func capability(d *dev.Device) int { return 10*d.Info().Major + d.Info().Minor }
@@ -125,7 +125,7 @@ func (k *Kernel) compileGPU(compiler *nvrtc.Compiler, cubin bool, architecture i
 		}
 		return image, err
 	}
-	key := cache.Key(fmt.Sprintln(nvrtcVersion(compiler), compiler.Path, k.nvrtcOptions(compiler), cubin, architecture), source)
+	key := cache.Key(fmt.Sprintln(compiler, compiler.Path, k.nvrtcOptions(compiler), cubin, architecture), source)
 	return cache.Load(key, build, func(image []byte, _ string) error {
 		use(image)
 		return nil

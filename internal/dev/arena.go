@@ -14,6 +14,9 @@ import (
 // minBlock lets many small requests share one allocation.
 const minBlock = 64 << 10
 
+// maxOutgrown is the most idle memory that an arena keeps on a GPU when it grows.
+const maxOutgrown = 256 << 20
+
 // An Arena hands out memory that is all released at once. It is for one goroutine at a time.
 type Arena struct {
 	inUse  bool
@@ -76,31 +79,34 @@ func (a *Arena) Take(bytes int) (Region, error) {
 	return r, nil
 }
 
-// grow adds a block of at least the given size. It replaces the idle blocks, which have just proved
-// too small, and is no smaller than they were together, so that any mix of batches soon stops allocating.
-func (a *Arena) grow(bytes int) error {
-	var replaced int
-	var err error
-	a.blocks = slices.DeleteFunc(a.blocks, func(b arenaBlock) bool {
+// grow adds a block of at least the given size. It is no smaller than the idle blocks together, which have just
+// proved too small, so that any mix of batches soon stops allocating. It replaces them, unless they are
+// modest and on a GPU, where a free would stall every lane until all had finished their work.
+func (a *Arena) grow(bytes int) (err error) {
+	idle := 0
+	for _, b := range a.blocks {
 		if !b.lent {
-			replaced += b.bytes
-			_, freeErr := b.abandon()
-			err = errors.Join(err, freeErr)
+			idle += b.bytes
 		}
-		return !b.lent
-	})
-	d, ctx := a.stream.device, a.stream.Watched()
-	if err != nil {
-		return d.fail("free scratch", err)
 	}
+	d, ctx := a.stream.device, a.stream.Watched()
 	// Growing by at least a quarter keeps slowly growing batches from reallocating each time.
-	roomy := max(bytes, replaced+replaced/4, minBlock)
+	roomy := max(bytes, idle+idle/4, minBlock)
 	if d.limited() {
 		roomy = bytes // slack would make a small limit run out at sizes that a test cannot predict
 	}
-	block, err := d.allocate(ctx, request{bytes: roomy, optional: roomy > bytes})
-	if roomy > bytes && errors.Is(err, backend.ErrOutOfMemory) {
-		block, err = d.allocate(ctx, request{bytes: bytes})
+	if !a.stream.async || idle > maxOutgrown || d.limited() {
+		if err := a.freeIdle(); err != nil {
+			return err
+		}
+		idle = 0
+	}
+	generous := roomy > bytes || idle > 0
+	block, err := d.allocate(ctx, request{bytes: roomy, optional: generous})
+	if generous && errors.Is(err, backend.ErrOutOfMemory) {
+		if err = a.freeIdle(); err == nil {
+			block, err = d.allocate(ctx, request{bytes: bytes})
+		}
 	}
 	if err != nil {
 		return err
@@ -108,6 +114,17 @@ func (a *Arena) grow(bytes int) error {
 	block.scratch = true
 	a.blocks = append(a.blocks, arenaBlock{allocation: block})
 	return nil
+}
+
+func (a *Arena) freeIdle() (err error) {
+	a.blocks = slices.DeleteFunc(a.blocks, func(b arenaBlock) bool {
+		if !b.lent {
+			_, freeErr := b.abandon()
+			err = errors.Join(err, freeErr)
+		}
+		return !b.lent
+	})
+	return a.stream.device.fail("free scratch", err)
 }
 
 // Release ends the life of everything taken, and keeps the memory for the next batch.

@@ -26,6 +26,10 @@ var (
 	ErrInvalid     = errors.New("invalid argument")
 )
 
+// ExpandAuto replaces the spec "auto" by the list that it stands for here, and gives notice of what that
+// leaves out. Package device, which has the drivers, sets it.
+var ExpandAuto func(ctx context.Context, spec string) string
+
 // A Device is a logical device, or a view of one that Wrap made.
 type Device struct {
 	*logical

@@ -93,17 +93,44 @@ func (s *Stream) launch(k *Kernel, shape backend.Shape, args []Arg) error {
 	if shape.Blocks[0] == 0 {
 		return nil
 	}
-	for i := range s.offsets {
-		s.offsets[i] += backend.Address(s.values)
+	s.params = s.params[:0]
+	for _, offset := range s.offsets {
+		s.params = append(s.params, unsafe.Add(unsafe.Pointer(unsafe.SliceData(s.values)), offset))
 	}
-	return s.queue.Launch(k.function, shape, s.offsets)
+	return s.queue.Launch(k.function, shape, s.params)
+}
+
+// SetMailbox stores a value in a word of host memory, and returns the address at which the stream's
+// kernels reach it. None that uses it may be queued.
+func (s *Stream) SetMailbox(value int64) (address uintptr, err error) {
+	err = s.withMailbox(func(word *int64) { *word, address = value, uintptr(unsafe.Pointer(word)) })
+	return address, err
+}
+
+// Mailbox returns what the kernels before the last Sync have left in that word.
+func (s *Stream) Mailbox() (value int64, err error) {
+	err = s.withMailbox(func(word *int64) { value = *word })
+	return value, err
+}
+
+func (s *Stream) withMailbox(use func(*int64)) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed.Load() {
+		return s.device.fail("use the mailbox", errStreamClosed)
+	}
+	word, err := s.queue.Mailbox(s.Watched())
+	if err == nil {
+		use(word)
+	}
+	return s.device.fail("use the mailbox", err)
 }
 
 // pack appends an argument's bytes to s.values, and where they start to s.offsets.
 func (s *Stream) pack(a *Arg) error {
 	var padding [15]byte
 	s.values = append(s.values, padding[:-len(s.values)&15]...)
-	s.offsets = append(s.offsets, uintptr(len(s.values)))
+	s.offsets = append(s.offsets, len(s.values))
 	switch {
 	case a.err != nil:
 		return a.err

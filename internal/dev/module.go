@@ -69,3 +69,13 @@ func (m *Module) Close() error {
 
 // Name returns the entry point's name.
 func (k *Kernel) Name() string { return k.name }
+
+// ResidentBlocks returns how many blocks of the kernel, of so many threads, its device runs at once.
+func (k *Kernel) ResidentBlocks(threads int) (int, error) {
+	m := k.module
+	if !m.hold() {
+		return 0, m.device.fail("measure "+k.name, errModuleClosed)
+	}
+	blocks, err := m.code.ResidentBlocks(k.function, threads)
+	return blocks, m.device.fail("measure "+k.name, errors.Join(err, m.drop()))
+}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/fanfold/fanfold/internal/dev/backend"
 )
@@ -43,7 +44,8 @@ type Stream struct {
 	held    map[*resource]struct{} // what queued work uses; nil unless async
 	keeping bool                   // whether Keep was called since the last Sync
 	values  []byte                 // reused for launch arguments and fill patterns
-	offsets []uintptr              // of the arguments in values
+	offsets []int                  // of the arguments in values
+	params  []unsafe.Pointer       // to them
 }
 
 var errStreamClosed = fmt.Errorf("stream %w", ErrClosed)
@@ -262,12 +264,15 @@ func (s *Stream) Close() error {
 	if wasClosed {
 		return nil
 	}
-	s.alwaysSync.Store(true)
+	unseen := s.alwaysSync.Swap(true)
 	s.trivial.Store(false)
 	d := s.device
 	lostBefore := s.health.Err() != nil
 	s.keeping = false
-	err := s.drain(context.Background())
+	var err error
+	if unseen || s.queued.Load() != s.drained.Load() { // others' work may keep the driver from saying that it is idle
+		err = s.drain(context.Background())
+	}
 	if closeErr := s.queue.Close(); err == nil {
 		err = closeErr
 	}

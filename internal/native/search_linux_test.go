@@ -57,3 +57,33 @@ func TestAFailureNamesWhatWasLookedFor(t *testing.T) {
 		}
 	}
 }
+
+func TestNVIDIAsLibrariesAreFoundWhereCondaAndPipPutThem(t *testing.T) {
+	for _, c := range []struct{ variable, value, folder string }{
+		{"CONDA_PREFIX", "", "lib"},
+		{"CONDA_PREFIX", "", "lib/python3.12/site-packages/nvidia/nccl/lib"},
+		{"VIRTUAL_ENV", "", "lib64/python3.9/site-packages/nvidia/cuda_nvrtc/lib"},
+		{"HOME", "", ".local/lib/python3.13/site-packages/nvidia/cu13/lib"},
+		{"PATH", "bin", "lib/python3/dist-packages/nvidia/nccl/lib"},
+		{"PYTHONPATH", "", "nvidia/cu13/lib"},
+	} {
+		t.Run(c.variable, func(t *testing.T) {
+			root := filepath.Join(t.TempDir(), "env [1]")
+			want, python := filepath.Join(root, c.folder, "libwanted.so"), filepath.Join(root, "bin", "python3")
+			install(t, want, python)
+			if err := os.Chmod(python, 0o777); err != nil {
+				t.Fatal(err)
+			}
+			found := func() []string {
+				return native.Search{Sonames: []string{"libwanted.so"}, After: native.CUDAPlaces()}.Candidates()[1:]
+			}
+			t.Chdir(root)
+			if t.Setenv(c.variable, "./"+c.value); len(found()) > 0 {
+				t.Errorf("the working folder gave %v", found())
+			}
+			if t.Setenv(c.variable, filepath.Join(root, c.value)); !slices.Equal(found(), []string{want}) {
+				t.Errorf("got %v, want %s", found(), want)
+			}
+		})
+	}
+}

@@ -17,6 +17,9 @@ var ErrOutOfMemory = errors.New("out of memory")
 // ErrUnavailable is wrapped by the failure to find a driver or a GPU.
 var ErrUnavailable = errors.New("CUDA is unavailable")
 
+// ErrTooOld is wrapped by the reason why hardware, or its driver, is installed and still will not do.
+var ErrTooOld = errors.New("too old")
+
 // A Driver finds and opens one kind of hardware.
 type Driver struct {
 	// Name is the hardware's in a device spec.
@@ -24,6 +27,8 @@ type Driver struct {
 	// Count returns how many pieces there are, or an error that wraps ErrUnavailable if none. It is nil
 	// for hardware that every machine has one of, which takes no number in a spec.
 	Count func() (int, error)
+	// Unfit returns why fanfold's own kernels cannot run on a piece, or nil if they can. It is nil if Count is.
+	Unfit func(ordinal int) error
 	// Open returns a reference to the piece with an ordinal below the count. It is called for each
 	// logical device; those that get the same Hardware are lost together.
 	Open func(ordinal int) (Hardware, error)
@@ -72,6 +77,8 @@ type Info struct {
 	ThreadsPerMultiprocessor int
 	// Major and Minor are the compute capability.
 	Major, Minor int
+	// DriverVersion is the newest CUDA release that the driver supports: 12040 is 12.4.
+	DriverVersion int
 	// Context is the CUcontext.
 	Context uintptr
 }
@@ -119,7 +126,9 @@ type Queue interface {
 	// Fill repeats pattern over a whole multiple of its length.
 	Fill(ctx context.Context, dst Memory, bytes int, pattern []byte) error
 	// Launch is done with params, the addresses of the arguments, when it returns.
-	Launch(function uintptr, shape Shape, params []uintptr) error
+	Launch(function uintptr, shape Shape, params []unsafe.Pointer) error
+	// Mailbox returns a word of host memory that kernels reach at the same address. It lasts until Close.
+	Mailbox(ctx context.Context) (*int64, error)
 	Record(Event) error
 	// Wait takes an event of the queue's own kind of hardware.
 	Wait(Event) error
@@ -134,7 +143,7 @@ type Queue interface {
 	Interrupt()
 	// Handle returns the native stream, or 0.
 	Handle() uintptr
-	// Close follows a Sync.
+	// Close follows a Sync, unless nothing was queued since the last.
 	Close() error
 }
 
@@ -161,5 +170,7 @@ type Event interface {
 // A Module is loaded code.
 type Module interface {
 	Function(name string) (uintptr, error)
+	// ResidentBlocks returns how many blocks of a function the whole hardware runs at once.
+	ResidentBlocks(function uintptr, threads int) (int, error)
 	Close() error
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"unsafe"
 
@@ -15,6 +16,7 @@ import (
 type Context struct {
 	driver *Driver
 	Handle uintptr
+	aside  func(call func() error) error // see Guarded
 }
 
 // Handles of the driver.
@@ -50,6 +52,32 @@ func (c Context) Leave(pushed bool) (err error) {
 }
 
 func (c Context) invoke(f function, results int, args ...uintptr) ([2]uint64, error) {
+	return c.invokeKeeping(f, results, nil, args...)
+}
+
+// invokeKeeping keeps memory alive until the driver returns, even from a call that is left behind.
+func (c Context) invokeKeeping(f function, results int, memory unsafe.Pointer, args ...uintptr) ([2]uint64, error) {
+	defer runtime.KeepAlive(memory)
+	if c.aside == nil {
+		return c.invokeHere(f, results, args...)
+	}
+	if passGate() {
+		defer leaveGate()
+		return c.invokeHere(f, results, args...)
+	}
+	out, copied := new([2]uint64), slices.Clone(args)
+	err := c.aside(func() (err error) {
+		defer runtime.KeepAlive(memory)
+		*out, err = c.invokeHere(f, results, copied...)
+		return err
+	})
+	if err != nil {
+		return [2]uint64{}, err
+	}
+	return *out, nil
+}
+
+func (c Context) invokeHere(f function, results int, args ...uintptr) ([2]uint64, error) {
 	pushed, err := c.Enter()
 	if err != nil {
 		return [2]uint64{}, err
@@ -98,7 +126,8 @@ func (c Context) Free(address uintptr) error { return c.do(cuMemFree, address) }
 // portable makes host memory count as pinned in every context.
 const portable = 1
 
-// HostAlloc allocates pinned memory.
+// HostAlloc allocates pinned memory. Under unified addressing, which every 64-bit process has, kernels
+// reach it at the same address.
 func (c Context) HostAlloc(bytes int) (uintptr, error) {
 	return c.create(cuMemHostAlloc, uintptr(bytes), portable)
 }
@@ -224,16 +253,18 @@ func (c Context) AllowSharedMemory(f Function, bytes int) error {
 	return c.do(cuFuncSetAttribute, uintptr(f), maxDynamicSharedBytes, uintptr(bytes))
 }
 
-// Launch queues a kernel. Params, the addresses of its arguments, must be on the heap.
-func (c Context) Launch(s Stream, f Function, blocks, threads [3]int, sharedBytes int, params []uintptr) error {
-	var table uintptr
-	if len(params) > 0 {
-		table = uintptr(unsafe.Pointer(&params[0]))
-	}
-	err := c.do(cuLaunchKernel, uintptr(f),
+// ResidentBlocks returns how many blocks of f, of so many threads, a multiprocessor runs at once.
+func (c Context) ResidentBlocks(f Function, threads int) (int, error) {
+	out, err := c.invoke(cuOccupancyMaxActiveBlocksPerMultiprocessor, 1, uintptr(f), uintptr(threads), 0)
+	return int(int32(out[0])), err
+}
+
+// Launch queues a kernel. Params point to its arguments.
+func (c Context) Launch(s Stream, f Function, blocks, threads [3]int, sharedBytes int, params []unsafe.Pointer) error {
+	table := unsafe.Pointer(unsafe.SliceData(params))
+	_, err := c.invokeKeeping(cuLaunchKernel, 0, table, uintptr(f),
 		uintptr(blocks[0]), uintptr(blocks[1]), uintptr(blocks[2]),
 		uintptr(threads[0]), uintptr(threads[1]), uintptr(threads[2]),
-		uintptr(sharedBytes), uintptr(s), table, 0)
-	runtime.KeepAlive(params)
+		uintptr(sharedBytes), uintptr(s), uintptr(table), 0)
 	return err
 }

@@ -6,6 +6,8 @@ package cuda
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"runtime"
 	"sync"
 	"unsafe"
@@ -15,6 +17,9 @@ import (
 )
 
 var search = native.Search{Variable: "FANFOLD_LIBCUDA", Sonames: []string{"libcuda.so.1"}}
+
+// ErrIncomplete is wrapped by the error of a driver that loads, but predates a function.
+var ErrIncomplete = errors.New("a function is missing")
 
 // A Driver is the loaded library.
 type Driver struct{ addresses [len(symbols)]uintptr }
@@ -34,7 +39,7 @@ func Load() (*Driver, error) {
 	d := new(Driver)
 	for f, name := range symbols {
 		if d.addresses[f], err = library.Symbol(name); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("%w: %w", ErrIncomplete, err)
 		}
 	}
 	first, _ := loaded.LoadOrStore(key, d)
@@ -159,7 +164,7 @@ func (d Device) CanAccessPeer(peer Device) (bool, error) {
 func (d Device) Retain() (Context, error) {
 	defer native.KeepSignals()()
 	out, err := d.driver.invoke(cuDevicePrimaryCtxRetain, 1, d.handle)
-	return Context{d.driver, uintptr(out[0])}, err
+	return Context{driver: d.driver, Handle: uintptr(out[0])}, err
 }
 
 // Release drops a reference to the primary context.

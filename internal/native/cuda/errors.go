@@ -25,14 +25,22 @@ func (c Code) Error() string { return fmt.Sprintf("CUDA error %d", int32(c)) }
 // Sticky reports whether the code leaves its context unusable.
 func (c Code) Sticky() bool {
 	switch c {
-	case 4, // DEINITIALIZED
-		214, // ECC_UNCORRECTABLE
+	case 214, // ECC_UNCORRECTABLE
 		220, // NVLINK_UNCORRECTABLE
+		709, // CONTEXT_IS_DESTROYED
+		710: // ASSERT
+		return true
+	}
+	return c.SpoilsProcess()
+}
+
+// SpoilsProcess reports whether the code leaves every context unusable.
+func (c Code) SpoilsProcess() bool {
+	switch c {
+	case 4, // DEINITIALIZED
 		226, // CONTAINED
 		700, // ILLEGAL_ADDRESS
 		702, // LAUNCH_TIMEOUT
-		709, // CONTEXT_IS_DESTROYED
-		710, // ASSERT
 		714, // HARDWARE_STACK_ERROR
 		715, // ILLEGAL_INSTRUCTION
 		716, // MISALIGNED_ADDRESS

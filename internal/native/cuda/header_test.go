@@ -30,7 +30,7 @@ var headerNames = map[string]string{
 }
 
 // addedArguments is how many more arguments each helper passes than it is given after the function.
-var addedArguments = map[string]int{"do": 0, "query": 0, "create": 1, "integer": 1, "text": 1}
+var addedArguments = map[string]int{"do": 0, "query": 0, "create": 1, "integer": 1, "text": 1, "invokeKeeping": -2}
 
 func openHeader(t *testing.T, release int) *headertest.Header {
 	return headertest.Open(t, release, headertest.CUDAInclude+"cuda.h")
@@ -96,8 +96,8 @@ func TestStickyCodesAreTheHeaders(t *testing.T) {
 		n, _ := strconv.Atoi(match[3])
 		known[Code(n)] = true
 		words := strings.Join(strings.Fields(strings.ReplaceAll(match[1], "*", "")), " ")
-		if strings.Contains(words, "must be terminated") && !Code(n).Sticky() {
-			t.Errorf("%s (%d) is not sticky, and cuda.h says: %s", match[2], n, words)
+		if strings.Contains(words, "must be terminated") && !Code(n).SpoilsProcess() {
+			t.Errorf("%s (%d) should spoil the process, and cuda.h says: %s", match[2], n, words)
 		}
 	}
 	for code := range Code(1000) {

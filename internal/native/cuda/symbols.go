@@ -47,6 +47,7 @@ const (
 	cuFuncGetAttribute
 	cuFuncSetAttribute
 	cuLaunchKernel
+	cuOccupancyMaxActiveBlocksPerMultiprocessor
 )
 
 // symbols are the names that cuda.h gives the functions.
@@ -95,4 +96,6 @@ var symbols = [...]string{
 	cuFuncGetAttribute:        "cuFuncGetAttribute",
 	cuFuncSetAttribute:        "cuFuncSetAttribute",
 	cuLaunchKernel:            "cuLaunchKernel",
+
+	cuOccupancyMaxActiveBlocksPerMultiprocessor: "cuOccupancyMaxActiveBlocksPerMultiprocessor",
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/dev/backend"
+	"github.com/fanfold/fanfold/internal/native/cuda"
 )
 
 // ErrAborted is the error of a communicator that has failed or been closed.
@@ -196,7 +197,12 @@ func (c *Comm) release(f function) (returned bool, err error) {
 	if c.thread = nil; t == nil {
 		return true, nil
 	}
+	contexts := make([]uintptr, len(c.members))
+	for i, m := range c.members {
+		contexts[i] = m.Stream.Device().Info().Context
+	}
 	return t.stop(func() (err error) {
+		defer cuda.MayBlock(contexts...)()
 		for _, handle := range c.handles {
 			if handle != 0 {
 				err = errors.Join(err, c.library.call(f, handle))

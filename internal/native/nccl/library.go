@@ -38,11 +38,10 @@ type Library struct {
 	initRank initRankFunc
 }
 
-var search = native.Search{Variable: "FANFOLD_LIBNCCL", Sonames: []string{"libnccl.so.2"}}
-
-// Load finds NCCL by its soname or at $FANFOLD_LIBNCCL. The system loads a file only once.
+// Load finds NCCL at $FANFOLD_LIBNCCL, or else on the loader's path or in [native.CUDAPlaces]. The system
+// loads a file only once.
 func Load() (*Library, error) {
-	shared, err := search.Load()
+	shared, err := native.Search{Variable: "FANFOLD_LIBNCCL", Sonames: []string{"libnccl.so.2"}, After: native.CUDAPlaces()}.Load()
 	if err != nil {
 		return nil, err
 	}

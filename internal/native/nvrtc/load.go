@@ -25,25 +25,79 @@ type Compiler struct {
 	functions map[string]uintptr
 }
 
-var (
-	entryPoints = []string{
-		"nvrtcVersion", "nvrtcGetErrorString", "nvrtcGetNumSupportedArchs", "nvrtcGetSupportedArchs",
-		"nvrtcCreateProgram", "nvrtcDestroyProgram", "nvrtcCompileProgram",
-		"nvrtcGetProgramLogSize", "nvrtcGetProgramLog",
-		"nvrtcGetPTXSize", "nvrtcGetPTX", "nvrtcGetCUBINSize", "nvrtcGetCUBIN",
+var entryPoints = []string{
+	"nvrtcVersion", "nvrtcGetErrorString", "nvrtcGetNumSupportedArchs", "nvrtcGetSupportedArchs",
+	"nvrtcCreateProgram", "nvrtcDestroyProgram", "nvrtcCompileProgram",
+	"nvrtcGetProgramLogSize", "nvrtcGetProgramLog",
+	"nvrtcGetPTXSize", "nvrtcGetPTX", "nvrtcGetCUBINSize", "nvrtcGetCUBIN",
+}
+
+func (c *Compiler) String() string { return fmt.Sprintf("NVRTC %d.%d", c.Major, c.Minor) }
+
+var loaded = struct {
+	sync.Mutex
+	compilers map[string]*Compiler // by path
+}{compilers: map[string]*Compiler{}}
+
+// Load returns the first of [Installed].
+func Load() (first *Compiler, err error) {
+	err = each(func(c *Compiler) bool {
+		first = c
+		return false
+	})
+	return first, err
+}
+
+// Installed returns the library that FANFOLD_NVRTC names, or else one of each release on the loader's path
+// and in [native.CUDAPlaces].
+func Installed() (all []*Compiler, err error) {
+	err = each(func(c *Compiler) bool {
+		all = append(all, c)
+		return true
+	})
+	return all, err
+}
+
+// each loads the installed compilers one by one, while more returns true. It fails if there is none.
+func each(more func(*Compiler) bool) error {
+	// Every release from 11.2 to 11.8 has the soname 11.2.
+	search := native.Search{Variable: "FANFOLD_NVRTC", After: native.CUDAPlaces(),
+		Sonames: []string{"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2"}}
+	var causes []error
+	seen := map[string]bool{}
+	for _, path := range search.Candidates() {
+		c, err := loadOnce(path)
+		if err != nil {
+			causes = append(causes, err)
+		} else if !seen[c.String()] {
+			if seen[c.String()] = true; !more(c) {
+				break
+			}
+		}
 	}
+	if len(seen) > 0 {
+		return nil
+	}
+	return fmt.Errorf("NVRTC is missing (it comes with the CUDA toolkit, or as cuda-nvrtc from conda-forge): %w", search.Failure(errors.Join(causes...)))
+}
 
-	loadOnce = sync.OnceValues(load)
-)
+func loadOnce(path string) (*Compiler, error) {
+	loaded.Lock()
+	defer loaded.Unlock()
+	if c := loaded.compilers[path]; c != nil {
+		return c, nil
+	}
+	c, err := load(path)
+	if err == nil {
+		loaded.compilers[path] = c
+	}
+	return c, err
+}
 
-// Load returns the process's compiler: the library that FANFOLD_NVRTC names, else the newest on
-// the loader's path, else one in a CUDA toolkit's usual folders.
-func Load() (*Compiler, error) { return loadOnce() }
-
-func load() (*Compiler, error) {
-	lib, err := search().Load()
+func load(path string) (*Compiler, error) {
+	lib, err := native.Open(path)
 	if err != nil {
-		return nil, fmt.Errorf("NVRTC is missing (it comes with the CUDA toolkit, or as cuda-nvrtc from conda-forge): %w", err)
+		return nil, err
 	}
 	c := &Compiler{Path: lib.Path, functions: map[string]uintptr{}}
 	for _, name := range entryPoints {
@@ -60,17 +114,6 @@ func load() (*Compiler, error) {
 		return nil, err
 	}
 	return c, c.preloadBuiltins()
-}
-
-func search() native.Search {
-	// Every release from 11.2 to 11.8 has the soname 11.2.
-	s := native.Search{Variable: "FANFOLD_NVRTC", Sonames: []string{"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2"}}
-	for _, root := range []string{os.Getenv("CUDA_HOME"), os.Getenv("CUDA_PATH"), os.Getenv("CONDA_PREFIX"), "/usr/local/cuda", "/opt/cuda"} {
-		if root != "" {
-			s.After = append(s.After, native.Place{filepath.Join(root, "lib64")}, native.Place{filepath.Join(root, "lib")})
-		}
-	}
-	return s
 }
 
 func (c *Compiler) describe() error {

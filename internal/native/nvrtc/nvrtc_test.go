@@ -3,6 +3,7 @@ package nvrtc_test
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -57,5 +58,39 @@ func TestRefusals(t *testing.T) {
 	}
 	if _, _, err := compiler.PTX(nvrtc.Program{Source: "\x00cut off"}, architecture); err == nil {
 		t.Error("a source with a NUL byte was compiled up to it")
+	}
+}
+
+func TestTheCompilerSuitsTheDriverAndTheCard(t *testing.T) {
+	t.Setenv("FANFOLD_NVRTC", "")
+	t.Setenv("CUDA_HOME", need.Toolkit(t, 13, ""))
+	t.Setenv("CONDA_PREFIX", need.Toolkit(t, 12, ""))
+	if all, err := nvrtc.Installed(); fmt.Sprint(all) != "[NVRTC 13.0 NVRTC 12.0]" {
+		t.Skipf("this machine has compilers of its own: %v, %v", all, err)
+	}
+	for _, c := range []struct {
+		capability, driver int
+		want               string
+	}{
+		{90, 13000, "NVRTC 13.0 90 90"},
+		{90, 12040, "NVRTC 12.0 90 90"},
+		{70, 13000, "NVRTC 12.0 70 70"},
+		{95, 13000, "NVRTC 13.0 90 90"},
+		{120, 12080, "NVRTC 12.0 0 90"},
+		{150, 13020, "NVRTC 13.0 0 121"},
+		{80, 11080, "NVRTC 12.0 needs a newer driver"},
+		{35, 13000, "NVRTC 13.0 needs compute capability 7.5"},
+	} {
+		choice, err := nvrtc.Choose(nvrtc.GPU{Capability: c.capability, Driver: c.driver})
+		got := fmt.Sprint(err)
+		if err == nil {
+			got = fmt.Sprintf("%v %d %d", choice.Compiler, choice.CubinFor, choice.PTXFor)
+			if _, _, err := choice.PTX(program, choice.PTXFor); err != nil { // both releases work in one process
+				t.Error(err)
+			}
+		}
+		if !strings.Contains(got, c.want) {
+			t.Errorf("capability %d and driver %d: got %s, want %s", c.capability, c.driver, got, c.want)
+		}
 	}
 }

@@ -18,7 +18,7 @@ func TestSignalsReachGoDuringAndAfterACompilation(t *testing.T) {
 		t.Setenv("NVRTC_TEST_CHILD", "1")
 		for _, release := range []int{12, 13} {
 			t.Setenv("FANFOLD_NVRTC", need.Toolkit(t, release, fmt.Sprint("lib/libnvrtc.so.", release)))
-			if out, err := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$").CombinedOutput(); err != nil {
+			if out, err := exec.Command(os.Args[0], "-test.timeout=2m", "-test.run=^"+t.Name()+"$").CombinedOutput(); err != nil {
 				t.Errorf("NVRTC %d: %v\n%s", release, err, out)
 			}
 		}

@@ -3,22 +3,14 @@ package nodeshare
 import (
 	"encoding/hex"
 
-	"github.com/fanfold/fanfold/internal/native/cuda"
+	"github.com/fanfold/fanfold/internal/dev/backend/cuda"
 )
 
 // Identity returns the UUID of a GPU that the driver has found. Unlike the ordinal, it is the same
 // in processes that see different GPUs. It is empty if the driver does not tell, so that such GPUs
 // pass for one.
 func Identity(ordinal int) string {
-	driver, err := cuda.Load()
-	if err != nil {
-		return ""
-	}
-	gpu, err := driver.Device(ordinal)
-	if err != nil {
-		return ""
-	}
-	uuid, err := gpu.UUID()
+	uuid, err := cuda.UUID(ordinal)
 	if err != nil {
 		return ""
 	}

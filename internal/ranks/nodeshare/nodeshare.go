@@ -11,6 +11,7 @@ import (
 
 	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/dev/backend/cuda"
 	"github.com/fanfold/fanfold/internal/ranges"
 )
@@ -24,7 +25,7 @@ func Spec(ctx context.Context, world *cluster.Comm, spec string) (string, error)
 	if err != nil {
 		return "", err
 	}
-	others, gpus := split(spec)
+	others, gpus := split(dev.ExpandAuto(ctx, spec))
 	var wanted string
 	for _, g := range gpus {
 		wanted += Identity(g.ordinal) + ","
@@ -68,9 +69,6 @@ var gpuItem = regexp.MustCompile(`^cuda(?::(\d+))?(@\d+)?$`)
 func split(spec string) (others []string, gpus []gpu) {
 	found, _ := cuda.Count()
 	items := strings.ToLower(strings.TrimSpace(spec))
-	if items == "auto" && found > 0 {
-		items = "cpu,cuda"
-	}
 	for item := range strings.SplitSeq(items, ",") {
 		before := len(gpus)
 		if match := gpuItem.FindStringSubmatch(strings.TrimSpace(item)); match != nil {

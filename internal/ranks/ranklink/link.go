@@ -20,6 +20,7 @@ import (
 	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/dev/backend"
 	"github.com/fanfold/fanfold/internal/native/nccl"
+	"github.com/fanfold/fanfold/internal/notice"
 	"github.com/fanfold/fanfold/internal/ranks/nodeshare"
 )
 
@@ -51,24 +52,48 @@ func Open(ctx context.Context, comm *cluster.Comm, d *dev.Device, o Options) (*L
 	if l.interrupt == nil {
 		l.interrupt = context.Background()
 	}
-	gpu := ""
+	var own end
 	if d.Info().Collectives == backend.NCCL && comm.Size() > 1 && !o.Reproducible {
-		if l.library, _ = nccl.Load(); l.library != nil { // without it, MPI does the work
-			gpu = os.Getenv("NCCL_HOSTID") + "/" + nodeshare.Identity(d.Ordinal) // as NCCL tells GPUs apart
+		own.GPU = os.Getenv("NCCL_HOSTID") + "/" + nodeshare.Identity(d.Ordinal) // as NCCL tells GPUs apart
+		var err error
+		if l.library, err = nccl.Load(); err != nil {
+			own.NoNCCL = err.Error()
 		}
 	}
-	gpus, err := cluster.AllGatherValues(ctx, comm, gpu)
+	ends, err := cluster.AllGatherValues(ctx, comm, own)
 	if err != nil {
 		return nil, err
 	}
-	if slices.Sort(gpus); gpus[0] == "" || len(slices.Compact(gpus)) < comm.Size() {
+	switch lacking := slices.IndexFunc(ends, func(e end) bool { return e.NoNCCL != "" }); {
+	case !onGPUsOfTheirOwn(ends):
 		l.library = nil
+	case lacking >= 0:
+		if l.library = nil; comm.Rank() == 0 {
+			notice.Give(ctx, fmt.Sprintf("collectives between ranks' GPUs use MPI and host memory instead of NCCL: rank %d: %s", lacking, ends[lacking].NoNCCL))
+		}
 	}
 	l.stream, err = d.NewStream()
 	if err = comm.Agree(ctx, err); err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
 	return l, nil
+}
+
+// An end is what a rank tells the others when they link.
+type end struct {
+	GPU    string // empty unless the rank wants NCCL
+	NoNCCL string // why it cannot have it
+}
+
+func onGPUsOfTheirOwn(ends []end) bool {
+	taken := map[string]bool{"": true}
+	for _, e := range ends {
+		if taken[e.GPU] {
+			return false
+		}
+		taken[e.GPU] = true
+	}
+	return true
 }
 
 // UsesNCCL reports whether data can move between the devices without host memory.

@@ -90,7 +90,8 @@ func (c *Controls) fail(entryPoint string, nth, times int, code Code) {
 	c.Call("standinFail", uintptr(cString(entryPoint)), uintptr(nth-1), uintptr(times), uintptr(code))
 }
 
-// Hang stops all of a GPU's streams. Queries answer not ready, and whatever waits blocks, cuMemFree included.
+// Hang stops all of a GPU's streams. Queries answer not ready, and whatever waits blocks. While cuMemFree or
+// another call waits for a whole GPU, all calls block.
 func (c *Controls) Hang(gpu int) { c.Call("standinHang", c.ordinal(gpu)) }
 
 // HangStream stops one CUstream.
@@ -103,13 +104,21 @@ func (c *Controls) HangStream(stream uintptr) {
 // Resume ends every hang.
 func (c *Controls) Resume() { c.Call("standinResume") }
 
-// Poison raises a sticky error: the GPU drops its queued work, and its context refuses every call
-// with code until it is destroyed.
+// Poison raises a sticky error: every GPU drops its queued work, and refuses every call with code until
+// Reset. ECCUncorrectable does so to one GPU, until its context is destroyed.
 func (c *Controls) Poison(gpu int, code Code) { c.Call("standinPoison", c.ordinal(gpu), uintptr(code)) }
 
 // SetMemory sets the size of a GPU's memory, which starts at 1 GiB.
 func (c *Controls) SetMemory(gpu int, bytes int64) {
 	c.Call("standinSetMemory", c.ordinal(gpu), uintptr(bytes))
+}
+
+// SetVersion sets the newest CUDA release that the driver supports, which starts as 13000.
+func (c *Controls) SetVersion(version int) { c.Call("standinSetVersion", uintptr(version)) }
+
+// SetCapability lowers a GPU's compute capability, which starts as 75.
+func (c *Controls) SetCapability(gpu, capability int) {
+	c.Call("standinSetCapability", c.ordinal(gpu), uintptr(capability))
 }
 
 // SetPeers sets whether two GPUs can enable access to each other. At first 0, 1 and 2 can, and 3

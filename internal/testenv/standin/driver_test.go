@@ -165,6 +165,9 @@ func TestPeerAccess(t *testing.T) {
 		r.want(c.enable, "cuCtxEnablePeerAccess", r.contexts[0], 0)
 		r.launch(r.kernel(samples, "increment"), 1, remote, local)
 		r.want(c.fault, "cuStreamSynchronize", r.stream)
+		r.use(0)
+		r.want(c.fault, "cuCtxSynchronize") // a fault is the whole process's
+		r.Reset()
 	}
 }
 

@@ -180,7 +180,7 @@ func TestKernelFaultsAreSticky(t *testing.T) {
 			r.want(c.code, "cuStreamSynchronize", r.stream)
 			r.want(c.code, "cuMemAlloc_v2", uintptr(unsafe.Pointer(new(uintptr))), 1)
 			r.use(1)
-			r.create("cuMemAlloc_v2", 1)
+			r.want(c.code, "cuMemAlloc_v2", uintptr(unsafe.Pointer(new(uintptr))), 1)
 		})
 	}
 }

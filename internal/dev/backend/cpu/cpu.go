@@ -100,15 +100,17 @@ func (queue) Fill(_ context.Context, dst backend.Memory, bytes int, pattern []by
 	return nil
 }
 
-func (queue) Launch(uintptr, backend.Shape, []uintptr) error { return errNoKernels }
-func (queue) Record(backend.Event) error                     { return nil }
-func (queue) Wait(backend.Event) error                       { return nil }
-func (queue) Sync(context.Context) error                     { return nil }
-func (queue) Idle() (bool, error)                            { return true, nil }
-func (queue) Watch(context.Context)                          {}
-func (queue) Interrupt()                                     {}
-func (queue) Handle() uintptr                                { return 0 }
-func (queue) Close() error                                   { return nil }
+func (queue) Launch(uintptr, backend.Shape, []unsafe.Pointer) error { return errNoKernels }
+
+func (queue) Mailbox(context.Context) (*int64, error) { return nil, errNoKernels }
+func (queue) Record(backend.Event) error              { return nil }
+func (queue) Wait(backend.Event) error                { return nil }
+func (queue) Sync(context.Context) error              { return nil }
+func (queue) Idle() (bool, error)                     { return true, nil }
+func (queue) Watch(context.Context)                   {}
+func (queue) Interrupt()                              {}
+func (queue) Handle() uintptr                         { return 0 }
+func (queue) Close() error                            { return nil }
 
 type event struct{}
 

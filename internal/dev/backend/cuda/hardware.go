@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -14,11 +15,16 @@ import (
 
 // hardware is a GPU with its primary context.
 type hardware struct {
-	device     cuda.Device
-	context    cuda.Context
+	device cuda.Device
+	// context is only for goroutines that can be left behind. On any other, queries go through brief
+	// and the rest through patient.
+	context, brief, patient cuda.Context
+	querying                chan struct{} // holds a token while a query runs aside
+
 	info       backend.Info
 	health     backend.Health
 	references atomic.Int64
+	ordinal    int
 	zeroing    cuda.Stream  // clears new memory
 	overdue    atomic.Int64 // clean-ups that outlasted the grace and are still in the driver
 
@@ -41,11 +47,22 @@ func (h *hardware) check(err error) error {
 	code, _ := errors.AsType[cuda.Code](err)
 	switch {
 	case code.Sticky():
-		return h.health.Lose(err)
+		return h.lose(err)
 	case code == cuda.OutOfMemory && !errors.Is(err, backend.ErrOutOfMemory):
 		return outOfMemory{err}
 	}
 	return err
+}
+
+// lose loses the GPU, and all the others too if cuda.h says that the cause spoils the process.
+func (h *hardware) lose(cause error) error {
+	loss := h.health.Lose(cause)
+	if code, _ := errors.AsType[cuda.Code](cause); code.SpoilsProcess() {
+		for _, other := range opened.Range {
+			_ = other.(*hardware).health.Lose(fmt.Errorf("a fault on any GPU ends CUDA for the process, and cuda:%d reported one: %w", h.ordinal, cause))
+		}
+	}
+	return loss
 }
 
 // outOfMemory adds no words, because the driver's message already has them.
@@ -54,7 +71,7 @@ type outOfMemory struct{ error }
 func (e outOfMemory) Unwrap() []error { return []error{e.error, backend.ErrOutOfMemory} }
 
 func (h *hardware) Memory() (free, total int64, err error) {
-	free, total, err = h.context.MemoryInfo()
+	free, total, err = h.patient.MemoryInfo()
 	return free, total, h.check(err)
 }
 
@@ -65,8 +82,8 @@ func (h *hardware) Alloc(ctx context.Context, bytes int, zeroed bool) (backend.M
 	if err != nil || !zeroed {
 		return memory, err
 	}
-	if err = h.check(h.context.Memset(h.zeroing, address, []byte{0}, bytes)); err == nil {
-		err = h.poll(&timer, func() (bool, error) { return h.context.StreamDone(h.zeroing) })
+	if err = h.await(&timer, func() error { return h.context.Memset(h.zeroing, address, []byte{0}, bytes) }); err == nil {
+		err = h.poll(&timer, func() (bool, error) { return h.brief.StreamDone(h.zeroing) })
 	}
 	if err != nil {
 		_ = h.Free(memory) // err is the cause of any failure here
@@ -98,17 +115,35 @@ func (h *hardware) Unpin(host []byte, released func()) error {
 	})
 }
 
+// Enter and its leave cannot step aside, since they act on their thread. While the driver may be held,
+// they first see whether another thread can do the same.
 func (h *hardware) Enter() (leave func() error, err error) {
+	if cuda.Blocked() {
+		if err := h.patiently(h.visit); err != nil {
+			return nil, err
+		}
+	}
 	pushed, err := h.context.Enter()
 	if err != nil {
 		return nil, h.check(err)
 	}
 	return func() error {
+		if pushed && cuda.Blocked() && aside(h.visit, h.lostOrLate()) != nil {
+			pushed = false // the context stays current, which is better than never returning
+		}
 		if err := h.context.Leave(pushed); err != nil {
 			return h.health.Lose(fmt.Errorf("cannot restore the thread's context: %w", err))
 		}
 		return nil
 	}, nil
+}
+
+func (h *hardware) visit() error {
+	pushed, err := h.context.Enter()
+	if err != nil {
+		return err
+	}
+	return h.context.Leave(pushed)
 }
 
 func (h *hardware) Reach(other backend.Hardware) (bool, error) {
@@ -146,7 +181,7 @@ func (h *hardware) enablePeer(peer *hardware) (bool, error) {
 }
 
 func (h *hardware) newStream(q *queue) (cuda.Stream, error) {
-	s, err := h.context.NewStream()
+	s, err := h.patient.NewStream()
 	if err == nil {
 		h.mu.Lock()
 		h.streams[s] = q
@@ -159,26 +194,38 @@ func (h *hardware) destroyStream(s cuda.Stream) error {
 	h.mu.Lock()
 	delete(h.streams, s)
 	h.mu.Unlock()
+	h.awaitQuery()
 	return h.context.DestroyStream(s)
 }
 
-// hasCancelledWork reports whether a stream is busy although the context that it watches has ended.
+// hasCancelledWork reports whether a stream may be busy although the context that it watches has ended.
 func (h *hardware) hasCancelledWork() bool {
-	return h.anyBusy(func(q *queue) bool { return q != nil && q.cancelled() })
+	cancelled := func(q *queue) bool { return q != nil && q.cancelled() }
+	return len(h.streamsOf(cancelled)) > 0 && h.briefly(func() error {
+		if h.anyBusy(cancelled) {
+			return cuda.NotReady
+		}
+		return nil
+	}) != nil
 }
 
-func (h *hardware) anyBusy(counts func(*queue) bool) bool {
+func (h *hardware) streamsOf(counts func(*queue) bool) (streams []cuda.Stream) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for s, q := range h.streams {
-		if !counts(q) {
-			continue
-		}
-		if done, err := h.context.StreamDone(s); !done && err == nil {
-			return true
+		if counts(q) {
+			streams = append(streams, s)
 		}
 	}
-	return false
+	return streams
+}
+
+// anyBusy is for the holder of the querying token, which keeps streams from being destroyed.
+func (h *hardware) anyBusy(counts func(*queue) bool) bool {
+	return slices.ContainsFunc(h.streamsOf(counts), func(s cuda.Stream) bool {
+		done, err := h.context.StreamDone(s)
+		return !done && err == nil
+	})
 }
 
 type event struct {
@@ -187,17 +234,17 @@ type event struct {
 }
 
 func (h *hardware) NewEvent() (backend.Event, error) {
-	handle, err := h.context.NewEvent()
+	handle, err := h.patient.NewEvent()
 	return &event{h, handle}, h.check(err)
 }
 
 func (e *event) Sync(ctx context.Context) error {
-	return e.gpu.poll(&graceTimer{ctx: ctx}, func() (bool, error) { return e.gpu.context.EventDone(e.handle) })
+	return e.gpu.poll(&graceTimer{ctx: ctx}, func() (bool, error) { return e.gpu.brief.EventDone(e.handle) })
 }
 
 func (e *event) Await(ctx context.Context) (err error) {
 	lost := e.gpu.poll(&graceTimer{ctx: context.Background()}, func() (bool, error) {
-		done, failure := e.gpu.context.EventDone(e.handle)
+		done, failure := e.gpu.brief.EventDone(e.handle)
 		if !done {
 			err = ctx.Err()
 		}
@@ -207,8 +254,16 @@ func (e *event) Await(ctx context.Context) (err error) {
 }
 
 func (e *event) Close() error {
-	if err := e.gpu.health.Err(); err != nil {
+	h := e.gpu
+	destroy := func() error {
+		h.awaitQuery()
+		return h.context.DestroyEvent(e.handle)
+	}
+	if cuda.Blocked() || len(h.querying) > 0 {
+		return h.cleanUp(destroy)
+	}
+	if err := h.health.Err(); err != nil {
 		return err
 	}
-	return e.gpu.check(e.gpu.context.DestroyEvent(e.handle))
+	return h.check(h.patient.DestroyEvent(e.handle))
 }

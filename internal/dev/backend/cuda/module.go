@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/fanfold/fanfold/internal/dev/backend"
 	"github.com/fanfold/fanfold/internal/native/cuda"
@@ -16,6 +17,9 @@ func (h *hardware) Load(image []byte) (backend.Module, error) {
 	handle, err := detached(h, &graceTimer{ctx: context.Background()}, func() (cuda.Module, error) {
 		return h.context.LoadModule(image)
 	})
+	if cause := tooOld(h.info); err != nil && cause != nil {
+		err = fmt.Errorf("%w (%w)", err, cause)
+	}
 	return &module{h, handle}, err
 }
 
@@ -25,6 +29,11 @@ func (m *module) Function(name string) (uintptr, error) {
 		return m.gpu.context.Function(m.handle, name)
 	})
 	return uintptr(f), err
+}
+
+func (m *module) ResidentBlocks(function uintptr, threads int) (int, error) {
+	blocks, err := m.gpu.patient.ResidentBlocks(cuda.Function(function), threads)
+	return blocks * m.gpu.info.Multiprocessors, m.gpu.check(err)
 }
 
 func (m *module) Close() error {
@@ -49,9 +58,9 @@ func (h *hardware) allowShared(f cuda.Function, bytes int) error {
 	if bytes <= h.sharedLimits[f] {
 		return nil
 	}
-	limit, err := h.context.AllowedSharedMemory(f)
+	limit, err := h.patient.AllowedSharedMemory(f)
 	if err == nil && bytes > limit {
-		limit, err = bytes, h.context.AllowSharedMemory(f, bytes)
+		limit, err = bytes, h.patient.AllowSharedMemory(f, bytes)
 	}
 	if err != nil {
 		return h.check(err)

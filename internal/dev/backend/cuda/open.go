@@ -2,7 +2,7 @@
 //
 // It never makes a driver call that could block for ever on the caller's goroutine. Streams and
 // events are polled, every host copy goes through pinned memory, and the calls that may wait for
-// the whole GPU run on a goroutine that can be left behind.
+// the whole GPU run on a goroutine that can be left behind. While one of those runs, so do all calls.
 package cuda
 
 import (
@@ -15,16 +15,20 @@ import (
 )
 
 // Driver opens NVIDIA GPUs.
-var Driver = backend.Driver{Name: "cuda", Count: Count, Open: Open}
+var Driver = backend.Driver{Name: "cuda", Count: Count, Unfit: unfit, Open: Open}
 
 // Count returns the number of GPUs, or why there are none.
 func Count() (int, error) {
-	_, n, err := start()
-	return n, err
+	return unlessStranded(func() (int, error) {
+		_, n, err := start()
+		return n, err
+	})
 }
 
 func start() (driver *cuda.Driver, gpus int, err error) {
-	if driver, err = cuda.Load(); err != nil {
+	if driver, err = cuda.Load(); errors.Is(err, cuda.ErrIncomplete) {
+		return nil, 0, fmt.Errorf("%w: %w: %w", backend.ErrUnavailable, errOldDriver, err)
+	} else if err != nil {
 		return nil, 0, fmt.Errorf("%w: no NVIDIA driver: %w", backend.ErrUnavailable, err)
 	}
 	if err = driver.Init(); err == nil {
@@ -45,64 +49,55 @@ func DriverVersion() string {
 	if err != nil {
 		return ""
 	}
-	version, err := driver.Version()
+	version, err := unlessStranded(driver.Version)
 	if err != nil {
 		return ""
 	}
-	return fmt.Sprintf("%d.%d", version/1000, version%1000/10)
+	return release(version)
 }
 
-// opened holds the one hardware value of each GPU in use, so that all its devices are lost together.
-var opened = struct {
-	sync.Mutex
-	gpus map[cuda.Device]*hardware
-}{gpus: map[cuda.Device]*hardware{}}
+var (
+	// opened maps each cuda.Device in use to its one *hardware, so that all its devices are lost together.
+	opened  sync.Map
+	opening sync.Mutex
+)
 
 // Open returns a reference to a GPU. One that was lost opens afresh only if it has recovered,
 // as it does when a kernel that overran its grace ends.
 func Open(ordinal int) (backend.Hardware, error) {
-	driver, _, err := start()
-	if err != nil {
-		return nil, err
-	}
-	device, err := driver.Device(ordinal)
-	if err != nil {
-		return nil, err
-	}
-	opened.Lock()
-	defer opened.Unlock()
-	if h := opened.gpus[device]; h != nil {
+	return withDevice(ordinal, func(driver *cuda.Driver, device cuda.Device) (backend.Hardware, error) {
+		return open(driver, device, ordinal)
+	})
+}
+
+func open(driver *cuda.Driver, device cuda.Device, ordinal int) (backend.Hardware, error) {
+	opening.Lock()
+	defer opening.Unlock()
+	if earlier, ok := opened.Load(device); ok {
+		h := earlier.(*hardware)
 		if err := h.health.Err(); err != nil && h.stillBusy() {
 			return nil, err
 		} else if err == nil && h.tryRetain() {
 			return h, nil
 		}
 	}
-	h := &hardware{device: device, streams: map[cuda.Stream]*queue{}, peers: map[*hardware]bool{}}
-	if err := h.open(); err != nil {
+	h := &hardware{device: device, ordinal: ordinal, querying: make(chan struct{}, 1),
+		streams: map[cuda.Stream]*queue{}, peers: map[*hardware]bool{}}
+	if err := h.open(driver); err != nil {
 		return nil, err
 	}
-	opened.gpus[device] = h
+	opened.Store(device, h)
 	return h, nil
 }
 
-func (h *hardware) open() (err error) {
-	if h.info.Name, err = h.device.Name(); err != nil {
+func (h *hardware) open(driver *cuda.Driver) (err error) {
+	if h.info, err = describe(driver, h.device); err != nil {
 		return err
-	}
-	for attribute, field := range map[cuda.Attribute]*int{
-		cuda.MultiprocessorCount:         &h.info.Multiprocessors,
-		cuda.MaxThreadsPerMultiprocessor: &h.info.ThreadsPerMultiprocessor,
-		cuda.ComputeCapabilityMajor:      &h.info.Major,
-		cuda.ComputeCapabilityMinor:      &h.info.Minor,
-	} {
-		if *field, err = h.device.Attribute(attribute); err != nil {
-			return err
-		}
 	}
 	if h.context, err = h.device.Retain(); err != nil {
 		return h.check(err)
 	}
+	h.brief, h.patient = h.context.Guarded(h.briefly), h.context.Guarded(h.patiently)
 	h.info.Context, h.info.Alignment = h.context.Handle, 256
 	h.info.Asynchronous, h.info.Code, h.info.Collectives = true, backend.PTX, backend.NCCL
 	if h.zeroing, err = h.newStream(nil); err == nil {
@@ -117,6 +112,8 @@ func (h *hardware) open() (err error) {
 
 // stillBusy reports whether work is running on the streams that a lost GPU has left behind.
 func (h *hardware) stillBusy() bool {
+	h.querying <- struct{}{}
+	defer func() { <-h.querying }()
 	return h.anyBusy(func(*queue) bool { return true })
 }
 

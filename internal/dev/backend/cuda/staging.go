@@ -16,6 +16,8 @@ const (
 	// chunk while the GPU reads the last.
 	chunkBytes = 4 << 20
 	chunkCount = 4
+	// smallBytes is pinned first, for a stream that may never need more.
+	smallBytes = 64 << 10
 	// pieceAlignment keeps the small transfers that share a chunk on separate cache lines.
 	pieceAlignment = 256
 )
@@ -25,6 +27,8 @@ const (
 type staging struct {
 	chunks  [chunkCount]chunk
 	current int
+	// small holds the mailbox, and after it the first chunk until that outgrows it.
+	small []byte
 }
 
 type chunk struct {
@@ -85,27 +89,61 @@ func (q *queue) reserve(timer *graceTimer, n int) ([]byte, error) {
 	if err := q.reclaim(timer, c); err != nil {
 		return nil, err
 	}
-	if c.memory == nil {
-		h := q.gpu
-		address, err := detached(h, timer, func() (uintptr, error) { return h.context.HostAlloc(chunkBytes) })
-		if err != nil {
+	if c.used+n > len(c.memory) {
+		if err := q.enlarge(timer, c, n); err != nil {
 			return nil, err
 		}
-		c.memory = unsafe.Slice((*byte)(native.Pointer(address)), chunkBytes)
 	}
 	room := c.memory[c.used : c.used+n]
 	c.used += backend.RoundUp(n, pieceAlignment)
 	return room, nil
 }
 
+// enlarge gives a chunk new memory with room for n bytes. Transfers in what it had stay valid.
+func (q *queue) enlarge(timer *graceTimer, c *chunk, n int) error {
+	if c == &q.chunks[0] && c.memory == nil && n <= smallBytes-pieceAlignment {
+		err := q.pinSmall(timer)
+		if err == nil {
+			c.memory = q.small[pieceAlignment:]
+		}
+		return err
+	}
+	memory, err := q.gpu.hostAlloc(timer, chunkBytes)
+	if err == nil {
+		c.memory, c.used = memory, 0
+	}
+	return err
+}
+
+func (q *queue) pinSmall(timer *graceTimer) (err error) {
+	if q.small == nil {
+		q.small, err = q.gpu.hostAlloc(timer, smallBytes)
+	}
+	return err
+}
+
+func (h *hardware) hostAlloc(timer *graceTimer, bytes int) ([]byte, error) {
+	address, err := detached(h, timer, func() (uintptr, error) { return h.context.HostAlloc(bytes) })
+	if err != nil {
+		return nil, err
+	}
+	return unsafe.Slice((*byte)(native.Pointer(address)), bytes), nil
+}
+
+func (q *queue) Mailbox(ctx context.Context) (*int64, error) {
+	timer := q.graceTimer(ctx)
+	err := q.pinSmall(&timer)
+	return (*int64)(unsafe.Pointer(unsafe.SliceData(q.small))), err
+}
+
 func (q *queue) seal(c *chunk) (err error) {
 	h := q.gpu
 	if c.done == 0 {
-		if c.done, err = h.context.NewEvent(); err != nil {
+		if c.done, err = q.context.NewEvent(); err != nil {
 			return h.check(err)
 		}
 	}
-	err = h.context.Record(q.stream, c.done)
+	err = q.context.Record(q.stream, c.done)
 	c.sealed = err == nil
 	return h.check(err)
 }
@@ -115,7 +153,7 @@ func (q *queue) reclaim(timer *graceTimer, c *chunk) error {
 	if !c.sealed {
 		return nil
 	}
-	if err := q.gpu.poll(timer, func() (bool, error) { return q.gpu.context.EventDone(c.done) }); err != nil {
+	if err := q.gpu.poll(timer, func() (bool, error) { return q.gpu.brief.EventDone(c.done) }); err != nil {
 		return err
 	}
 	c.land()
@@ -166,11 +204,14 @@ func (s *staging) willLandIn(host []byte) bool {
 }
 
 func (q *queue) freeChunks() (err error) {
+	if q.small != nil {
+		err = q.gpu.context.HostFree(backend.Address(q.small))
+	}
 	for _, c := range q.chunks {
 		if c.done != 0 {
 			err = errors.Join(err, q.gpu.context.DestroyEvent(c.done))
 		}
-		if c.memory != nil {
+		if len(c.memory) == chunkBytes {
 			err = errors.Join(err, q.gpu.context.HostFree(backend.Address(c.memory)))
 		}
 	}

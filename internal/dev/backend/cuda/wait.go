@@ -2,7 +2,6 @@ package cuda
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -11,13 +10,11 @@ import (
 )
 
 const (
-	// spinFor covers a short kernel or copy, where sleeping would add more than the work takes.
-	spinFor = 100 * time.Microsecond
+	// spinFor covers a short kernel, and the copy of a chunk while another goes the other way.
+	spinFor = 250 * time.Microsecond
 	// Later pauses are a fraction of the time waited so far, which bounds the delay that they add.
 	pauseDivisor = 16
 	longestPause = time.Millisecond
-	// checkEvery is how often a wait for a driver call checks whether to give up.
-	checkEvery = 10 * time.Millisecond
 )
 
 // A graceTimer times one wait from the moment that nobody wants its result any more.
@@ -42,6 +39,8 @@ func (timer *graceTimer) expired(h *hardware) error {
 	case timer.interrupted == nil && h.hasCancelledWork():
 		// The caller may be the lane that queued that work, and so never reach its own Sync.
 		reason = "the context of its work ended"
+	case stranded() && !h.answers():
+		reason = "a call that waits for a lost GPU held up the driver"
 	default:
 		timer.endedAt = time.Time{}
 		return nil
@@ -62,7 +61,7 @@ func (h *hardware) poll(timer *graceTimer, done func() (bool, error)) error {
 			return err
 		}
 		if ok, err := done(); err != nil {
-			return h.health.Lose(err)
+			return h.lose(err)
 		} else if ok {
 			return nil
 		}
@@ -73,72 +72,4 @@ func (h *hardware) poll(timer *graceTimer, done func() (bool, error)) error {
 			pause(min(waited/pauseDivisor, longestPause))
 		}
 	}
-}
-
-// detached makes a driver call that may wait for the whole GPU, and leaves it behind if the GPU is lost.
-func detached[T any](h *hardware, timer *graceTimer, call func() (T, error)) (T, error) {
-	type result struct {
-		value T
-		err   error
-	}
-	var none T
-	if err := h.health.Err(); err != nil {
-		return none, err
-	}
-	returned := make(chan result, 1)
-	go func() {
-		value, err := call()
-		returned <- result{value, h.check(err)}
-	}()
-	tick := time.NewTicker(checkEvery)
-	defer tick.Stop()
-	for {
-		select {
-		case r := <-returned:
-			return r.value, r.err
-		case <-tick.C:
-			if err := timer.expired(h); err != nil {
-				return none, err
-			}
-		}
-	}
-}
-
-// cleanUp is withinGrace for a call that needs the context to stay open.
-func (h *hardware) cleanUp(call func() error) error {
-	if err := h.health.Err(); err != nil {
-		return err
-	}
-	h.Retain()
-	return h.withinGrace(func() error { return errors.Join(h.check(call()), h.Release()) })
-}
-
-// withinGrace makes a call that releases something. The driver may hold it behind anyone's long
-// kernel, which is no reason to lose the GPU, so after the grace it is left to finish alone.
-func (h *hardware) withinGrace(call func() error) error {
-	grace := backend.Grace()
-	if h.overdue.Load() > 0 {
-		grace = 0 // or closing a device would wait once for each of its buffers
-	}
-	returned := make(chan error)
-	left := make(chan struct{})
-	go func() {
-		select {
-		case returned <- h.check(call()):
-		case <-left:
-			h.overdue.Add(-1)
-		}
-	}()
-	tick := time.NewTicker(checkEvery)
-	defer tick.Stop()
-	for start := time.Now(); time.Since(start) < grace && h.health.Err() == nil; {
-		select {
-		case err := <-returned:
-			return err
-		case <-tick.C:
-		}
-	}
-	h.overdue.Add(1)
-	close(left)
-	return nil
 }

@@ -36,12 +36,15 @@ void requireCurrent(const Owned &object) {
   require(object.context == &current(), CUDA_ERROR_INVALID_CONTEXT, "another GPU's context is current on this thread");
 }
 
-void poison(Context &c, CUresult code, const std::string &why) {
-  if (c.sticky) return;
-  c.sticky = code;
-  fprintf(stderr, "stand-in GPU %d: %s\n", c.ordinal, why.c_str());
+// As cuda.h says, a kernel's fault spoils the whole process. An ECC error is one GPU's.
+void poison(Context &faulted, CUresult code, const std::string &why) {
+  if (faulted.sticky) return;
+  fprintf(stderr, "stand-in GPU %d: %s\n", faulted.ordinal, why.c_str());
+  if (code != CUDA_ERROR_ECC_UNCORRECTABLE) driver.sticky = code;
+  for (Context &c : driver.contexts)
+    if (!c.sticky) c.sticky = &c == &faulted ? code : driver.sticky;
   for (auto &[handle, s] : driver.streams)
-    if (s->context == &c) discard(*s);
+    if (s->context->sticky) discard(*s);
 }
 
 template <class Map>
@@ -62,7 +65,7 @@ static void destroy(Context &c) {
     s = s->second->context == &c ? driver.streams.erase(s) : std::next(s);
   for (Context &other : driver.contexts) other.reaches[c.ordinal] = c.reaches[other.ordinal] = false;
   c.defaultStream = nullptr;
-  c.sticky = CUDA_SUCCESS;
+  c.sticky = driver.sticky;
 }
 
 static int deviceAttribute(int attribute, CUdevice gpu) {
@@ -84,8 +87,8 @@ static int deviceAttribute(int attribute, CUdevice gpu) {
     case 38: return 4 << 20;                     // L2 cache
     case 39: return threadsPerMultiprocessor;
     case 40: return 2;                           // copy engines
-    case 75: return 7;                           // compute capability 7.5, which NVRTC 11 to 13 all target
-    case 76: return 5;
+    case 75: return gpuAt(gpu).capability / 10;
+    case 76: return gpuAt(gpu).capability % 10;
     case 81: case 97: return sharedPerBlockOptIn;
     case 83: case 95: case 113: case 115: return 0;  // managed memory, cooperative launch, read-only pinning, pools
     case 106: return 16;                         // blocks in a multiprocessor
@@ -105,7 +108,7 @@ CUresult cuInit(unsigned flags) ENTRY({
   driver.initialised = true;
 })
 
-CUresult cuDriverGetVersion(int *version) ENTRY({ output(version) = 13000; })
+CUresult cuDriverGetVersion(int *version) ENTRY({ output(version) = driver.version; })
 CUresult cuDeviceGetCount(int *count) ENTRY({ output(count) = driver.gpus; })
 CUresult cuDeviceGet(CUdevice *gpu, int ordinal) ENTRY({ output(gpu) = gpuAt(ordinal).ordinal; })
 CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice gpu) ENTRY({ output(bytes) = gpuAt(gpu).memory; })

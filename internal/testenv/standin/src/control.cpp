@@ -12,10 +12,13 @@ Driver::Driver() {
 }
 
 void Driver::resetHardware() {
+  version = 13000;
+  sticky = CUDA_SUCCESS;
   for (int i = 0; i < maxGPUs; i++) {
     Context &c = contexts[i];
     c.ordinal = i;
     c.sticky = CUDA_SUCCESS;
+    c.capability = 75;  // which NVRTC 11 to 13 all target
     c.hung = false;
     c.memory = defaultMemory;
     c.used = 0;
@@ -34,6 +37,10 @@ static void inject(const std::string &call) {
 CUresult enter(const char *name, const std::function<void()> &body) {
   std::string call(name, strcspn(name, "_"));  // without the version suffix
   Guard guard(driver.lock);
+  // A call that waits for a whole GPU holds up every other, on any GPU, as a driver's locks may.
+  static thread_local int depth;
+  while (driver.holders && !depth) letOthersIn();
+  Counted inside(depth);
   driver.counters[call]++;
   driver.counters["calls"]++;
   try {
@@ -131,6 +138,16 @@ void standinPoison(CUdevice gpu, CUresult code) {
 void standinSetMemory(CUdevice gpu, size_t bytes) {
   Guard guard(driver.lock);
   driver.contexts[gpu].memory = bytes;
+}
+
+void standinSetVersion(int version) {
+  Guard guard(driver.lock);
+  driver.version = version;
+}
+
+void standinSetCapability(CUdevice gpu, int capability) {
+  Guard guard(driver.lock);
+  driver.contexts[gpu].capability = capability;
 }
 
 void standinSetPeers(CUdevice a, CUdevice b, int can) {

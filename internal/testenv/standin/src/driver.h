@@ -1,5 +1,7 @@
 // State that the entry points share. One lock guards all of it, also while a kernel runs.
 #pragma once
+#include <unistd.h>
+
 #include <cstdio>
 #include <cstring>
 #include <deque>
@@ -24,7 +26,7 @@ struct Stream;
 
 // A GPU and its primary context, the only kind that fanfold uses.
 struct Context {
-  int ordinal = 0, retains = 0;
+  int ordinal = 0, retains = 0, capability = 0;
   unsigned flags = 0;
   CUresult sticky = CUDA_SUCCESS;
   bool hung = false;
@@ -81,7 +83,9 @@ struct Injection {
 struct Driver {
   std::recursive_mutex lock;
   bool initialised = false;
-  int gpus = 0, epoch = 0;
+  int gpus = 0, epoch = 0, version = 0;
+  CUresult sticky = CUDA_SUCCESS;  // of the whole process
+  int holders = 0;                 // calls that are waiting for a whole GPU
   Context contexts[maxGPUs];
   uintptr_t nextHandle = 0x100000;  // never reused, so that a stale handle is always caught
   std::map<CUdeviceptr, Allocation> allocations;
@@ -104,6 +108,18 @@ inline Driver &driver = *new Driver;
 inline void require(bool ok, CUresult code, const char *why) {
   if (!ok) throw Error{code, why};
 }
+
+inline void letOthersIn() {
+  driver.lock.unlock();
+  usleep(200);
+  driver.lock.lock();
+}
+
+struct Counted {
+  int &count;
+  explicit Counted(int &count) : count(count) { count++; }
+  ~Counted() { count--; }
+};
 
 template <class T>
 T &output(T *pointer) {

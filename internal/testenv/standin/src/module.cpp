@@ -32,6 +32,13 @@ static void load(CUmodule *module, const char *image) {
   Context &c = current();
   require(module && image, CUDA_ERROR_INVALID_VALUE, "null pointer");
   require(strncmp(image, "\177ELF", 4) != 0, CUDA_ERROR_NO_BINARY_FOR_GPU, "the stand-in runs PTX, not machine code");
+  auto number = [&](const char *directive) {
+    const char *at = strstr(image, directive);
+    return at ? atoi(at + strlen(directive)) : 0;
+  };
+  // PTX 8 came with CUDA 12, and 9 with 13.
+  require(number("\n.version ") + 4 <= driver.version / 1000, CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "the PTX is newer than the driver");
+  require(c.capability >= 75 || number("\n.target sm_") <= c.capability, CUDA_ERROR_INVALID_PTX, "the PTX is for a newer GPU");
   GlobalMemory memory(c);
   try {
     auto code = ptx::parse(image, memory);

@@ -1,6 +1,5 @@
 // Streams and events. Work runs as late as CUDA allows: only when something waits for it.
 #include <time.h>
-#include <unistd.h>
 
 #include "driver.h"
 
@@ -82,11 +81,7 @@ void enqueue(const std::shared_ptr<Stream> &s, Work work) {
 }
 
 static void await(Stream &s, uint64_t position) {
-  while (!advance(s, position)) {
-    driver.lock.unlock();
-    usleep(200);
-    driver.lock.lock();
-  }
+  while (!advance(s, position)) letOthersIn();
 }
 
 static void requireHealthy(const Stream &s) {
@@ -105,6 +100,7 @@ void synchronise(std::shared_ptr<Stream> s) {
 }
 
 void synchronise(Context &c) {
+  Counted holding(driver.holders);
   // Newest first, so that a missing wait for an older stream shows.
   std::vector<std::pair<std::shared_ptr<Stream>, uint64_t>> pending;
   for (auto s = driver.streams.rbegin(); s != driver.streams.rend(); ++s)
