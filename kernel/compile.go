@@ -22,14 +22,17 @@ type cpuCode struct {
 	Items  cc.Loop // the loop over items
 }
 
-func (k *Kernel) cpuKey(compiler *cc.Compiler, product string) string {
-	return cache.Key(product, compiler.Identity, generatorDigest(), k.describe(), k.source.Text, strconv.FormatBool(k.debug))
+func (k *Kernel) cpuKey(compiler *toolchain, product string) string {
+	return cache.Key(product, compiler.Identity, fmt.Sprint(compiler.inputs), generatorDigest(), k.describe(), k.source.Text, strconv.FormatBool(k.debug))
 }
 
 // compileCPU keeps its result in the cache, where Explain finds it.
-func (k *Kernel) compileCPU(ctx context.Context, compiler *cc.Compiler) (code cpuCode, err error) {
+func (k *Kernel) compileCPU(ctx context.Context, compiler *toolchain) (code cpuCode, err error) {
 	build := func() ([]byte, error) {
 		code, err := k.compileAnyNaming(ctx, compiler)
+		if err == nil {
+			err = k.checkInputs(ctx, compiler)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -43,7 +46,7 @@ func (k *Kernel) compileCPU(ctx context.Context, compiler *cc.Compiler) (code cp
 	return code, err
 }
 
-func (k *Kernel) compileAnyNaming(ctx context.Context, compiler *cc.Compiler) (code cpuCode, err error) {
+func (k *Kernel) compileAnyNaming(ctx context.Context, compiler *toolchain) (code cpuCode, err error) {
 	n := ownMath
 	if compiler.UnsafeMath() != "" {
 		n = systemMath
@@ -59,7 +62,7 @@ func (k *Kernel) compileAnyNaming(ctx context.Context, compiler *cc.Compiler) (c
 
 // compileNamed asks the compiler what it can prove of an item, and then for vectors across items.
 // If it makes none, the kernel is compiled again for vectors inside an item.
-func (k *Kernel) compileNamed(ctx context.Context, compiler *cc.Compiler, n naming) (code cpuCode, err error) {
+func (k *Kernel) compileNamed(ctx context.Context, compiler *toolchain, n naming) (code cpuCode, err error) {
 	code.Naming = n
 	if k.debug {
 		source, err := k.cpuSource(k.newPlan(proofs{}, false), n)
@@ -130,7 +133,7 @@ func withoutMeasuring(loops []cc.Loop) []cc.Loop {
 }
 
 // blame turns a compiler's refusal into an error about the kernel, or about the compiler.
-func (k *Kernel) blame(ctx context.Context, compiler *cc.Compiler, err error) error {
+func (k *Kernel) blame(ctx context.Context, compiler *toolchain, err error) error {
 	refusal, refused := errors.AsType[cc.Refusal](err)
 	if !refused {
 		return err
@@ -139,10 +142,12 @@ func (k *Kernel) blame(ctx context.Context, compiler *cc.Compiler, err error) er
 	if err == nil {
 		_, err = compiler.Link(ctx, empty.Assembly)
 	}
-	if err != nil && ctx.Err() == nil {
+	if _, broken := errors.AsType[cc.Refusal](err); broken {
 		return fmt.Errorf("%w for the CPU: %s cannot build even an empty kernel; "+
 			"install the C library's headers (apt install libc6-dev, or dnf install glibc-devel), or correct CC: %w",
 			ErrNoCompiler, compiler.Version, err)
+	} else if err != nil {
+		return err
 	}
 	return k.compileError("the CPU", string(refusal))
 }
@@ -161,7 +166,7 @@ var runtimeUnits = []struct {
 }
 
 // link makes a library of a kernel and the parts of the runtime that it calls, which are cached.
-func (k *Kernel) link(ctx context.Context, compiler *cc.Compiler, assembly string) ([]byte, error) {
+func (k *Kernel) link(ctx context.Context, compiler *toolchain, assembly string) ([]byte, error) {
 	assemblies := []string{assembly}
 	for _, unit := range runtimeUnits {
 		if !unit.defines.MatchString(assembly) {
@@ -172,7 +177,7 @@ func (k *Kernel) link(ctx context.Context, compiler *cc.Compiler, assembly strin
 			code, err := compiler.Compile(ctx, source, cc.Isolated|cc.Interleaved)
 			return []byte(code.Assembly), err
 		}
-		err := cache.Load(cache.Key(compiler.Identity, source), build, func(image []byte, _ string) error {
+		err := cache.Load(cache.Key(compiler.Identity, fmt.Sprint(compiler.inputs), source), build, func(image []byte, _ string) error {
 			assemblies = append(assemblies, string(image))
 			return nil
 		})

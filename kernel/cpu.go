@@ -12,7 +12,6 @@ import (
 	"github.com/fanfold/fanfold/internal/lanes"
 	"github.com/fanfold/fanfold/internal/native"
 	"github.com/fanfold/fanfold/kernel/internal/cache"
-	"github.com/fanfold/fanfold/kernel/internal/cc"
 	"github.com/fanfold/fanfold/kernel/internal/trap"
 )
 
@@ -29,21 +28,13 @@ type cpuProgram struct {
 	debug    *debugger
 }
 
-func findCC(ctx context.Context) (*cc.Compiler, error) {
-	c, err := cc.Find(ctx)
-	if err != nil && ctx.Err() == nil {
-		err = fmt.Errorf("%w for the CPU: %w", ErrNoCompiler, err)
-	}
-	return c, err
-}
-
 func (k *Kernel) loadCPU(ctx context.Context, _ *dev.Device) (program, error) {
-	compiler, err := findCC(ctx)
+	compiler, err := k.findToolchain(ctx)
 	if err != nil {
 		return nil, err
 	}
 	p := &cpuProgram{path: k.path}
-	if p.trap, err = trap.Load(ctx, compiler); err != nil {
+	if p.trap, err = trap.Load(ctx, compiler.Compiler); err != nil {
 		return nil, k.blame(ctx, compiler, err)
 	}
 	build := func() ([]byte, error) {

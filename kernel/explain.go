@@ -26,7 +26,7 @@ type Explanation struct {
 // fails, the result still has the caveats that the source shows.
 func (k *Kernel) Explain(ctx context.Context) (Explanation, error) {
 	e := Explanation{Caveats: k.caveats()}
-	compiler, err := findCC(ctx)
+	compiler, err := k.findToolchain(ctx)
 	if err != nil {
 		return e, err
 	}
@@ -34,8 +34,8 @@ func (k *Kernel) Explain(ctx context.Context) (Explanation, error) {
 	if err != nil {
 		return e, err
 	}
-	e.Loops = k.describeLoops(code)
-	if cause := code.caveat(compiler); cause != "" && !k.fast {
+	e.Loops, e.Caveats = k.describeLoops(code), append(e.Caveats, k.macroCaveats(compiler)...)
+	if cause := code.caveat(compiler.Compiler); cause != "" && !k.fast {
 		e.Caveats = append(e.Caveats, cause)
 	}
 	return e, nil

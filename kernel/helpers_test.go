@@ -14,7 +14,6 @@ import (
 	"github.com/fanfold/fanfold/generator"
 	"github.com/fanfold/fanfold/internal/testenv/gputest"
 	"github.com/fanfold/fanfold/internal/testenv/need"
-	"github.com/fanfold/fanfold/kernel/internal/cc"
 	"github.com/fanfold/fanfold/pool"
 	"github.com/fanfold/fanfold/scheduler"
 )
@@ -101,10 +100,10 @@ func once(t testing.TB, ds []device.Device, k *Kernel, first, n int, args ...Arg
 func doubles(name string, shape ...int) []Field { return []Field{{name, Float64, shape}} }
 
 // gcc makes gcc the compiler until the test ends.
-func gcc(t *testing.T) *cc.Compiler {
+func gcc(t *testing.T) *toolchain {
 	t.Helper()
 	t.Setenv("CC", need.Program(t, "gcc"))
-	compiler, err := findCC(t.Context())
+	compiler, err := newKernel(t, Spec{}, emptyItem).findToolchain(t.Context())
 	check(t, err)
 	return compiler
 }

@@ -28,6 +28,8 @@ type Kernel struct {
 	ptx    []byte
 	debug  bool
 
+	toolchain atomic.Pointer[toolchain] // nil until it is needed
+
 	// building admits one goroutine for each code format to compile and load.
 	building [backend.CodeFormats]chan struct{}
 	// programs maps a *dev.Device to its loadResult. A shared library serves all that run one, under nil.

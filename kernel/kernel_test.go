@@ -183,6 +183,7 @@ func loggingCompiler(t *testing.T) func() string {
 
 func TestCompilesOnlyWhatChanged(t *testing.T) {
 	ds := cpus(t, "cpu@2")
+	check(t, newKernel(t, Spec{}, emptyItem).Compile(t.Context(), ds[0])) // a process's first kernel also builds the trap
 	log, folder := loggingCompiler(t), t.TempDir()
 	t.Setenv("OMPI_COMM_WORLD_SIZE", "launched")
 	digests := map[string]bool{}

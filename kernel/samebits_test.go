@@ -116,7 +116,7 @@ func TestGPUSameBits(t *testing.T) {
 func TestAVX512Builds(t *testing.T) {
 	needAVX2(t)
 	t.Setenv("CC", need.Program(t, "gcc")+" -mavx512f -mavx512dq -mavx512vl -mavx512bw")
-	compiler, err := findCC(t.Context())
+	compiler, err := newKernel(t, Spec{}, emptyItem).findToolchain(t.Context())
 	check(t, err)
 	for _, c := range sameBitsKernels[1:3] {
 		k := sameBitsKernel(t, c.body)

@@ -13,6 +13,8 @@ import (
 	"regexp"
 	"slices"
 	"time"
+
+	"github.com/fanfold/fanfold/kernel/internal/scratch"
 )
 
 const (
@@ -38,15 +40,27 @@ func Key(parts ...string) string {
 // cannot be written or used costs only the time to build.
 func Load(key string, build func() ([]byte, error), use func(image []byte, path string) error) error {
 	name := Key(format, key) + ".kernel"
-	folder, folderErr := folder()
+	folder, folderErr := scratch.CacheFolder()
 	path := filepath.Join(folder, name)
+	useCopy := func(image []byte) error {
+		return scratch.With(func(folder string) error {
+			path := filepath.Join(folder, name)
+			if err := write(path, image, os.Rename); err != nil {
+				return err
+			}
+			return use(image, path)
+		})
+	}
 	stored := func() bool {
 		image, ok := read(path)
-		return ok && use(image, path) == nil
+		return ok && (use(image, path) == nil || useCopy(image) == nil) // the cache may be mounted noexec
 	}
 	if folderErr == nil && stored() {
 		_ = os.Chtimes(path, time.Now(), time.Now())
 		return nil
+	}
+	if folderErr == nil {
+		_ = os.MkdirAll(folder, 0o700) // the build may need it for its own files
 	}
 	image, err := build()
 	if err != nil {
@@ -56,33 +70,12 @@ func Load(key string, build func() ([]byte, error), use func(image []byte, path 
 		// An entry that another process has made meanwhile is not replaced: over NFS, that would take
 		// the code from under it.
 		_ = write(path, image, os.Link)
-		if stored() || write(path, image, os.Rename) == nil && use(image, path) == nil {
+		if stored() || write(path, image, os.Rename) == nil && stored() {
 			prune(folder)
 			return nil
 		}
 	}
-	// The cache may be read-only, full, or mounted noexec.
-	if folder, err = os.MkdirTemp("", "fanfold-"); err != nil {
-		return err
-	}
-	defer os.RemoveAll(folder)
-	path = filepath.Join(folder, name)
-	if err := write(path, image, os.Rename); err != nil {
-		return err
-	}
-	return use(image, path)
-}
-
-func folder() (string, error) {
-	root := os.Getenv("FANFOLD_CACHE")
-	if root == "" {
-		user, err := os.UserCacheDir()
-		if err != nil {
-			return "", err
-		}
-		root = filepath.Join(user, "fanfold")
-	}
-	return filepath.Abs(filepath.Join(root, "kernels"))
+	return useCopy(image) // the cache may be read-only or full
 }
 
 // The checksum follows the image, where a loader does not look.
@@ -97,9 +90,6 @@ func read(path string) (image []byte, ok bool) {
 }
 
 func write(path string, image []byte, publish func(temporary, path string) error) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
 	f, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
 	if err != nil {
 		return err

@@ -45,10 +45,10 @@ func TestDamagedEntryIsRebuilt(t *testing.T) {
 	}
 }
 
-func TestRefusedEntryIsRebuiltElsewhere(t *testing.T) {
+func TestRefusedEntryIsUsedFromACopy(t *testing.T) {
 	t.Setenv("FANFOLD_CACHE", t.TempDir())
 	cached, _ := load(t, "k")
-	err := Load("k", func() ([]byte, error) { return image, nil }, func(_ []byte, path string) error {
+	err := Load("k", func() ([]byte, error) { return nil, errors.New("built again") }, func(_ []byte, path string) error {
 		if path == cached {
 			return errors.New("mounted noexec")
 		}

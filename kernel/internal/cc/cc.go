@@ -3,7 +3,6 @@ package cc
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -15,19 +14,21 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
-	"github.com/fanfold/fanfold/internal/native/mpi"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/fanfold/fanfold/internal/userpath"
 )
 
 // A Compiler is gcc, clang, or a program that takes their options.
 type Compiler struct {
 	// Version is the first line of what --version prints.
 	Version string
-	// Identity changes whenever the same source could compile to other code: with the compiler, its
-	// options or the CPU.
+	// Identity changes whenever the same source and [Inputs] could compile to other code: with the
+	// compiler, its options or the CPU.
 	Identity string
 	command  []string
+	setup
 	// One of these is the major version.
 	gcc, clang int
 	avx512     bool
@@ -43,21 +44,45 @@ type Refusal string
 
 func (r Refusal) Error() string { return string(r) }
 
+// ErrUnusable matches the error of [Find] if there is no compiler that works.
+var ErrUnusable = errors.New("no usable compiler")
+
+type unusable struct{ error }
+
+func (unusable) Is(target error) bool { return target == ErrUnusable }
+func (u unusable) Unwrap() error      { return u.error }
+
 // Find returns the compiler that $CC names, with any options that follow it there, or else the
 // first of cc, gcc and clang.
 func Find(ctx context.Context) (*Compiler, error) {
 	if runtime.GOOS != "linux" {
-		return nil, errors.New("kernels run only on Linux")
+		return nil, unusable{errors.New("kernels run only on Linux")}
 	}
 	command, err := locate()
 	if err != nil {
-		return nil, err
+		return nil, unusable{err}
 	}
 	c := &Compiler{command: command}
-	version, _, err := c.run(ctx, "", "--version")
-	if err != nil {
-		return nil, fmt.Errorf("%s --version: %w", command[0], err)
+	var version, jobs string
+	var queries errgroup.Group
+	queries.Go(func() (err error) {
+		version, _, err = c.run(ctx, invocation{args: []string{"--version"}, brief: true})
+		if err != nil && ctx.Err() == nil && !isShortage(err) {
+			err = unusable{fmt.Errorf("%s --version: %w", command[0], err)}
+		}
+		return err
+	})
+	queries.Go(func() (err error) {
+		// A compiler that does not know the option is taken at its word.
+		if _, jobs, err = c.run(ctx, invocation{args: []string{"-###", "-E", "-x", "c", "-"}, brief: true}); isShortage(err) {
+			return err
+		}
+		return context.Cause(ctx)
+	})
+	if err := queries.Wait(); err != nil {
+		return nil, err
 	}
+	c.setup = newSetup(command[1:], preprocessorOptions(jobs))
 	c.Version, _, _ = strings.Cut(version, "\n")
 	if m := clangVersion.FindStringSubmatch(version); m != nil {
 		c.clang, _ = strconv.Atoi(m[1])
@@ -70,15 +95,39 @@ func Find(ctx context.Context) (*Compiler, error) {
 	}
 	cpu := processor()
 	c.avx512 = strings.Contains(cpu, " avx512f") && !slices.Contains(command, "-mno-avx512f")
-	c.Identity = fmt.Sprintln(command, version, file.Size(), file.ModTime().UnixNano(), c.options(^Strict), runtime.GOARCH, cpu)
+	c.Identity = fmt.Sprintln(command, c.setup, version, file.Size(), file.ModTime().UnixNano(), c.options(^Strict), runtime.GOARCH, cpu)
+	for _, name := range searchVariables {
+		c.Identity += os.Getenv(name) + "\n"
+	}
 	return c, nil
+}
+
+// Absent stands for a compiler that is not installed here. Only its [Compiler.Inputs] can be used.
+func Absent() *Compiler {
+	return &Compiler{setup: newSetup(words(os.Getenv("CC")), nil)}
+}
+
+// homePath matches a path from the home folder, alone or as the value of an option.
+var homePath = regexp.MustCompile(`^(-[IL]|-i[a-z]+|@)?(~.*)`)
+
+// words splits $CC. A shell leaves ~ as it is inside the quotes that several words need.
+func words(command string) []string {
+	words := strings.Fields(command)
+	for i, word := range words {
+		if m := homePath.FindStringSubmatch(word); m != nil {
+			if path, err := userpath.Expand("", m[2]); err == nil {
+				words[i] = m[1] + path
+			}
+		}
+	}
+	return words
 }
 
 func locate() ([]string, error) {
 	if set := strings.TrimSpace(os.Getenv("CC")); set != "" {
 		command := []string{set}
 		if _, err := exec.LookPath(set); err != nil {
-			command = strings.Fields(set)
+			command = words(set)
 		}
 		path, err := exec.LookPath(command[0])
 		if err != nil {
@@ -112,21 +161,4 @@ func processor() string {
 		}
 	}
 	return strings.Join(description, "\n")
-}
-
-func (c *Compiler) run(ctx context.Context, stdin string, args ...string) (output, log string, err error) {
-	cmd := exec.CommandContext(ctx, c.command[0], slices.Concat(c.command[1:], args)...)
-	// The version is part of the cache key, and must not vary with the language.
-	cmd.Env = append(mpi.ChildEnv(os.Environ()), "LC_ALL=C")
-	cmd.WaitDelay = time.Second
-	var stdout, stderr bytes.Buffer
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
-	err = cmd.Run()
-	if ctx.Err() != nil {
-		return "", "", context.Cause(ctx)
-	}
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() && stderr.Len() > 0 {
-		return "", "", Refusal(strings.TrimSpace(stderr.String()))
-	}
-	return stdout.String(), stderr.String(), err
 }

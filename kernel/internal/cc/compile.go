@@ -9,6 +9,8 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/fanfold/fanfold/kernel/internal/scratch"
 )
 
 // A Mode is a set of ways to compile.
@@ -54,12 +56,7 @@ var (
 )
 
 // UnsafeMath returns an option of $CC that changes floating-point results, or "".
-func (c *Compiler) UnsafeMath() string {
-	if i := slices.IndexFunc(c.command, unsafeMath.MatchString); i >= 0 {
-		return c.command[i]
-	}
-	return ""
-}
+func (c *Compiler) UnsafeMath() string { return c.unsafeMath }
 
 func (c *Compiler) options(mode Mode) []string {
 	options := slices.Concat(Options(), libraryOptions)
@@ -152,7 +149,7 @@ func (c *Compiler) Compile(ctx context.Context, source string, mode Mode) (Code,
 
 func (c *Compiler) compile(ctx context.Context, source string, options []string) (Code, error) {
 	options = append(options, "-S", "-o", "-", "-x", "c", "-")
-	assembly, log, err := c.run(ctx, source, append(options, c.remarkOptions()...)...)
+	assembly, log, err := c.run(ctx, invocation{args: append(options, c.remarkOptions()...), stdin: source})
 	if refusal, ok := err.(Refusal); ok { //nolint:errorlint // run does not wrap it
 		err = Refusal(remark.ReplaceAllString(string(refusal), ""))
 	}
@@ -160,12 +157,15 @@ func (c *Compiler) compile(ctx context.Context, source string, options []string)
 }
 
 // Link returns the shared library of some assemblies. If they are at fault, the error is a [Refusal].
-func (c *Compiler) Link(ctx context.Context, assemblies ...string) ([]byte, error) {
-	folder, err := os.MkdirTemp("", "fanfold-")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(folder)
+func (c *Compiler) Link(ctx context.Context, assemblies ...string) (library []byte, err error) {
+	err = scratch.With(func(folder string) (err error) {
+		library, err = c.link(ctx, folder, assemblies)
+		return err
+	})
+	return library, err
+}
+
+func (c *Compiler) link(ctx context.Context, folder string, assemblies []string) ([]byte, error) {
 	library := filepath.Join(folder, "kernel.so")
 	// Under -ffast-math, the library would have the thread that loads it flush subnormals.
 	args := append([]string{"-shared", "-pthread", "-Wl,-z,defs", "-O3", "-o", library}, safeMath...)
@@ -176,7 +176,7 @@ func (c *Compiler) Link(ctx context.Context, assemblies ...string) ([]byte, erro
 		}
 		args = append(args, path)
 	}
-	if _, _, err := c.run(ctx, "", append(args, "-lm")...); err != nil {
+	if _, _, err := c.run(ctx, invocation{args: append(args, "-lm"), folder: folder}); err != nil {
 		return nil, err
 	}
 	return os.ReadFile(library)

@@ -10,6 +10,7 @@ import (
 	"unsafe"
 
 	"github.com/fanfold/fanfold/internal/dev/backend"
+	"github.com/fanfold/fanfold/internal/rlimit"
 )
 
 const cacheLine = 64
@@ -42,6 +43,9 @@ func CheckRoom(bytes int) error {
 	const worthAsking = 32 << 20
 	if bytes < worthAsking {
 		return nil
+	}
+	if err := rlimit.CheckMemory(bytes); err != nil {
+		return fmt.Errorf("%w: %w", backend.ErrOutOfMemory, err)
 	}
 	free, total, err := hostMemory()
 	if err == nil && int64(bytes) > free && int64(bytes) <= total {

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"golang.org/x/sys/unix"
 )
 
 var modelName = sync.OnceValue(func() string {
@@ -17,7 +19,15 @@ var modelName = sync.OnceValue(func() string {
 	return runtime.GOARCH + " CPU"
 })
 
-func hostMemory() (free, total int64, err error) { return memoryUnder(os.DirFS("/")) }
+func hostMemory() (free, total int64, err error) {
+	free, total, err = memoryUnder(os.DirFS("/"))
+	if info := new(unix.Sysinfo_t); err != nil && unix.Sysinfo(info) == nil {
+		// Without /proc, nothing says how much of the memory in use is only a cache.
+		total = int64(info.Totalram) * int64(info.Unit)
+		return total, total, nil
+	}
+	return free, total, err
+}
 
 // memoryUnder reads the machine's memory, narrowed to the container's limit where there is one.
 func memoryUnder(root fs.FS) (free, total int64, err error) {
