@@ -13,19 +13,8 @@ import (
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
-	"github.com/goccy/go-yaml/token"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-)
-
-// Limits that keep the cost of any document small.
-const (
-	// MaxValues bounds the keys and values of a document once its aliases are expanded.
-	MaxValues = 200_000
-	// MaxKeys bounds the keys written in a document.
-	MaxKeys = 4096
-	// MaxDepth bounds nesting.
-	MaxDepth = 32
 )
 
 // Kind is what a Node holds.
@@ -83,6 +72,9 @@ func Parse(data []byte) (*Node, error) {
 		return nil, errorAt(1, "this is not a text file")
 	}
 	text = spacing.ReplaceAllStringFunc(newlines.Replace(text), plainSpaces)
+	if err := checkRepeats(text); err != nil {
+		return nil, err
+	}
 	tokens := lexer.Tokenize(text)
 	if err := checkLimits(tokens); err != nil {
 		return nil, err
@@ -106,33 +98,6 @@ func Parse(data []byte) (*Node, error) {
 	return root, nil
 }
 
-// checkLimits runs before the parser, whose time grows with the square of depth and of keys.
-func checkLimits(tokens token.Tokens) error {
-	var brackets, dashes, keys, line int
-	for _, t := range tokens {
-		if t.Position.Line != line {
-			line, dashes = t.Position.Line, 0
-		}
-		switch t.Type {
-		case token.SequenceStartType, token.MappingStartType:
-			brackets++
-		case token.SequenceEndType, token.MappingEndType:
-			brackets = max(0, brackets-1)
-		case token.SequenceEntryType, token.MappingKeyType:
-			dashes++
-		case token.MappingValueType:
-			keys++
-		}
-		if brackets+dashes > MaxDepth {
-			return errorAt(line, "values are nested more than %d deep", MaxDepth)
-		}
-		if keys > MaxKeys {
-			return errorAt(line, "there are more than %d keys", MaxKeys)
-		}
-	}
-	return nil
-}
-
 // commonMistakes are the usual reasons that a line is not valid YAML.
 var commonMistakes = []struct {
 	line  *regexp.Regexp
@@ -142,13 +107,14 @@ var commonMistakes = []struct {
 	{regexp.MustCompile("^ *```"), "remove this Markdown fence"},
 	{regexp.MustCompile(`^ *\w+:\S`), "put a space after the colon"},
 	{regexp.MustCompile(`^ *\w+ *=`), "write key: value, with a colon"},
+	{regexp.MustCompile(`^[^#"']*[{\[][^#"']*\$\{`), "inside brackets, put quotes around a path that has ${NAME}"},
 	{regexp.MustCompile(`^[^#]*"[^"]*\\[^"]*"`), "a backslash in double quotes starts an escape; use single quotes or /"},
 }
 
 func syntaxError(err error, text string) error {
 	syntax, ok := errors.AsType[yaml.Error](err)
 	if !ok || syntax.GetToken() == nil {
-		return errorAt(1, "not valid YAML: %v", err)
+		return errorAt(1, "not valid YAML: %.200v", err)
 	}
 	line := syntax.GetToken().Position.Line
 	if lines := strings.Split(text, "\n"); line >= 1 && line <= len(lines) {
@@ -158,7 +124,7 @@ func syntaxError(err error, text string) error {
 			}
 		}
 	}
-	return errorAt(line, "not valid YAML: %s", syntax.GetMessage())
+	return errorAt(line, "not valid YAML: %.200s", syntax.GetMessage())
 }
 
 func lineOf(n ast.Node) int { return n.GetToken().Position.Line }
@@ -176,12 +142,12 @@ func (a anchors) convert(from ast.Node) (*Node, error) {
 	case *ast.AliasNode:
 		name := from.Value.GetToken().Value
 		if a[name] == nil {
-			return nil, errorAt(n.Line, "the alias *%s has no anchor &%[1]s before it", name)
+			return nil, errorAt(n.Line, "the alias *%.80s has no anchor &%.80[1]s before it", name)
 		}
 		return a[name], nil
 	case *ast.TagNode:
 		if !slices.Contains([]string{"!!str", "!!int", "!!float", "!!bool", "!!map", "!!seq"}, from.Start.Value) || from.Value == nil {
-			return nil, errorAt(n.Line, "the tag %s is not supported", from.Start.Value)
+			return nil, errorAt(n.Line, "the tag %.80s is not supported", from.Start.Value)
 		}
 		return a.convert(from.Value)
 	case *ast.MappingKeyNode:
@@ -205,6 +171,7 @@ func (a anchors) convert(from ast.Node) (*Node, error) {
 	default:
 		n.Kind, n.Text = Scalar, from.GetToken().Value
 	}
+	n.size += len(n.Text) / valueBytes
 	return n, nil
 }
 
@@ -248,7 +215,7 @@ func (a anchors) fillMap(n *Node, pairs ...*ast.MappingValueNode) error {
 			return errorAt(line, "a key must be a name")
 		}
 		if first, ok := written[name]; ok {
-			return errorAt(line, "duplicate key %q; it is first given on line %d", name, first)
+			return errorAt(line, "duplicate key %.80q; it is first given on line %d", name, first)
 		}
 		written[name] = line
 		n.Entries = append(n.Entries, Entry{name, line, value})
