@@ -14,6 +14,7 @@ import (
 
 	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/internal/ranks/liveness"
+	"github.com/fanfold/fanfold/internal/rlimit"
 	"github.com/fanfold/fanfold/internal/sentinel"
 	"github.com/fanfold/fanfold/job"
 )
@@ -29,7 +30,11 @@ const (
 // Main runs the command on the program's arguments, and exits with its code. It takes over SIGINT
 // and SIGTERM: the first ends a run at a checkpoint, and a second ends the process at once.
 func Main() {
+	keepOwnAccess()
 	a := &app{stdout: os.Stdout, stderr: os.Stderr}
+	if warning := rlimit.Fit(); warning != "" {
+		a.warn(warning)
+	}
 	a.stop, a.save = watchSignals(a.isQuietRank)
 	liveness.HurryOn(a.stop)
 	go a.quitIfRanksNeverStart()

@@ -25,10 +25,14 @@ func (a *app) initCommand() *cobra.Command {
 		Short: "Write a small job that runs as it is",
 		Args:  oneArgument("folder"),
 		RunE: func(_ *cobra.Command, args []string) error {
-			if err := writeStarter(args[0]); err != nil {
+			dir, err := expandPath(args[0])
+			if err == nil {
+				err = writeStarter(dir)
+			}
+			if err != nil {
 				return err
 			}
-			_, err := fmt.Fprintf(a.stdout, "Wrote a job. Run it with:\n  fanfold run %s\n", filepath.Join(args[0], "job.yaml"))
+			_, err = fmt.Fprintf(a.stdout, "Wrote a job. Run it with:\n  fanfold run %s\n", filepath.Join(dir, "job.yaml"))
 			return err
 		},
 	}

@@ -41,6 +41,10 @@ func (f *jobFlags) load(path string) (*job.Job, error) {
 
 // loadJob reads a job file and applies the values of --set.
 func loadJob(path string, sets []string) (*job.Job, error) {
+	path, err := expandPath(path)
+	if err != nil {
+		return nil, err
+	}
 	j, err := job.Load(path)
 	if err != nil {
 		return nil, err

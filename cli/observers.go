@@ -24,7 +24,7 @@ import (
 type observerFlags struct{ trace, metricsAddr string }
 
 func (f *observerFlags) addObserverFlags(c *cobra.Command) {
-	c.Flags().StringVar(&f.trace, "trace", "", "write a timeline that Perfetto opens to `file`")
+	c.Flags().Func("trace", "write a timeline that Perfetto opens to `file`", setPath(&f.trace))
 	c.Flags().StringVar(&f.metricsAddr, "metrics-addr", "", "serve Prometheus metrics during the run on `address`, such as 127.0.0.1:9090")
 }
 

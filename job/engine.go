@@ -12,9 +12,7 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/dispatcher"
-	"github.com/fanfold/fanfold/internal/dev"
 	partials "github.com/fanfold/fanfold/internal/fold/tally"
-	"github.com/fanfold/fanfold/internal/lanes"
 	"github.com/fanfold/fanfold/internal/ranges"
 	"github.com/fanfold/fanfold/internal/ranks/spread"
 	"github.com/fanfold/fanfold/job/internal/checkpoint"
@@ -68,7 +66,7 @@ func (e *engine) start(scheduler scheduler.WorkScheduler) (err error) {
 	if e.reducers, err = e.newTallies(); err != nil {
 		return err
 	}
-	laneOptions, count, err := e.layOutLanes(scheduler.Devices())
+	laneOptions, count, err := e.layOutLanes(scheduler.Devices(), e.settings, e.warn)
 	if err != nil {
 		return err
 	}
@@ -94,25 +92,6 @@ func (e *engine) start(scheduler scheduler.WorkScheduler) (err error) {
 	}
 	e.dispatcher, err = dispatcher.NewStaged(scheduler, e.read, e.compute, e.write, opts...)
 	return err
-}
-
-// layOutLanes fixes the number of lanes on each device. Every lane keeps room for at least one
-// item, so large items mean fewer lanes.
-func (e *engine) layOutLanes(ds []device.Device) (opts []pool.Option, total int, err error) {
-	wanted, err := lanes.Plan(ds, lanes.Config{Inline: e.settings.Sync, Count: e.settings.Lanes})
-	if err != nil {
-		return nil, 0, err
-	}
-	counts := map[dev.Handle]int{}
-	for _, l := range wanted.Lanes {
-		counts[l.Handle()]++
-	}
-	affordable := min(len(wanted.Lanes), bufferBytes/max(1, e.itemBytes()))
-	for _, d := range ds {
-		n := max(1, counts[d]*affordable/len(wanted.Lanes))
-		opts, total = append(opts, pool.LanesOn(d, n)), total+n
-	}
-	return opts, total, nil
 }
 
 func (e *engine) read(_ context.Context, running *dispatcher.Batch, items ranges.Range) (*Batch, error) {

@@ -55,9 +55,10 @@ func unknown(what, word string, choices []string) string {
 
 // nearest returns the choice that word is most likely a typo of, or "".
 func nearest(word string, choices []string) string {
+	const longest = 64 // the cost grows with the square of the length
 	best, limit := "", (min(len(word), 9)+1)/3
 	for _, choice := range choices {
-		if len(word) > len(choice)+limit {
+		if len(word) > min(len(choice)+limit, longest) || len(choice) > len(word)+limit {
 			continue
 		}
 		if d := editDistance(strings.ToLower(word), strings.ToLower(choice)); d <= limit {

@@ -105,7 +105,7 @@ func (x *execution) start(ctx context.Context) error {
 	r, o := x.ranks, x.options
 	var ds []device.Device
 	return r.inLockstep(
-		func() error { return r.checkSharedFolders(x.plan) },
+		func() error { return r.checkSharedFolders(x.store) },
 		func() (err error) {
 			if ds, err = x.openDevices(ctx, x.settings.Devices, o); err == nil {
 				o.Observers = append([]dispatcher.Observer{x.meter, r}, o.Observers...)

@@ -79,11 +79,14 @@ func (p *plan) checkInputsUnchanged() error {
 	return nil
 }
 
+// codeKey names the work's own code in an identity.
+const codeKey = "kernel"
+
 // identity describes everything that decides the answer, and nothing else: not the devices, the
 // batch size, or the layout of the job file. Checkpoints store it, so its form is part of their
 // format.
 func (p *plan) identity(w work) (map[string]string, error) {
-	code, err := w.digest()
+	id, err := w.identity()
 	if err != nil {
 		return nil, err
 	}
@@ -92,12 +95,7 @@ func (p *plan) identity(w work) (map[string]string, error) {
 		fmt.Fprintf(sweep, "%s %d\n", a.name, a.values)
 	}
 	first := p.point(0)
-	id := map[string]string{
-		"kernel": code,
-		"items":  fmt.Sprint(p.items),
-		"seed":   fmt.Sprint(first.seed),
-		"sweep":  hex.EncodeToString(sweep.Sum(nil)),
-	}
+	id["items"], id["seed"], id["sweep"] = fmt.Sprint(p.items), fmt.Sprint(first.seed), hex.EncodeToString(sweep.Sum(nil))
 	if p.fastMath { // strict has no entry, so that checkpoints from before the key still match
 		id[mathKey] = "fast"
 	}

@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/fanfold/fanfold/internal/elem"
+	"github.com/fanfold/fanfold/internal/userpath"
 	"github.com/fanfold/fanfold/job/internal/staging"
 )
 
@@ -31,7 +32,8 @@ const (
 	maxPoints    = 1_000_000
 	maxAxes      = 32 // of a file, as in NumPy 1
 	maxItems     = 1 << 62
-	maxLanes     = 1024
+	maxLanes     = 1024 // of one device
+	maxAllLanes  = 4096
 	maxRetries   = 100
 )
 
@@ -122,9 +124,10 @@ func (j *Job) Outputs() []string {
 }
 
 // resolve returns a path from the job file as seen from the working directory.
-func (j *Job) resolve(path string) string {
+func (j *Job) resolve(path string) (string, error) {
 	dir, _ := filepath.Split(j.path)
-	return staging.Join(dir, path)
+	path, err := userpath.Expand(dir, path)
+	return staging.Join(dir, path), err
 }
 
 func (j *Job) param(name string) int {

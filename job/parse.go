@@ -155,9 +155,12 @@ func (p parser) convert(e yamltree.Entry, f func(text string) error) error {
 	return nil
 }
 
-func (p parser) filePath(e yamltree.Entry) (string, error) {
-	text, err := p.text(e)
-	return p.resolve(text), err
+func (p parser) filePath(e yamltree.Entry) (path string, err error) {
+	err = p.convert(e, func(text string) (err error) {
+		path, err = p.resolve(text)
+		return err
+	})
+	return path, err
 }
 
 func (p parser) choice(e yamltree.Entry, what string, choices []string) (word string, err error) {
@@ -348,6 +351,9 @@ func (p parser) addAxis(e yamltree.Entry) error {
 	dtype, err := p.sweptType(e)
 	if err != nil {
 		return err
+	}
+	if len(p.sweep) == maxAxes {
+		return p.errorf(e.Line, "the sweep has more than %d axes", maxAxes-1)
 	}
 	added := axis{name: e.Key}
 	e.Key = "sweep of " + e.Key

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -33,6 +34,7 @@ var goodJobs = []string{
 	fullJob,
 	base,
 	`{"kernel": "k.c", "items": 1e6, "tallies": {"t": {"file": "t.npy"}}}`,
+	strings.Repeat("\n", 500) + base,
 	"%YAML 1.2\n---\n" + base + "...\n",
 	"function: f\ninputs: {x: {file: x.npy}}\ntallies: {n: n.npy}\nparams:\ntables:\n",
 	base + "batch: 1_000\nlanes: 3\nsync: yes\nretries: 2\nseed: 0xff\ncheckpoint: off\nscheduler: round-robin\n",
@@ -110,6 +112,17 @@ var badJobs = []struct {
 	{base + "params: " + strings.Repeat("[", 100_000), 4, "nested", false},
 	{base + "params:\n" + strings.Repeat("- ", 100_000), 5, "nested", false},
 	{base + strings.Repeat("a: 1\n", 20_000), 4096, "more than 4096 keys", false},
+	{base + strings.Repeat("? a\n", 60_000), 4096, "more than 4096 keys", false},
+	{base + "x: {" + strings.Repeat("a,", 100_000) + "a}", 4, "more than 4096 keys", false},
+	{base + "x:\n" + strings.Repeat("-\n", 100_000), 4096, "more than 4096 keys", false},
+	{base + "x: [" + strings.Repeat("&a !t ", 40_000) + "]", 4, "more than 4096 keys", false},
+	{base + strings.Repeat("k", 20_000) + ": [" + strings.Repeat("1,", 20_000) + "1]", 4, "too many values under keys as long", false},
+	{base + "a: &a " + strings.Repeat("1", 100_000) + "\nb: [" + strings.Repeat("*a, ", 1000) + "]", 5, "aliases are expanded", false},
+	{base + `x: "` + strings.Repeat("\ta", 100_000) + `"`, 4, "128 tabs", false},
+	{base + strings.Repeat("<", 200_000), 4, "< in a row", false},
+	{base + "x: |\n a" + strings.Repeat("\n", 100_000), 134, "blank lines in a row", false},
+	{base + "inputs: {x: ${HOME}/x.npy}\n", 4, "put quotes around", false},
+	{base + "inputs: {x: $FANFOLD_UNSET/x.npy}\n", 4, "input x: $FANFOLD_UNSET/x.npy needs the variable FANFOLD_UNSET", false},
 	{aliasBomb(), 6, "aliases are expanded", false},
 	{"items: 1\noutputs: {y: y.npy}\n", 1, "kernel is missing", true},
 	{"kernel: k.c\noutputs: {y: y.npy}\n", 1, "give inputs", true},
@@ -235,11 +248,44 @@ func FuzzParse(f *testing.F) {
 	for _, text := range goodJobs {
 		f.Add(text)
 	}
-	f.Fuzz(func(t *testing.T, text string) {
-		if _, err := parse("job.yaml", []byte(text)); err != nil {
-			if e, ok := errors.AsType[*Error](err); !ok || e.Line < 1 {
-				t.Fatalf("no line in %v", err)
-			}
+	f.Fuzz(func(t *testing.T, text string) { parseAnything(t, text) })
+}
+
+func parseAnything(t *testing.T, text string) {
+	if _, err := parse("job.yaml", []byte(text)); err != nil {
+		if e, ok := errors.AsType[*Error](err); !ok || e.Line < 1 {
+			t.Fatalf("no line in %v", err)
+		}
+	}
+}
+
+// FuzzParseCost fills a file to the size limit with two repeated parts, since what is costly is always
+// repetition. It counts the bytes allocated, which do not depend on the machine.
+func FuzzParseCost(f *testing.F) {
+	f.Add("", "k", ": [", "1,", "1]", uint8(20))
+	f.Add("x: &a [", "1,", "]\ny: [", "*a,", "]", uint8(128))
+	f.Add("sweep:\n a:\n", " - 1\n", "x: {", "a,", "}", uint8(200))
+	f.Fuzz(func(t *testing.T, head, first, middle, second, tail string, share uint8) {
+		room := maxFileBytes - len(head) - len(middle) - len(tail)
+		if room < 0 {
+			return
+		}
+		fill := func(part string, bytes int) string { return strings.Repeat(part, bytes/max(1, len(part))) }
+		cut := room * int(share) / math.MaxUint8
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		parseAnything(t, head+fill(first, cut)+middle+fill(second, room-cut)+tail)
+		runtime.ReadMemStats(&after)
+		if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 400<<20 {
+			t.Errorf("parsing allocated %d MiB", allocated>>20)
 		}
 	})
+}
+
+func TestLargeJobsWithinTheLimitsAreRead(t *testing.T) {
+	for _, values := range []string{" [" + strings.Repeat("0.5, ", 40_000) + "]", strings.Repeat("\n  - 1", 40_000)} {
+		if j := mustParse(t, base+"sweep:\n  a_fairly_long_name_for_a_param:"+values); j.points() != 40_000 {
+			t.Errorf("%d points", j.points())
+		}
+	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/guard"
+	"github.com/fanfold/fanfold/internal/rlimit"
 	"github.com/fanfold/fanfold/job/internal/checkpoint"
 	"github.com/fanfold/fanfold/kernel"
 )
@@ -84,7 +85,7 @@ func (p *Prepared) Devices(ctx context.Context, spec string, o Options) (ds []de
 		ds, err = p.session.openDevices(ctx, spec, o)
 		p.devices[spec] = ds
 	}
-	return slices.Clone(ds), err
+	return slices.Clone(ds), rlimit.WithRemedy(err)
 }
 
 // Start makes lanes on the settings' [Prepared.Devices]. Of the options it also uses Observers.

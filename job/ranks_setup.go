@@ -1,7 +1,8 @@
 package job
 
 import (
-	"crypto/rand"
+	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -11,8 +12,10 @@ import (
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/internal/npy"
 	"github.com/fanfold/fanfold/internal/ranks/nodeshare"
+	"github.com/fanfold/fanfold/internal/rlimit"
 	"github.com/fanfold/fanfold/internal/units"
 	"github.com/fanfold/fanfold/job/internal/format"
+	"github.com/fanfold/fanfold/job/internal/staging"
 )
 
 // checkSame is a collective that refuses a job if this rank describes it otherwise than rank 0.
@@ -31,34 +34,27 @@ func (r *ranks) checkSame(j *Job, describe func() (map[string]string, error)) er
 	return r.agree(err)
 }
 
-// checkSharedFolders is a collective in which rank 0 leaves a marker beside each output, for the others
-// to find. A staged file would not do as proof, since a folder that is not shared may hold an old one.
-func (r *ranks) checkSharedFolders(p *plan) error {
+// checkSharedFolders is a collective in which the other ranks look for rank 0's lock on each output. A
+// staged file would not do as proof, since a folder that is not shared may hold an old one.
+func (r *ranks) checkSharedFolders(files *store) (err error) {
 	if r.alone() {
 		return nil
 	}
-	token, err := broadcast(r, rand.Text()[:8])
-	if err != nil {
+	var holder string
+	if r.isRoot() {
+		holder = files.area.Holder()
+	}
+	if holder, err = broadcast(r, holder); err != nil || r.isRoot() {
 		return err
 	}
-	marker := func(t target) string { return t.staged + "." + token }
-	for _, t := range p.targets {
-		if r.isRoot() && err == nil {
-			err = os.WriteFile(marker(t), nil, 0o666)
-			defer os.Remove(marker(t))
-		}
-	}
-	if err := r.agree(err); err != nil {
-		return err
-	}
-	for _, t := range p.targets {
-		if _, unseen := os.Stat(marker(t)); unseen != nil && err == nil {
+	for _, t := range files.plan.targets {
+		if seen, err := staging.Holder(t.path); seen != holder {
 			host, _ := os.Hostname()
-			err = p.errorf(t.line, "%s: on %s, %s is not the file that rank 0 writes; all ranks need the outputs on a shared file system (%w)",
-				t, host, t.path, withoutPath(unseen))
+			return files.plan.errorf(t.line, "%s: on %s, %s is not the file that rank 0 writes; all ranks need the outputs on a shared file system (%w)",
+				t, host, t.path, cmp.Or(withoutPath(err), errors.New("its lock is another run's")))
 		}
 	}
-	return r.agree(err) // the markers must stay until every rank has looked
+	return nil
 }
 
 // shareDevices is a collective that narrows a spec to this rank's part of its node.
@@ -150,5 +146,5 @@ func checkHostMemory(bytes int) error {
 	if _, total, err := cpu[0].Memory(); err == nil && total > 0 && int64(bytes) > total {
 		return fmt.Errorf("it needs %s of memory, and the machine has %s", units.Bytes(bytes), units.Bytes(total))
 	}
-	return nil
+	return rlimit.CheckMemory(bytes)
 }

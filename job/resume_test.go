@@ -97,6 +97,73 @@ func TestChangesAreRefusedAndCostNoWork(t *testing.T) {
 	wantResults(t, testItems, false)
 }
 
+func TestOtherBuildIsRefusedOnResume(t *testing.T) {
+	cc := need.Program(t, "cc")
+	enterFolder(t, testItems)
+	must(t, os.Mkdir("lib", 0o777))
+	write(t, "lib/model.h", "#define M 1")
+	write(t, "test.c", "#include <model.h>\n"+strings.Replace(testKernel, "* it.rate", "* K * M * it.rate", 1))
+	t.Setenv("CC", cc+" -DK=1 -Ilib")
+	interrupt(t, inC+smallBatches, 3)
+	for options, want := range map[string]string{
+		" -DK=2 -Ilib": "macro K in CC changed", " -DK=1 -Ilib -ffast-math": "unsafe math in CC changed",
+	} {
+		t.Setenv("CC", cc+options)
+		_, err := run(t, inC, Options{Resume: true})
+		wantRefusal(t, err, want)
+	}
+
+	// Neither the spelling of an option nor the way to a header matters.
+	must(t, os.Rename("lib", "moved"))
+	t.Setenv("CC", cc+" -Wall -D K")
+	t.Setenv("CPATH", "moved")
+	write(t, "moved/model.h", "#define M 2")
+	_, err := run(t, inC, Options{Resume: true})
+	wantRefusal(t, err, "header model.h changed")
+	write(t, "moved/model.h", "#define M 1")
+	if report := mustRun(t, inC, Options{Resume: true}); report.Resumed == 0 {
+		t.Fatalf("%+v", report)
+	}
+	wantResults(t, testItems, false)
+}
+
+func TestOnlyTheCheckpointsOwnPartialFileIsResumed(t *testing.T) {
+	enterFolder(t, testItems)
+	partial := func() string {
+		content, err := os.ReadFile("y.npy.partial")
+		must(t, err)
+		return string(content)
+	}
+	interrupt(t, strings.Replace(inGo, "rate: 0.5", "rate: 7", 1)+smallBatches, 20)
+	other := partial()
+	must(t, os.Remove("hist.npy.checkpoint"))
+	interrupt(t, inGo+smallBatches, 3)
+	earlier := partial()
+	interrupt(t, inGo+smallBatches, 3)
+	own, checkpoint := partial(), "hist.npy.checkpoint"
+	for content, want := range map[string]string{
+		other:                   "another run has written",
+		own[:128+testItems*2*8]: "another run has written", // a release that made no marks
+		earlier:                 "is a copy from before the checkpoint",
+	} {
+		write(t, "y.npy.partial", content)
+		_, err := run(t, inGo, Options{Resume: true})
+		wantRefusal(t, err, want)
+	}
+
+	// A kill between the flush and the checkpoint leaves files that are ahead.
+	write(t, "y.npy.partial", own)
+	saved, err := os.ReadFile(checkpoint)
+	must(t, err)
+	interrupt(t, inGo+smallBatches, 3)
+	write(t, checkpoint, string(saved))
+	mustRun(t, inGo, Options{Resume: true})
+	wantResults(t, testItems, false)
+	if info, err := os.Stat("y.npy"); err != nil || info.Size() != 128+testItems*2*8 {
+		t.Errorf("the output still has its mark (%v)", err)
+	}
+}
+
 func TestHugeInputIsKnownWithoutReadingIt(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "huge.npy")
 	w, err := npy.Create(path, npy.Header{DType: elem.Uint8, Shape: []int{2 * wholeFileBytes}})

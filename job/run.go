@@ -9,6 +9,7 @@ import (
 	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/dispatcher"
 	"github.com/fanfold/fanfold/internal/notice"
+	"github.com/fanfold/fanfold/internal/rlimit"
 )
 
 // Options adjust a run. The zero value is ready to use.
@@ -45,18 +46,26 @@ func (o Options) warn(message string) {
 // of the job, the devices that would run it, and which loops are vectorised. It warns of whatever in
 // the kernel may make results differ between devices.
 func (j *Job) Check(ctx context.Context, o Options) (_ Report, err error) {
+	defer func() { err = rlimit.WithRemedy(err) }()
 	s, err := j.open(singleRank(), false)
 	if err != nil {
 		return Report{}, err
 	}
 	defer func() { err = errors.Join(err, s.close()) }()
+	if err := cmp.Or(s.checkFolders(), s.checkRoom()); err != nil {
+		return Report{}, err
+	}
 	ds, err := s.openDevices(ctx, s.settings.Devices, o)
 	if err != nil {
 		return Report{}, err
 	}
 	s.checkExactness(o)
 	m := s.newMeter()
-	for _, d := range s.settings.newScheduler(ds).Devices() {
+	ds = s.settings.newScheduler(ds).Devices()
+	if _, _, err := s.layOutLanes(ds, s.settings, o.warn); err != nil {
+		return Report{}, err
+	}
+	for _, d := range ds {
 		m.device(d)
 	}
 	m.report.Loops, err = s.work.explain(ctx, o.warn)
@@ -68,7 +77,8 @@ func (j *Job) Check(ctx context.Context, o Options) (_ Report, err error) {
 // A job that cannot start as it is written gives an [*Error]. After any error, or when ctx ends,
 // earlier outputs are as they were. A run in which an item or a device fails saves its finished work in a
 // checkpoint; otherwise the latest one, if there is one, is kept. The report says how far the run got.
-func (j *Job) Run(ctx context.Context, o Options) (Report, error) {
+func (j *Job) Run(ctx context.Context, o Options) (_ Report, err error) {
+	defer func() { err = rlimit.WithRemedy(err) }()
 	r, o, err := joinRanks(ctx, o)
 	if err != nil {
 		return Report{}, err

@@ -247,6 +247,43 @@ func TestLargeItemsMeanFewerLanes(t *testing.T) {
 	}
 }
 
+func TestLargeItemsMeanFewerLogicalDevices(t *testing.T) {
+	enterFolder(t, 0)
+	var warned string
+	o := Options{OnWarning: func(message string) { warned = message }}
+	report := mustRun(t, strings.Replace(inGo, "shape: [2]", "shape: [8e6]", 1)+"devices: cpu@16\nlanes: 4", o)
+	if ds := report.Devices; len(ds) != 2 || ds[0].Lanes != 1 || ds[1].Lanes != 1 || !strings.Contains(warned, "using 2 of the 16 devices") {
+		t.Fatalf("%+v, and the warning %q", ds, warned)
+	}
+}
+
+func TestTooManyLanesInAllAreRefused(t *testing.T) {
+	enterFolder(t, 10)
+	const text = inGo + "devices: cpu@256\nlanes: 1024"
+	_, err := run(t, text, Options{})
+	wantRefusal(t, err, "job.yaml:8: lanes: 1024 on each of 256 devices is more than the limit of 4096")
+	_, err = mustParse(t, text).Check(t.Context(), Options{})
+	wantRefusal(t, err, "limit of 4096")
+	wantNoWorkFiles(t)
+}
+
+func TestPathsAreExpanded(t *testing.T) {
+	enterFolder(t, 10)
+	here, err := os.Getwd()
+	must(t, err)
+	for _, name := range []string{"HOME", "USERPROFILE", "DATA"} {
+		t.Setenv(name, here)
+	}
+	t.Chdir(t.TempDir())
+	mustRun(t, strings.NewReplacer("x.npy", "~/x.npy", "gain.npy", "$DATA/gain.npy", "y.npy", "~/y.npy",
+		"odd.npy", "'${DATA}/odd.npy'", "hist.npy", "~/hist.npy", "top.npy", "$DATA/top.npy").Replace(inGo), Options{})
+	if made, _ := filepath.Glob("*"); len(made) != 1 {
+		t.Errorf("beside the job are %q", made)
+	}
+	t.Chdir(here)
+	wantResults(t, 10, false)
+}
+
 func TestRemovedPartialFileFailsTheRun(t *testing.T) {
 	enterFolder(t, 10)
 	mustRun(t, inGo, Options{})

@@ -98,6 +98,7 @@ func (s *session) openDevices(ctx context.Context, spec string, o Options) (usab
 		return nil, err
 	}
 	s.devices = append(s.devices, opened...)
+	opened = s.affordableDevices(opened, o.warn)
 	errs := s.prepareAll(ctx, opened, o.Stop)
 	if closed(o.Stop) {
 		return nil, ErrStopped

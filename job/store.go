@@ -1,9 +1,12 @@
 package job
 
 import (
+	"cmp"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -21,6 +24,7 @@ import (
 type store struct {
 	plan       *plan
 	area       *staging.Area
+	work       work
 	identity   func() (map[string]string, error) // computed only if a checkpoint needs it
 	writers    []*npy.Writer                     // one for each target
 	opened     []fs.FileInfo                     // the writers' files
@@ -34,6 +38,9 @@ type store struct {
 func openStore(p *plan, w work, o Options) (*store, error) {
 	if o.Resume && o.Restart {
 		return nil, p.errorf(0, "a run cannot both resume and restart")
+	}
+	if err := p.checkFolders(); err != nil {
+		return nil, err
 	}
 	var paths, staged []string
 	for _, f := range p.outputFiles {
@@ -50,11 +57,16 @@ func openStore(p *plan, w work, o Options) (*store, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	s := &store{plan: p, area: area, state: new(checkpoint.State)}
+	s := &store{plan: p, work: w, area: area, state: new(checkpoint.State)}
 	s.identity = sync.OnceValues(func() (map[string]string, error) { return p.identity(w) })
 	if err := s.findCheckpoint(o); err != nil {
 		area.Close()
 		return nil, p.errorf(0, "%w", err)
+	}
+	if !s.state.Publishing {
+		if err := p.checkRoom(); err != nil {
+			return nil, errors.Join(err, s.close())
+		}
 	}
 	s.exact = p.checkExactness(o)
 	for _, name := range s.state.Inexact {
@@ -87,6 +99,11 @@ func (s *store) findCheckpoint(o Options) error {
 	if err != nil {
 		return err
 	}
+	if state.Mark == "" {
+		if err := s.assumeSameBuild(state, o); err != nil {
+			return err
+		}
+	}
 	if changed := changes(state.Identity, now); len(changed) > 0 && state.Disposable {
 		o.warn(fmt.Sprintf("%s changed since the last run failed; starting from the beginning", strings.Join(changed, ", ")))
 		return nil
@@ -102,10 +119,24 @@ func (s *store) findCheckpoint(o Options) error {
 	} else {
 		err = s.openWriters(npy.Reopen)
 	}
+	if err == nil {
+		err = s.checkMarks()
+	}
 	if err != nil {
+		_ = s.closeWriters() // nothing was written
 		return fmt.Errorf("cannot resume from %s: %w; %s", path, err, discard)
 	}
 	return nil
+}
+
+// assumeSameBuild fills in what a checkpoint of version 1 does not record of how the work was built.
+func (s *store) assumeSameBuild(state *checkpoint.State, o Options) error {
+	build, err := s.work.identity()
+	if delete(build, codeKey); len(build) > 0 && state.Identity != nil {
+		o.warn("the checkpoint is too old to show whether these have changed: " + strings.Join(slices.Sorted(maps.Keys(build)), ", "))
+		maps.Copy(state.Identity, build)
+	}
+	return err
 }
 
 func isDisposable(path string) bool {
@@ -155,10 +186,18 @@ func (s *store) fits(state *checkpoint.State) bool {
 
 // begin takes the staged files over, and makes new ones unless the run is resumed.
 func (s *store) begin() error {
-	if err := s.area.Claim(s.resumed); err != nil || s.resumed {
+	if err := s.area.Claim(s.resumed); err != nil {
 		return err
 	}
-	return s.openWriters(npy.Create)
+	if s.resumed {
+		s.state.Mark = cmp.Or(s.state.Mark, adoptedMark)
+		return nil
+	}
+	s.state.Mark = rand.Text()
+	if err := s.openWriters(npy.Create); err != nil {
+		return err
+	}
+	return s.writeMarks()
 }
 
 func (s *store) openWriters(open func(string, npy.Header) (*npy.Writer, error)) error {
@@ -224,6 +263,11 @@ func (s *store) forget(started *checkpoint.Point) {
 
 // flush puts this rank's writes on disk, and fails if a staged file or an input has changed under them.
 func (s *store) flush() error {
+	if s.area != nil {
+		if err := s.writeMarks(); err != nil {
+			return err
+		}
+	}
 	errs := make([]error, len(s.writers))
 	var syncs sync.WaitGroup
 	for i, w := range s.writers {
@@ -273,7 +317,7 @@ func (s *store) publish() error {
 			}
 		}
 	}
-	return s.area.Publish()
+	return s.area.Publish(s.removeMark)
 }
 
 // convert makes the partial file of each output that is not a .npy file, from its staged rows.

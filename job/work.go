@@ -57,8 +57,9 @@ type work interface {
 	start(l *pool.Lane, tallies []*tally) (worker, error)
 	// explain describes the work's loops, and warns of what may make its results differ between devices.
 	explain(ctx context.Context, warn func(string)) (loops []string, err error)
-	// digest changes whenever the code does. Checkpoints store it.
-	digest() (string, error)
+	// identity has the entry codeKey, which changes whenever the code does, and one for each other thing
+	// that decides what the code computes. Checkpoints store it.
+	identity() (map[string]string, error)
 	// Close is called once every worker has stopped.
 	Close() error
 }

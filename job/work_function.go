@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"os/exec"
 	"slices"
 	"sync"
 
@@ -145,6 +146,9 @@ func (name functionName) open(p *plan) (work, error) {
 		return nil, fmt.Errorf("the function registered as %s is nil", name)
 	}
 	path, err := os.Executable()
+	if err != nil { // there is no /proc
+		path, err = exec.LookPath(os.Args[0])
+	}
 	if err == nil {
 		w.program, err = watch(path)
 	}
@@ -169,10 +173,10 @@ func (w functionWork) prepare(_ context.Context, d device.Device) error {
 
 func (functionWork) explain(context.Context, func(string)) ([]string, error) { return nil, nil }
 
-// digest covers the whole program, since any of it may decide the answer.
-func (w functionWork) digest() (string, error) {
+// identity covers the whole program, since any of it may decide the answer.
+func (w functionWork) identity() (map[string]string, error) {
 	sum, err := w.program.contentDigest()
-	return w.function + " " + sum, err
+	return map[string]string{codeKey: w.function + " " + sum}, err
 }
 
 func (w functionWork) Close() error { return w.program.Close() }

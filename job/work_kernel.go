@@ -94,7 +94,13 @@ func (w kernelWork) explain(ctx context.Context, warn func(string)) ([]string, e
 	return e.Loops, context.Cause(ctx)
 }
 
-func (w kernelWork) digest() (string, error) { return w.Digest(), nil }
+func (w kernelWork) identity() (map[string]string, error) {
+	id, err := w.BuildInputs(context.Background())
+	if err == nil {
+		id[codeKey] = w.Digest()
+	}
+	return id, err
+}
 
 func (w kernelWork) start(l *pool.Lane, tallies []*tally) (worker, error) {
 	return &kernelWorker{kernelWork: w, lane: l, tallies: tallies}, nil

@@ -36,10 +36,12 @@ func (w *countingWork) reads() []fileUse                                      { 
 func (w *countingWork) open(*plan) (work, error)                              { return w, nil }
 func (*countingWork) prepare(context.Context, device.Device) error            { return nil }
 func (*countingWork) explain(context.Context, func(string)) ([]string, error) { return nil, nil }
-func (*countingWork) digest() (string, error)                                 { return "1", nil }
-func (w *countingWork) Close() error                                          { w.runningAtClose = w.live.Load(); return nil }
-func (*countingWork) running(batch ranges.Range) ranges.Range                 { return batch }
-func (w *countingWork) stop() error                                           { w.live.Add(-1); return w.fail("stop") }
+func (*countingWork) identity() (map[string]string, error) {
+	return map[string]string{codeKey: "1"}, nil
+}
+func (w *countingWork) Close() error                          { w.runningAtClose = w.live.Load(); return nil }
+func (*countingWork) running(batch ranges.Range) ranges.Range { return batch }
+func (w *countingWork) stop() error                           { w.live.Add(-1); return w.fail("stop") }
 
 func (w *countingWork) start(l *pool.Lane, _ []*tally) (worker, error) {
 	if err := w.fail("start"); err != nil && l.Index() == 1 {

@@ -33,7 +33,7 @@ func Create(path string, h Header) (*Writer, error) {
 	header := encodeHeader(h)
 	w := &Writer{layout{Header: h, start: int64(len(header))}, f}
 	if _, err = f.Write(header); err == nil {
-		err = f.Truncate(w.start + int64(h.Bytes()))
+		err = f.Truncate(w.end())
 	}
 	if err != nil {
 		f.Close()

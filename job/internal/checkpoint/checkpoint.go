@@ -34,6 +34,8 @@ var (
 type State struct {
 	// Identity maps each thing that decides the answer, such as `input x`, to its digest.
 	Identity map[string]string `json:"identity"`
+	// Mark is what the staged files of this run end with. Version 1 has none.
+	Mark string `json:"mark,omitempty"`
 	// Finished holds the sweep points whose outputs and tallies are all in the staged files.
 	Finished ranges.Set `json:"finished,omitempty"`
 	// Started holds the sweep points that are partly done.

@@ -15,7 +15,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 )
 
 const (
@@ -38,59 +37,63 @@ func WorkFiles(output string) []string {
 
 // An Area is a set of outputs that one run has locked, and their working files.
 type Area struct {
-	outputs []string
-	rows    []string
-	locks   []*os.File
-	foreign []string // checkpoints of other jobs that depend on our partial files
-	claimed bool
+	outputs   []string
+	rows      []string
+	locks     []*lock
+	holder    string
+	foreign   []string // checkpoints of other jobs that depend on our partial files
+	claimed   bool
+	stopBeats func()
 }
 
-// Lock takes the outputs, whose paths are canonical, and makes their folders. It does not wait:
-// if another run holds one, the error is [ErrLocked]. The locks end with the process.
+// Lock takes the outputs, whose paths are canonical, and makes their folders. If another run holds one,
+// the error is [ErrLocked]. The locks end with the process, but it takes some seconds to see that a
+// holder on another machine has died.
 //
 // rows are the outputs' [Rows] files, which are kept and removed with the partial ones.
 func Lock(outputs []string, rows ...string) (*Area, error) {
-	a := &Area{outputs: slices.Sorted(slices.Values(outputs)), rows: rows}
-	for _, output := range a.outputs {
-		if err := a.lock(output); err != nil {
-			a.Close()
-			return nil, fmt.Errorf("cannot write %s: %w", output, err)
-		}
+	a := &Area{outputs: slices.Sorted(slices.Values(outputs)), rows: rows, holder: newHolder(), stopBeats: func() {}}
+	if err := a.lockAll(); err != nil {
+		a.Close()
+		return nil, err
 	}
+	a.stopBeats = keepBeating(a.locks)
 	return a, nil
 }
 
-func (a *Area) lock(output string) error {
-	dir := filepath.Dir(output)
-	if err := os.MkdirAll(dir, 0o777); err != nil {
+func (a *Area) lockAll() error {
+	for _, output := range a.outputs {
+		l, err := openLock(output, a.holder)
+		if err != nil {
+			return fmt.Errorf("cannot write %s: %w", output, err)
+		}
+		a.locks = append(a.locks, l)
+	}
+	if err := awaitSilence(a.locks); err != nil {
 		return err
 	}
-	f, err := lockFile(output + lockSuffix)
-	if err != nil {
-		return err
+	for _, l := range a.locks {
+		if err := l.take(); err != nil {
+			return fmt.Errorf("cannot write %s: %w", l.output, err)
+		}
+		if owner := l.namedCheckpoint(); owner != "" && owner != a.Checkpoint() && !slices.Contains(a.foreign, owner) {
+			a.foreign = append(a.foreign, owner)
+		}
 	}
-	a.locks = append(a.locks, f)
-	owner, err := namedCheckpoint(f)
-	if owner != "" && owner != a.Checkpoint() && !slices.Contains(a.foreign, owner) {
-		a.foreign = append(a.foreign, owner)
-	}
-	return err
+	return nil
 }
 
-// namedCheckpoint returns the checkpoint that a lock file names, if that still exists.
-func namedCheckpoint(lock *os.File) (string, error) {
-	name, err := io.ReadAll(io.NewSectionReader(lock, 0, 1<<16))
-	if err != nil || !strings.HasSuffix(string(name), checkpointSuffix) {
-		return "", err
+// Holder returns what the function [Holder] gives for each output, on any machine that shares its folder.
+func (a *Area) Holder() string { return a.holder }
+
+// checkHeld fails once another run has taken an output, whose working files are then that run's.
+func (a *Area) checkHeld() error {
+	for _, l := range a.locks {
+		if l.lost() {
+			return fmt.Errorf("cannot write %s: %w", l.output, ErrLocked)
+		}
 	}
-	path := string(name)
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(filepath.Dir(lock.Name()), path)
-	}
-	if !exists(path) {
-		return "", nil
-	}
-	return path, nil
+	return nil
 }
 
 func exists(path string) bool {
@@ -110,6 +113,9 @@ func (a *Area) Foreign() []string { return a.foreign }
 // Claim takes over the partial files. Unless keep is set it discards them, with every checkpoint
 // that depends on them.
 func (a *Area) Claim(keep bool) error {
+	if err := a.checkHeld(); err != nil {
+		return err
+	}
 	if !keep {
 		if err := remove(append(a.foreign, a.Checkpoint())...); err != nil {
 			return err
@@ -119,16 +125,8 @@ func (a *Area) Claim(keep bool) error {
 		}
 	}
 	a.claimed = true
-	for _, f := range a.locks {
-		// A relative name survives a move of the whole folder.
-		name, err := filepath.Rel(filepath.Dir(f.Name()), a.Checkpoint())
-		if err != nil {
-			name = a.Checkpoint()
-		}
-		if _, err := f.WriteAt([]byte(name), 0); err != nil {
-			return err
-		}
-		if err := f.Truncate(int64(len(name))); err != nil {
+	for _, l := range a.locks {
+		if err := l.nameCheckpoint(a.Checkpoint()); err != nil {
 			return err
 		}
 	}
@@ -137,6 +135,9 @@ func (a *Area) Claim(keep bool) error {
 
 // SaveCheckpoint replaces the checkpoint, durably and in one step, with what encode writes.
 func (a *Area) SaveCheckpoint(encode func(io.Writer) error) error {
+	if err := a.checkHeld(); err != nil {
+		return err
+	}
 	draft := a.outputs[0] + draftSuffix
 	if err := remove(draft); err != nil {
 		return err
@@ -159,14 +160,21 @@ func (a *Area) SaveCheckpoint(encode func(io.Writer) error) error {
 }
 
 // Publish gives each partial file its final name and removes the checkpoint. It completes a
-// Publish that was cut short.
-func (a *Area) Publish() error {
+// Publish that was cut short. It calls finish on each file just before it renames that.
+func (a *Area) Publish(finish func(partial string) error) error {
+	if err := a.checkHeld(); err != nil {
+		return err
+	}
 	for _, output := range a.outputs {
 		earlier, err := os.Stat(output)
-		if err == nil {
-			if !exists(Partial(output)) {
-				continue
-			}
+		replaces := err == nil
+		if replaces && !exists(Partial(output)) {
+			continue
+		}
+		if err := finish(Partial(output)); err != nil {
+			return err
+		}
+		if replaces {
 			// Not every file system keeps modes, and the result matters more.
 			_ = os.Chmod(Partial(output), earlier.Mode().Perm())
 		}
@@ -201,15 +209,12 @@ func (a *Area) syncFolders() {
 // another run has taken over.
 func (a *Area) Close() error {
 	var err error
-	if a.claimed && !a.HasCheckpoint() && !slices.ContainsFunc(a.locks, displaced) {
+	if a.claimed && !a.HasCheckpoint() && a.checkHeld() == nil {
 		err = a.removePartials()
 	}
-	for _, f := range a.locks {
-		if owner, _ := namedCheckpoint(f); owner != "" || displaced(f) {
-			f.Close()
-		} else {
-			removeLock(f)
-		}
+	a.stopBeats()
+	for _, l := range a.locks {
+		l.release()
 	}
 	a.locks, a.claimed = nil, false
 	return err

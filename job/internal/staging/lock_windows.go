@@ -23,3 +23,5 @@ func removeLock(f *os.File) {
 	f.Close()
 	os.Remove(f.Name())
 }
+
+func mayHold(int) bool { return false }

@@ -5,7 +5,9 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -89,6 +91,18 @@ func TestFailedSaveKeepsTheEarlierCheckpoint(t *testing.T) {
 		t.Fatalf("the checkpoint holds %q", got)
 	}
 	wantFiles(t, dir, "a.checkpoint", "a.lock")
+}
+
+func TestNameTooLongForItsWorkingFilesIsRefused(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("the limit on a name differs here")
+	}
+	dir := t.TempDir()
+	must(t, CheckWritable(filepath.Join(dir, "new", strings.Repeat("y", 200))))
+	if err := CheckWritable(filepath.Join(dir, "new", strings.Repeat("y", 250))); err == nil || !strings.Contains(err.Error(), "too long") {
+		t.Errorf("got %v", err)
+	}
+	wantFiles(t, dir)
 }
 
 func TestCanonicalSeesThroughLinks(t *testing.T) {
