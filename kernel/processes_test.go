@@ -34,8 +34,8 @@ func TestProcessesShareTheCache(t *testing.T) {
 		}
 		group.Wait()
 		entries, err := filepath.Glob(filepath.Join(folder, "kernels", "*"))
-		if err != nil || len(entries) != 3 {
-			t.Fatalf("the cache holds %v (%v), want the assembly of the kernel and of the runtime, and the library", entries, err)
+		if err != nil || len(entries) != 4 {
+			t.Fatalf("the cache holds %v (%v), want the assembly of the kernel and of the runtime, the library, and the trap", entries, err)
 		}
 		for _, entry := range entries {
 			check(t, os.Truncate(entry, 1000))
