@@ -18,6 +18,7 @@ func init() {
 	job.Register("roots", func(b *job.Binding) job.Func {
 		root, odd, sum := job.Output[float32](b, "root"), job.Output[int8](b, "odd"), job.Tally[float64](b, "sum")
 		return func(_ context.Context, b *job.Batch) error {
+			sum(b)[0] += 1e-6 // rounding alone may give two batch sizes the same sum
 			for i := range b.Len {
 				x := float64(b.Offset + i)
 				root(b)[2*i], root(b)[2*i+1] = float32(math.Sqrt(x-3)), float32(b.Seed)
