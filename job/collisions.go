@@ -36,16 +36,21 @@ func (j *Job) reads() []fileUse {
 	return uses
 }
 
-// writes lists what a run writes for the sake of some results, which share one file.
-func writes(results ...array) []fileUse {
-	first := results[0]
-	uses := []fileUse{useOf(first.String(), first.file)}
-	path := uses[0].path
+// writes lists what a run writes for the sake of some results, which share the file at a canonical path.
+func writes(path string, results ...array) (uses []fileUse) {
+	add := func(who, path string) {
+		u := fileUse{who: who, path: path}
+		if _, err := os.Lstat(path); err == nil { // otherwise it is no link, and so canonical
+			u = useOf(who, path)
+		}
+		uses = append(uses, u)
+	}
+	add(results[0].String(), path)
 	for _, working := range staging.WorkFiles(path) {
-		uses = append(uses, useOf("a working file of "+first.String(), working))
+		add("a working file of "+results[0].String(), working)
 	}
 	for _, a := range results {
-		uses = append(uses, useOf("a working file of "+a.String(), a.stagedPath(path)))
+		add("a working file of "+a.String(), a.stagedPath(path))
 	}
 	return uses
 }
@@ -55,26 +60,41 @@ func writes(results ...array) []fileUse {
 func (j *Job) Uses(path string) bool {
 	uses := j.reads()
 	for _, a := range j.results() {
-		uses = append(uses, writes(a)...)
+		uses = append(uses, writes(useOf("", a.file).path, a)...)
 	}
 	return slices.ContainsFunc(uses, useOf("", path).same)
 }
 
 // checkCollisions refuses a job that would write over a file that it reads, or one file twice.
 func (p *plan) checkCollisions() error {
-	uses := p.reads()
+	byPath := map[string]fileUse{}
+	var existing []fileUse // only these can be hard links
+	record := func(uses []fileUse) {
+		for _, u := range slices.Backward(uses) {
+			if byPath[u.path] = u; u.info != nil {
+				existing = append(existing, u)
+			}
+		}
+	}
+	record(p.reads())
 	for _, f := range p.outputFiles {
 		var results []array
 		for _, t := range f.targets {
 			results = append(results, t.array)
 		}
-		written := writes(results...)
+		written := writes(f.path, results...)
 		for _, u := range written {
-			if i := slices.IndexFunc(uses, u.same); i >= 0 {
-				return p.errorf(results[0].line, "%s would overwrite %s: both are %s", u.who, uses[i].who, uses[i].path)
+			other, taken := byPath[u.path]
+			if !taken && u.info != nil {
+				if i := slices.IndexFunc(existing, u.same); i >= 0 {
+					other, taken = existing[i], true
+				}
+			}
+			if taken {
+				return p.errorf(results[0].line, "%s would overwrite %s: both are %s", u.who, other.who, other.path)
 			}
 		}
-		uses = append(uses, written...)
+		record(written)
 	}
 	return nil
 }

@@ -34,6 +34,7 @@ const (
 	maxItems     = 1 << 62
 	maxLanes     = 1024 // of one device
 	maxAllLanes  = 4096
+	maxFolders   = 64 // in a path, each of which costs a look at all before it
 	maxRetries   = 100
 )
 
@@ -127,6 +128,9 @@ func (j *Job) Outputs() []string {
 func (j *Job) resolve(path string) (string, error) {
 	dir, _ := filepath.Split(j.path)
 	path, err := userpath.Expand(dir, path)
+	if err == nil && strings.Count(filepath.ToSlash(path), "/") > maxFolders {
+		err = fmt.Errorf("the path goes through more than %d folders", maxFolders)
+	}
 	return staging.Join(dir, path), err
 }
 

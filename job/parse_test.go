@@ -121,6 +121,7 @@ var badJobs = []struct {
 	{base + `x: "` + strings.Repeat("\ta", 100_000) + `"`, 4, "128 tabs", false},
 	{base + strings.Repeat("<", 200_000), 4, "< in a row", false},
 	{base + "x: |\n a" + strings.Repeat("\n", 100_000), 134, "blank lines in a row", false},
+	{base + "tallies: {t: " + strings.Repeat("d/", 2000) + "t.npy}", 4, "more than 64 folders", false},
 	{base + "inputs: {x: ${HOME}/x.npy}\n", 4, "put quotes around", false},
 	{base + "inputs: {x: $FANFOLD_UNSET/x.npy}\n", 4, "input x: $FANFOLD_UNSET/x.npy needs the variable FANFOLD_UNSET", false},
 	{aliasBomb(), 6, "aliases are expanded", false},
