@@ -277,7 +277,7 @@ func FuzzParseCost(f *testing.F) {
 		runtime.ReadMemStats(&before)
 		parseAnything(t, head+fill(first, cut)+middle+fill(second, room-cut)+tail)
 		runtime.ReadMemStats(&after)
-		if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 400<<20 {
+		if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 1<<30 { // the race detector takes a sound parse to half of this
 			t.Errorf("parsing allocated %d MiB", allocated>>20)
 		}
 	})
