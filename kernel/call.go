@@ -39,8 +39,7 @@ type call struct {
 	measured   []int64
 	copies     []padded // by field, if the kernel is debugged
 
-	launch  []dev.Arg
-	failure int64
+	launch []dev.Arg
 }
 
 // An array is a field's memory: host memory, a buffer that Go cannot address, or both while one stages the other.

@@ -141,7 +141,7 @@ func (k *Kernel) probeSource(n naming) (string, error) {
 
 // gpuSource returns all that NVRTC reads.
 func (k *Kernel) gpuSource() (string, error) {
-	driver, err := execute("gpu", k.view())
+	driver, err := execute("gpu", k.gpuView(k.source.Code()))
 	text := fmt.Sprintf("#define FF__FAST %t\n#define FF__WINDOW %d\n", k.fast, k.window()) +
 		prelude("gpu.h") + libm.Source() + cText("gpu_item.h", "gpu_tally.h", "gpu_sum.h", "gpumath.h")
 	text += "namespace ff__cuda::ff__own {\n"

@@ -4,29 +4,26 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/dev/backend"
-	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/lanes"
 )
 
-// Tests shrink these limits, so that small batches reach them.
-var (
-	// maxLaunch keeps an item's place in its launch within the 30 bits of the failure word.
-	maxLaunch = 1 << 29
-	// maxTallyBlocks bounds how often the blocks' private tallies are cleared and flushed, and still
-	// gives the largest GPU enough waves of blocks to even out their ends.
-	maxTallyBlocks = 1 << 14
-)
+// maxLaunch keeps an item's place in its launch within the 30 bits of the failure word. Tests shrink it.
+var maxLaunch = 1 << 29
 
-var noFailureBytes = elem.Int64.Encode(noFailure)
+// tallyWaves is how many times a launch with tallies may fill the GPU. Each block clears and flushes its own
+// copies, so there should be few, but several waves even out their ends.
+const tallyWaves = 3
 
 type gpuProgram struct {
-	module *dev.Module
-	entry  *dev.Kernel
-	tables map[int]dev.Region // by field
+	module    *dev.Module
+	entry     *dev.Kernel
+	tables    map[int]dev.Region // by field
+	maxBlocks int                // of a launch; past that, threads take several items
 	// version1 marks embedded PTX of that launch version, whose float sums are plain bins.
 	version1 bool
 }
@@ -36,8 +33,12 @@ func (k *Kernel) loadGPU(ctx context.Context, d *dev.Device) (program, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &gpuProgram{module: module, tables: map[int]dev.Region{}, version1: k.hasVersion1PTX()}
-	if p.entry, err = module.Kernel("ff_run"); err == nil {
+	p := &gpuProgram{module: module, tables: map[int]dev.Region{}, maxBlocks: math.MaxInt, version1: k.hasVersion1PTX()}
+	if p.entry, err = module.Kernel("ff_run"); err == nil && len(k.tallies()) > 0 {
+		p.maxBlocks, err = p.entry.ResidentBlocks(threadsPerBlock)
+		p.maxBlocks = tallyWaves * max(1, p.maxBlocks)
+	}
+	if err == nil {
 		err = p.loadTables(ctx, d, k.fields)
 	}
 	if err != nil {
@@ -93,8 +94,17 @@ func (p *gpuProgram) runOnce(ctx context.Context, l *lanes.Lane, c *call, repeat
 	if syncErr := l.Stream().Sync(ctx); err == nil {
 		err = syncErr
 	}
-	if err == nil && c.failure != noFailure {
-		return c.itemError(int(c.words[wordLo]), c.failure)
+	if err != nil {
+		return err
+	}
+	return lastLaunchFailure(l.Stream(), c)
+}
+
+// lastLaunchFailure follows a Sync. The failure word is the stream's mailbox, so it takes no copies.
+func lastLaunchFailure(s *dev.Stream, c *call) error {
+	failure, err := s.Mailbox()
+	if err == nil && failure != noFailure {
+		return c.itemError(int(c.words[wordLo]), failure)
 	}
 	return err
 }
@@ -102,19 +112,19 @@ func (p *gpuProgram) runOnce(ctx context.Context, l *lanes.Lane, c *call, repeat
 // queue queues the whole call, but stops after a launch that is known to have failed items.
 func (p *gpuProgram) queue(ctx context.Context, l *lanes.Lane, c *call, repeated bool) error {
 	s := l.Stream()
-	if err := p.stage(l, c, repeated); err != nil {
-		return err
-	}
-	failure, err := dev.Scratch[int64](l.Arena(), 1)
+	failure, err := s.SetMailbox(noFailure)
 	if err != nil {
 		return err
 	}
-	if err := s.Fill(failure, noFailureBytes); err != nil {
+	if err := p.stage(l, c, repeated); err != nil {
 		return err
 	}
 	for lo := 0; lo < c.n; lo += maxLaunch {
 		if lo > 0 {
-			if err := s.Sync(ctx); err != nil || c.failure != noFailure {
+			if err = s.Sync(ctx); err == nil {
+				err = lastLaunchFailure(s, c)
+			}
+			if err != nil {
 				return err
 			}
 		}
@@ -122,9 +132,6 @@ func (p *gpuProgram) queue(ctx context.Context, l *lanes.Lane, c *call, repeated
 			return context.Cause(ctx)
 		}
 		if err := p.launch(s, c, lo, min(maxLaunch, c.n-lo), failure, repeated); err != nil {
-			return err
-		}
-		if err := s.Download(elem.BytesOf(&c.failure), failure); err != nil {
 			return err
 		}
 	}
@@ -157,6 +164,11 @@ func (p *gpuProgram) stage(l *lanes.Lane, c *call, repeated bool) (err error) {
 			if err == nil && f.role == roleInput {
 				err = l.Stream().Upload(a.buffer, a.host)
 			}
+		case f.readsVectors() && a.onDevice && a.address%vectorBytes != 0 && !repeated:
+			misaligned := a.buffer
+			if a.buffer, err = l.Arena().Take(a.size); err == nil {
+				err = l.Stream().Copy(a.buffer, misaligned)
+			}
 		}
 		if err == nil && f.role == roleOutput && c.words[f.word+1] > shortRow {
 			err = l.Stream().Fill(a.buffer, []byte{0})
@@ -168,26 +180,23 @@ func (p *gpuProgram) stage(l *lanes.Lane, c *call, repeated bool) (err error) {
 	return nil
 }
 
-func (p *gpuProgram) launch(s *dev.Stream, c *call, lo, n int, failure dev.Region, repeated bool) error {
+func (p *gpuProgram) launch(s *dev.Stream, c *call, lo, n int, failure uintptr, repeated bool) error {
 	c.words[wordLo], c.words[wordHi] = uint64(lo), uint64(lo+n)
 	c.launch = c.launch[:0]
 	for _, word := range c.words[:c.layout.words] {
 		c.launch = append(c.launch, dev.ValueArg(word))
 	}
-	c.launch = append(c.launch, dev.RegionArg(failure))
+	c.launch = append(c.launch, dev.ValueArg(uint64(failure)))
 	if !p.version1 {
 		c.launch = append(c.launch, dev.ValueArg(repeated))
 	}
-	blocks := (n-1)/threadsPerBlock + 1
+	blocks := min((n-1)/threadsPerBlock+1, p.maxBlocks)
 	for i := range c.fields {
 		f := &c.fields[i]
 		if summed := c.sum(i); summed != nil {
 			c.launch[f.word] = dev.RegionArg(summed.uploaded)
 		} else if f.role != roleParam {
 			c.launch[f.word] = dev.RegionArg(c.arrays[i].buffer)
-		}
-		if f.role == roleTally {
-			blocks = min(blocks, maxTallyBlocks)
 		}
 	}
 	return s.Launch(p.entry, backend.Linear(blocks, threadsPerBlock), c.launch)

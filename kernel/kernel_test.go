@@ -294,8 +294,8 @@ func TestGPUTablesLoadOnceAndAreFreed(t *testing.T) {
 
 func TestGPUBatchLargerThanALaunch(t *testing.T) {
 	ds := gpus(t, "cuda:0")
-	defer func(launch, blocks int) { maxLaunch, maxTallyBlocks = launch, blocks }(maxLaunch, maxTallyBlocks)
-	maxLaunch, maxTallyBlocks = 700, 2
+	defer func(launch int) { maxLaunch = launch }(maxLaunch)
+	maxLaunch = 700
 	k := newKernel(t, Spec{Outputs: doubles("y"), Tallies: []Tally{{"count", Int64, nil, collective.Sum}}}, `
 FF_FN void item(ff_item it) {
   it.y[0] = it.index;

@@ -2,12 +2,13 @@ package kernel
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 
 	"github.com/fanfold/fanfold/internal/elem"
 )
 
-// Embedded PTX depends on threadsPerBlock, shortRow, ff__sum and the order of the launch's words: a
+// Embedded PTX depends on threadsPerBlock, shortRow, vectorBytes, ff__sum and the order of the launch's words: a
 // change to one of them needs a new launchVersion, and the earlier ones must still launch.
 const (
 	launchVersion   = 2
@@ -20,6 +21,9 @@ const (
 	// windowPlanes of their planes there, and so may take nearly all that a block can declare.
 	sharedBytes, exactSharedBytes = 32 << 10, 47 << 10
 	windowPlanes                  = 4
+	// A row of up to sectorBytes comes whole in one fetch. Wider input rows go through tiles in shared memory,
+	// which take up to tileBytes of what the tallies leave. The rest are read up to vectorBytes at a time.
+	sectorBytes, tileBytes, vectorBytes = 32, 36 << 10, 16
 )
 
 // A view is a layout as the templates see it.
@@ -27,6 +31,8 @@ type view struct {
 	Fields, Tallies []cField
 	// FloatOutputs are those whose NaNs are given one form.
 	FloatOutputs []cField
+	// Tiled are the inputs that a GPU reads through shared memory.
+	Tiled []cField
 }
 
 func (view) Threads() int { return threadsPerBlock }
@@ -42,10 +48,7 @@ func (l layout) view() view {
 		switch {
 		case f.role == roleTally:
 			// Tallies come last, and what one leaves of its share passes to the rest.
-			size := f.typ.Size()
-			if f.isSum() {
-				size = 8 * l.window()
-			}
+			size := l.slotBytes(f)
 			c.Slots = f.sharedSlots(free/(len(l.fields)-i), size)
 			free -= c.Slots * size
 			v.Tallies = append(v.Tallies, c)
@@ -55,6 +58,43 @@ func (l layout) view() view {
 		v.Fields = append(v.Fields, c)
 	}
 	return v
+}
+
+// globalOnly matches what may need a pointer to global memory, such as __ldg.
+var globalOnly = regexp.MustCompile(`\b(__ld(g|ca|cg|cs|lu|cv)|asm|__asm__|__cvta_\w+)\b`)
+
+// gpuView adds to the view how the code reads its input rows.
+func (l layout) gpuView(code string) view {
+	v, free := l.view(), exactSharedBytes
+	for _, t := range v.Tallies {
+		free -= t.Slots*l.slotBytes(t.field) + 16 // with a sum's window, and padding
+	}
+	if free = min(free, tileBytes); globalOnly.MatchString(code) {
+		free = 0
+	}
+	for i := range v.Fields {
+		f := &v.Fields[i]
+		pitch := f.length | 1 // odd, so that the rows start in different banks
+		if f.role == roleInput && !f.dynamic && f.length*f.typ.Size() > sectorBytes && pitch <= free/threadsPerBlock/f.typ.Size() {
+			f.Pitch, free = pitch, free-threadsPerBlock*pitch*f.typ.Size()
+			v.Tiled = append(v.Tiled, *f)
+		}
+		f.aligned = f.readsVectors()
+	}
+	return v
+}
+
+// readsVectors reports whether a GPU's code may take every row to start at a multiple of vectorBytes.
+func (f field) readsVectors() bool {
+	return f.role == roleInput && f.length*f.typ.Size()%vectorBytes == 0
+}
+
+// slotBytes returns the shared memory that one copy of one bin of a tally takes.
+func (l layout) slotBytes(f field) int {
+	if f.isSum() {
+		return 8 * l.window()
+	}
+	return f.typ.Size()
 }
 
 // window returns the words of shared memory that one copy of one bin of a float sum takes.
@@ -82,6 +122,8 @@ func (f field) sharedSlots(budget, size int) int {
 type cField struct {
 	field
 	Number, Slots int
+	Pitch         int // of the rows in its tile, if it has one
+	aligned       bool
 }
 
 func (f cField) Name() string    { return f.name }
@@ -110,6 +152,18 @@ func (f cField) Pointer() string {
 		return "const " + f.C() + " *"
 	}
 	return f.C() + " *"
+}
+
+// Row is where item i's row starts.
+func (f cField) Row() string {
+	row := fmt.Sprintf("a%d + i * %s", f.Number, f.Len())
+	switch {
+	case f.Pitch > 0:
+		return fmt.Sprintf("tile%d + threadIdx.x * %d", f.Number, f.Pitch)
+	case f.aligned:
+		return fmt.Sprintf("ff__aligned<%d>(%s)", vectorBytes, row)
+	}
+	return row
 }
 
 func (f cField) Len() string {

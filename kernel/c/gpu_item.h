@@ -43,3 +43,20 @@ FF_FN double ff_next_normal(ff_state *s) {
 /* Only integer operations are sure to keep a NaN's bits. */
 FF_FN void ff__unify_nan(double *x) { if (*x != *x) *(volatile uint64_t *)x = FF__NAN_double; }
 FF_FN void ff__unify_nan(float *x) { if (*x != *x) *(volatile uint32_t *)x = FF__NAN_float; }
+
+/* A warp reads its items' rows together, which is coalesced, into the block's tile in shared memory. Each
+   thread's row starts there at threadIdx.x * pitch. */
+template <int len, int pitch, class T> FF_FN void ff__load_rows(T *tile, const T *restrict rows, int64_t i, int64_t hi) {
+  int lane = threadIdx.x % 32, count = (int)min((int64_t)32, hi - (i - lane)) * len;
+  tile += (threadIdx.x - lane) * pitch;
+  rows += (i - lane) * len;
+#pragma unroll 8
+  for (int j = 0; j < len; j++)
+    if (unsigned k = 32 * j + lane; k < count) tile[k / len * pitch + k % len] = rows[k];
+}
+
+/* Returns a row that is aligned already, in a form from which NVRTC sees that, and so joins neighbouring
+   loads. It ignores __builtin_assume_aligned. */
+template <size_t bytes, class T> FF_FN const T *ff__aligned(const T *row) {
+  return (const T *)__cvta_global_to_generic(__cvta_generic_to_global(row) & ~(bytes - 1));
+}

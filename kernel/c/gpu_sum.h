@@ -1,9 +1,15 @@
 /* Float sums on a GPU. A launch cannot make planes. It drops the digits of those that are not open
    and marks them as missing, and the host repeats it with only those open. */
 
+/* An atomic on a pointer that was read from memory would carry code for shared memory too. */
+template <class T> FF_FN T *ff__global(T *at) {
+  __builtin_assume(__isGlobal(at));
+  return at;
+}
+
 FF_FN void ff__add_rounded(ff__sum *sum, int64_t bin, double value) {
-  if (sum->narrow) atomicAdd(sum->narrow + bin, (float)value);
-  else atomicAdd(sum->rest + bin, value);
+  if (sum->narrow) atomicAdd(ff__global(sum->narrow) + bin, (float)value);
+  else atomicAdd(ff__global(sum->rest) + bin, value);
 }
 
 #if FF__FAST
@@ -42,6 +48,12 @@ FF_FN int64_t ff__add_or_take(int64_t *digit, int64_t addend) {
   return ff__exceeds(total, FF__CARRY_BIT) ? (int64_t)atomicExch((uint64_t *)digit, 0) : 0;
 }
 
+/* The same in shared memory, where it takes out only the upper half. */
+FF_FN int64_t ff__add_or_take_shared(int64_t *digit, int64_t addend) {
+  if (!ff__exceeds(ff__add_halves(digit, addend), FF__CARRY_BIT - 32)) return 0;
+  return (int64_t)((uint64_t)atomicExch((uint32_t *)digit + 1, 0) << 32);
+}
+
 /* Adds to the lane's planes. The one above an open plane is always taken, to hold its carries. */
 static __device__ __noinline__ void ff__add_digit(ff__sum *sum, int plane, int64_t bin, int64_t digit) {
   for (; digit; plane++) {
@@ -49,7 +61,7 @@ static __device__ __noinline__ void ff__add_digit(ff__sum *sum, int plane, int64
       ff__add_rounded(sum, bin, ldexp((double)digit, ff__unit_exponent(plane)));
       return;
     }
-    int64_t *at = sum->digits[plane] + bin, carry = 0;
+    int64_t *at = ff__global(sum->digits[plane]) + bin, carry = 0;
     if (plane == FF__PLANES - 1 || !ff__has(sum->taken, plane + 1)) {
       atomicAdd((uint64_t *)at, (uint64_t)digit);
       return;
@@ -88,7 +100,7 @@ FF_FN void ff__add_term(ff__sum *sum, int64_t *shared, int64_t len, int copies, 
       continue;
     }
     if (plane >= window && plane - window < FF__WINDOW)
-      digit = ff__add_or_take(shared + ff__own_copy((plane - window) * len + bin, copies), digit);
+      digit = ff__add_or_take_shared(shared + ff__own_copy((plane - window) * len + bin, copies), digit);
     if (digit) ff__add_digit(sum, plane, bin, digit);
   }
 }

@@ -26,6 +26,23 @@ FF_INTEGER_ATOMIC(uint64_t, uint64_t)
 FF_FLOAT_ATOMIC(float32, float, uint32_t, __float_as_uint, ff_float)
 FF_FLOAT_ATOMIC(float64, double, uint64_t, __double_as_longlong, ff_double)
 
+/* Shared memory has native atomics only of 32 bits, and makes a compare-and-swap loop of a wider one. So
+   this adds the halves apart, with the carry. It returns the new upper half, or 0 if it left that alone. */
+FF_FN int32_t ff__add_halves(void *shared, uint64_t addend) {
+  uint32_t *half = (uint32_t *)shared, low = (uint32_t)addend, high = (uint32_t)(addend >> 32);
+  high += atomicAdd(half, low) > ~low;
+  return high ? (int32_t)(atomicAdd(half + 1, high) + high) : 0;
+}
+
+template <class T> FF_FN void ff__shared_atomic(int op, T *at, T value) { ff_atomic(op, at, value); }
+#define FF__WIDE_SHARED_ATOMIC(name, T) \
+  FF_FN void ff__shared_atomic(int op, T *at, T value) { \
+    if (op == FF_SUM) ff__add_halves(at, value); \
+    else if (T seen = *(volatile T *)at; ff_combine_##name(op, seen, value) != seen) ff_atomic(op, at, value); \
+  }
+FF__WIDE_SHARED_ATOMIC(int64, int64_t)
+FF__WIDE_SHARED_ATOMIC(uint64, uint64_t)
+
 /* How many interleaved copies of a tally fit in its shared memory: with 32, the threads of a warp
    never meet; with none, the tally stays in global memory. */
 FF_FN int ff_copies(int64_t len, int slots) {
@@ -73,20 +90,21 @@ FF__COPIES(float64, double)
 
 FF_FN void ff__add_term(ff__sum *sum, int64_t *shared, int64_t len, int copies, int64_t bin, double value);
 
-/* bins is the copies, if there are any. A launch that is repeated for a sum leaves the rest alone. */
+/* A launch that is repeated for a sum leaves the rest alone. */
 #define FF_TALLY(name, T) \
-  typedef struct { void *bins; ff__sum *sum; int64_t len; int copies, op, number; bool summed, repeated; ff_state *state; } ff_bins_##name; \
+  typedef struct { void *shared, *global; int64_t len; int copies, op, number; bool summed, repeated; ff_state *state; } ff_bins_##name; \
   FF_FN void ff_tally_any(ff_bins_##name t, int64_t bin, T value) { \
     if ((uint64_t)bin >= (uint64_t)t.len) { \
       ff_record_failure(t.state, FF_BAD_BIN | t.number); \
     } else if (t.summed) { \
-      ff__add_term(t.sum, (int64_t *)t.bins, t.len, t.copies, bin, value); \
+      ff__add_term((ff__sum *)t.global, (int64_t *)t.shared, t.len, t.copies, bin, value); \
     } else if (!t.repeated) { \
-      if (ff__together(t.bins, bin, t.copies)) { \
+      if (ff__together(t.global, bin, t.copies)) { \
         value = ff__over_warp(t.op, value); \
         if (threadIdx.x % 32) return; \
       } \
-      ff_atomic(t.op, (T *)t.bins + (t.copies ? ff__own_copy(bin, t.copies) : bin), value); \
+      if (t.copies) ff__shared_atomic(t.op, (T *)t.shared + ff__own_copy(bin, t.copies), value); \
+      else ff_atomic(t.op, (T *)t.global + bin, value); \
     } \
   }
 FF_TALLY(int32, int32_t)

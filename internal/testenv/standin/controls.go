@@ -134,6 +134,9 @@ func (c *Controls) SetPeers(a, b int, can bool) {
 // Calls returns how often an entry point has been called.
 func (c *Controls) Calls(entryPoint string) int { return int(c.counter(entryPoint)) }
 
+// Blocks returns the number of blocks launched.
+func (c *Controls) Blocks() int { return int(c.counter("blocks")) }
+
 // AllCalls returns the number of driver calls.
 func (c *Controls) AllCalls() int { return int(c.counter("calls")) }
 

@@ -189,6 +189,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY, uns
   Function &f = functionAt(function);
   ptx::Launch launch{f.code, {gridX, gridY, gridZ}, {blockX, blockY, blockZ}, shared, packArguments(*f.code, arguments, extra)};
   checkShape(f, launch);
+  driver.counters["blocks"] += uint64_t(gridX) * gridY * gridZ;
   enqueue(s, [launch, keepAlive = moduleAt(f.module).code, context = s->context] {
     GlobalMemory memory(*context);
     ptx::run(launch, memory);

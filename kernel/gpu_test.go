@@ -1,0 +1,119 @@
+package kernel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"testing"
+
+	"github.com/fanfold/fanfold/collective"
+	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/testenv/gputest"
+	"github.com/fanfold/fanfold/internal/testenv/need"
+	"github.com/fanfold/fanfold/pool"
+)
+
+const sumOfRow = `FF_FN void item(ff_item it) {
+  for (int j = 0; j < it.x_len; j++) it.y[0] += (j + 1.0) * it.x[j];
+  ff_tally(it.count, 0, 1);
+}`
+
+func sumOfRowKernel(t *testing.T, typ Type, width int) *Kernel {
+	return newKernel(t, Spec{Inputs: []Field{{"x", typ, []int{width}}}, Outputs: doubles("y"),
+		Tallies: []Tally{{"count", Int64, nil, collective.Sum}}}, sumOfRow)
+}
+
+// Rows that are tiled, and rows that are read as vectors, from a slice and from a misaligned buffer.
+func TestGPUWideRows(t *testing.T) {
+	ds := gpus(t, "cuda:0")
+	for width, n := range map[int]int{9: 6500, 16: 77, 100: 77} { // 6500 is more than the stand-in's grid
+		k, count := sumOfRowKernel(t, Float32, width), newReducer[int64](t, collective.Sum, 1)
+		x, want := make([]float32, 1+n*width), make([]float64, n)
+		for i := range n * width {
+			x[1+i] = float32(i % 1009)
+			want[i/width] += float64(i%width+1) * float64(x[1+i])
+		}
+		whole, err := device.Alloc[float32](ds[0], len(x))
+		check(t, err)
+		rows, err := whole.Slice(1, len(x))
+		check(t, err)
+		for _, input := range []Arg{Slice("x", x[1:]), Buffer("x", rows)} {
+			y := make([]float64, n)
+			check(t, inBatches(t, ds, n, n, func(ctx context.Context, l *pool.Lane, _, _ int) error {
+				return errors.Join(device.Upload(l.Stream(), whole, x), k.Run(ctx, l, 0, n, input, Slice("y", y), Reducer("count", count)))
+			}))
+			if !slices.Equal(y, want) {
+				t.Errorf("rows of %d end with %v, want %v", width, y[n-3:], want[n-3:])
+			}
+		}
+	}
+}
+
+// Threads take several items, whose terms carry between the halves of shared words and fill digits.
+func TestGPUTalliesOfManyItemsAThreadAreTheCPUs(t *testing.T) {
+	const n = 20_000
+	x, random := make([]int64, n), rand.New(rand.NewPCG(1, 2))
+	for i := range x {
+		x[i] = int64(random.Uint64()) >> random.IntN(64)
+	}
+	k := newKernel(t, Spec{Inputs: []Field{{"x", Int64, nil}}, Tallies: []Tally{
+		{"sum", Int64, []int{3}, collective.Sum}, {"least", Int64, []int{3}, collective.Min}, {"exact", Float64, []int{300}, collective.Sum},
+	}}, `FF_FN void item(ff_item it) {
+  ff_tally(it.sum, it.index % 3, it.x[0]);
+  ff_tally(it.least, it.index % 3, it.x[0]);
+  ff_tally(it.exact, it.index % 2, (it.index % 2 ? 1 : -1) * (0x1p20 - 1 / (1.0 + it.index)));
+}`)
+	results := func(ds []device.Device) string {
+		sum, least, exact := newReducer[int64](t, collective.Sum, 3), newReducer[int64](t, collective.Min, 3), newReducer[float64](t, collective.Sum, 300)
+		check(t, once(t, ds, k, 0, n, Slice("x", x), Reducer("sum", sum), Reducer("least", least), Reducer("exact", exact)))
+		sums, leasts, exacts := make([]int64, 3), make([]int64, 3), make([]float64, 300)
+		check(t, errors.Join(sum.Finish(t.Context(), sums), least.Finish(t.Context(), leasts), exact.Finish(t.Context(), exacts)))
+		return fmt.Sprint(sums, leasts, exacts[:3])
+	}
+	if got, want := results(gpus(t, "cuda:0")), results(cpus(t, "cpu")); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestGPUABatchIsOneLaunchOfAFewWaves(t *testing.T) {
+	driver := gputest.Standin(t)
+	ds, count := gpus(t, "cuda:0"), newReducer[int64](t, collective.Sum, 1)
+	k := newKernel(t, Spec{Tallies: []Tally{{"count", Int64, nil, collective.Sum}}}, "FF_FN void item(ff_item it) { ff_tally(it.count, 0, 1); }")
+	const n, resident = 20_000, 8
+	check(t, inBatches(t, ds, n, n, func(ctx context.Context, l *pool.Lane, _, _ int) error {
+		err := k.Run(ctx, l, 0, n, Reducer("count", count))
+		if blocks, moved, pinned := driver.Blocks(), driver.Traffic(), driver.Live().PinnedBytes; blocks != tallyWaves*resident ||
+			moved.Uploaded+moved.Downloaded != 0 || pinned > 64<<10 {
+			t.Errorf("%d blocks, %+v and %d bytes pinned", blocks, moved, pinned)
+		}
+		return err
+	}))
+}
+
+func TestMachineCodeHasNativeAtomicsAndWideLoads(t *testing.T) {
+	compiler, nvdisasm := need.NVRTC(t), need.Program(t, "nvdisasm")
+	sums := newKernel(t, Spec{Tallies: []Tally{{"count", Int64, []int{Dynamic}, collective.Sum}, {"exact", Float64, []int{8}, collective.Sum}}},
+		"FF_FN void item(ff_item it) { ff_tally(it.count, it.index, it.index); ff_tally(it.exact, it.index, it.index); }")
+	for name, c := range map[string]struct {
+		kernel     *Kernel
+		has, lacks string
+	}{
+		"sums":       {sums, `ATOMS\.ADD`, `ATOM\S*\.CAST|ATOM\.E`},
+		"tiled rows": {sumOfRowKernel(t, Float64, 12), `LDG\S+ R\d+, \S+\+0x100\]`, `LDG\S+ R\d+, \S+\+0x[18]0?\]`},
+		"wide rows":  {sumOfRowKernel(t, Float32, 1000), `LDG\.E\.128`, `LDG\.E\.CONSTANT`},
+	} {
+		cubin := filepath.Join(t.TempDir(), "k.cubin")
+		check(t, c.kernel.compileGPU(compiler, true, 90, func(image []byte) { check(t, os.WriteFile(cubin, image, 0o644)) }))
+		code, err := exec.Command(nvdisasm, cubin).Output()
+		check(t, err)
+		if found := regexp.MustCompile(c.lacks).Find(code); found != nil || !regexp.MustCompile(c.has).Match(code) {
+			t.Errorf("%s: want %s and no %s, found %q", name, c.has, c.lacks, found)
+		}
+	}
+}
