@@ -35,7 +35,6 @@ func (d *WorkDispatcher[I, O]) addWorkers(devices []device.Device, all []*lanes.
 		dev := slices.Index(devices, d.lanes[i].Device())
 		d.devices[dev].device, d.devices[dev].locked = devices[dev], l.Locked()
 		d.states[dev].Lanes++
-		d.states[dev].MaxBatch = d.maxBatch
 		d.addWorker(l, dev)
 	}
 }

@@ -1,6 +1,7 @@
 package dispatcher
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -39,7 +40,6 @@ type WorkDispatcher[I, O any] struct {
 	drained      chan struct{} // closed once Close was called and the last run has finished
 
 	config
-	maxBatch   int
 	stages     Func[I, O]
 	firstStage Stage
 	policy     scheduler.Policy
@@ -90,8 +90,12 @@ func (d *WorkDispatcher[I, O]) start(s scheduler.WorkScheduler, opts []Option) (
 	if err != nil {
 		return err
 	}
-	d.window, d.maxBatch = d.limits(len(set.Lanes))
+	var maxBatch int
+	d.window, maxBatch = d.limits(len(set.Lanes))
 	d.addWorkers(devices, set.Lanes)
+	for i, dev := range devices {
+		d.states[i].MaxBatch = cmp.Or(laneConfig.MaxBatchOn[dev], maxBatch)
+	}
 	d.set = set
 	if d.sync {
 		return set.StartInline()

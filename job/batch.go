@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/ranges"
 )
@@ -25,13 +26,17 @@ type Batch struct {
 	done            int // the items that the worker has finished, which are fewer than Len only after cut
 	cut             <-chan struct{}
 	activity        activity
-	memory          *device.Pinned[uint64]
-	budget          int      // the bytes past which memory does not grow ahead of need
-	inputs, outputs [][]byte // in memory
-	bins            [][]byte // of the tallies that a Func asked for
+	memory          []*device.Pinned[uint64] // the last is in use, and the rest were outgrown
+	maxLen          int                      // the most items that the lane has room for
+	inputs, outputs [][]byte                 // in memory
+	bins            [][]byte                 // of the tallies that a Func asked for
 }
 
-const cacheLineWords = 8
+const (
+	cacheLineWords = 8
+	// leastWords spares a lane the first few steps of growth.
+	leastWords = 64 << 10 / 8
+)
 
 // paddedWords returns the room for rows of an array, in whole cache lines.
 func paddedWords(a array, rows int) int {
@@ -39,23 +44,24 @@ func paddedWords(a array, rows int) int {
 	return (a.bytes()*rows + line - 1) / line * cacheLineWords
 }
 
+// rowWords returns the room for the inputs and outputs of some items.
+func (p *plan) rowWords(items int) (words int) {
+	for _, arrays := range [][]array{p.inputs, p.outputs} {
+		for _, a := range arrays {
+			words += paddedWords(a, items)
+		}
+	}
+	return words
+}
+
 // reset makes b the batch of some items at a sweep point, with room for their rows.
 func (b *Batch) reset(p *plan, at *point, items ranges.Range) error {
 	b.point, b.Seed = at, at.seed
 	b.first, b.Offset, b.Len = items.Lo, items.Lo, items.Len()
 	b.done = b.Len
-	words := 0
-	for _, arrays := range [][]array{p.inputs, p.outputs} {
-		for _, a := range arrays {
-			words += paddedWords(a, b.Len)
-		}
-	}
-	if err := b.reserve(words); err != nil {
+	free, err := b.reserve(p)
+	if err != nil {
 		return err
-	}
-	var free []uint64
-	if b.memory != nil {
-		free = b.memory.Slice()
 	}
 	carve := func(rows [][]byte, arrays []array) [][]byte {
 		for _, a := range arrays {
@@ -68,33 +74,45 @@ func (b *Batch) reset(p *plan, at *point, items ranges.Range) error {
 	return nil
 }
 
-// reserve grows the memory, which is pinned on a GPU's lane. It at least doubles, so that slowly
-// growing batches do not leave a trail of garbage.
-func (b *Batch) reserve(words int) error {
-	held := 0
-	if b.memory != nil {
-		held = len(b.memory.Slice())
+// reserve returns room for the batch, which is pinned on a GPU's lane. It grows fourfold on its way to
+// maxLen, so all that it outgrows comes to a third of that. A GPU's lane keeps it, since unpinning would
+// stall every lane until all had finished their work.
+func (b *Batch) reserve(p *plan) ([]uint64, error) {
+	words := p.rowWords(b.Len)
+	if words == 0 {
+		return nil, nil
 	}
-	if words <= held {
-		return nil
+	if n := len(b.memory); n > 0 && words <= len(b.memory[n-1].Slice()) {
+		return b.memory[n-1].Slice(), nil
 	}
-	if err := b.release(); err != nil {
-		return err
+	if !dev.Of(b.device).Info().Asynchronous {
+		if err := b.release(); err != nil {
+			return nil, err
+		}
 	}
-	memory, err := device.AllocPinned[uint64](b.device, max(words, min(2*held, b.budget/8)))
-	if err == nil {
-		b.memory = memory
+	items := max(b.maxLen, b.Len)
+	for items/4 >= b.Len && p.rowWords(items/4) >= leastWords {
+		items /= 4
 	}
-	return err
+	memory, err := device.AllocPinned[uint64](b.device, p.rowWords(items))
+	if errors.Is(err, device.ErrOutOfMemory) {
+		if err = b.release(); err == nil {
+			memory, err = device.AllocPinned[uint64](b.device, words)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	b.memory = append(b.memory, memory)
+	return memory.Slice(), nil
 }
 
-func (b *Batch) release() error {
-	memory := b.memory
-	if b.memory = nil; memory == nil {
-		return nil
+func (b *Batch) release() (err error) {
+	for _, memory := range b.memory {
+		if failure := memory.Free(); !errors.Is(failure, device.ErrLost) {
+			err = errors.Join(err, failure)
+		}
 	}
-	if err := memory.Free(); !errors.Is(err, device.ErrLost) {
-		return err
-	}
-	return nil
+	b.memory = nil
+	return err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/dispatcher"
 	partials "github.com/fanfold/fanfold/internal/fold/tally"
+	"github.com/fanfold/fanfold/internal/lanes"
 	"github.com/fanfold/fanfold/internal/ranges"
 	"github.com/fanfold/fanfold/internal/ranks/spread"
 	"github.com/fanfold/fanfold/job/internal/checkpoint"
@@ -21,11 +22,7 @@ import (
 )
 
 const (
-	// bufferBytes is the host memory that all lanes together keep for rows. The collector may
-	// double it, and the process must stay under 512 MiB.
-	bufferBytes = 128 << 20
-	// batchesPerLane sizes the dispatcher's window. The dispatcher shares its memory limit among the whole
-	// window, but only a lane's running batch has rows in memory, so the limit is scaled by this too.
+	// batchesPerLane sizes the dispatcher's window. Only a lane's running batch has rows in memory.
 	batchesPerLane = 2
 	retryBackoff   = 100 * time.Millisecond
 	// An isolated batch copies its lane's tallies. Adaptive makes batches long enough to hide a copy of
@@ -66,24 +63,21 @@ func (e *engine) start(scheduler scheduler.WorkScheduler) (err error) {
 	if e.reducers, err = e.newTallies(); err != nil {
 		return err
 	}
-	laneOptions, count, err := e.layOutLanes(scheduler.Devices(), e.settings, e.warn)
+	layout, err := e.layOutLanes(scheduler.Devices(), e.settings, e.warn)
 	if err != nil {
 		return err
 	}
 	e.batches = pool.PerLane(
 		func(l *pool.Lane) (*Batch, error) {
 			w, err := e.work.start(l, e.reducers)
-			b := &Batch{device: l.Device(), worker: w, budget: bufferBytes / count}
+			b := &Batch{device: l.Device(), worker: w, maxLen: layout.maxBatch[l.Device()]}
 			e.mu.Lock()
 			defer e.mu.Unlock()
 			e.started = append(e.started, b)
 			return b, err
 		},
 		func(_ *pool.Lane, b *Batch) error { return errors.Join(b.worker.stop(), b.release()) })
-	opts := []dispatcher.Option{dispatcher.Pool(append(laneOptions, e.batches)...), dispatcher.Window(batchesPerLane * count), dispatcher.Observe(e)}
-	if size := e.itemBytes(); size > 0 {
-		opts = append(opts, dispatcher.MemoryLimit(batchesPerLane*bufferBytes, size))
-	}
+	opts := []dispatcher.Option{dispatcher.Pool(lanes.OptionFunc(layout.apply), e.batches), dispatcher.Window(batchesPerLane * layout.total), dispatcher.Observe(e)}
 	if e.settings.Sync {
 		opts = append(opts, dispatcher.Sync())
 	}

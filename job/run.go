@@ -62,7 +62,7 @@ func (j *Job) Check(ctx context.Context, o Options) (_ Report, err error) {
 	s.checkExactness(o)
 	m := s.newMeter()
 	ds = s.settings.newScheduler(ds).Devices()
-	if _, _, err := s.layOutLanes(ds, s.settings, o.warn); err != nil {
+	if _, err := s.layOutLanes(ds, s.settings, o.warn); err != nil {
 		return Report{}, err
 	}
 	for _, d := range ds {

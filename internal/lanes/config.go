@@ -28,7 +28,9 @@ type Config struct {
 	// Count, if set, applies to the devices that CountOn leaves out.
 	Count   int
 	CountOn map[dev.Handle]int
-	Hooks   []*Hook
+	// MaxBatchOn is the most items that the lanes of a device have room for, where that is known.
+	MaxBatchOn map[dev.Handle]int
+	Hooks      []*Hook
 	// Err is the first bad argument given to an option.
 	Err error
 }

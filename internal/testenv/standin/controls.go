@@ -121,6 +121,11 @@ func (c *Controls) SetCapability(gpu, capability int) {
 	c.Call("standinSetCapability", c.ordinal(gpu), uintptr(capability))
 }
 
+// SetMultiprocessors sets how many a GPU reports, each of 1024 threads. It starts with 2.
+func (c *Controls) SetMultiprocessors(gpu, count int) {
+	c.Call("standinSetMultiprocessors", c.ordinal(gpu), uintptr(count))
+}
+
 // SetPeers sets whether two GPUs can enable access to each other. At first 0, 1 and 2 can, and 3
 // reaches none of them.
 func (c *Controls) SetPeers(a, b int, can bool) {

@@ -78,7 +78,7 @@ static int deviceAttribute(int attribute, CUdevice gpu) {
     case 9: case 12: case 82: return 65536;      // constant memory; registers in a block, in a multiprocessor
     case 10: return 32;                          // warp size
     case 13: case 36: return 1000000;            // core and memory clocks, kHz
-    case 16: return multiprocessors;
+    case 16: return gpuAt(gpu).multiprocessors;
     case 17: case 18: case 20: case 32: return 0;  // watchdog, integrated, compute mode, ECC
     case 19: case 31: case 41: case 91: case 99: return 1;  // mapping, concurrency, unified addresses, registering
     case 33: return gpu + 1;                     // PCI bus

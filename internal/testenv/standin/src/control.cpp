@@ -19,6 +19,7 @@ void Driver::resetHardware() {
     c.ordinal = i;
     c.sticky = CUDA_SUCCESS;
     c.capability = 75;  // which NVRTC 11 to 13 all target
+    c.multiprocessors = 2;
     c.hung = false;
     c.memory = defaultMemory;
     c.used = 0;
@@ -148,6 +149,11 @@ void standinSetVersion(int version) {
 void standinSetCapability(CUdevice gpu, int capability) {
   Guard guard(driver.lock);
   driver.contexts[gpu].capability = capability;
+}
+
+void standinSetMultiprocessors(CUdevice gpu, int count) {
+  Guard guard(driver.lock);
+  driver.contexts[gpu].multiprocessors = count;
 }
 
 void standinSetPeers(CUdevice a, CUdevice b, int can) {

@@ -19,14 +19,14 @@ namespace standin {
 
 constexpr int maxGPUs = 16;
 constexpr size_t defaultMemory = size_t(1) << 30;
-constexpr int multiprocessors = 2, threadsPerMultiprocessor = 1024;
+constexpr int threadsPerMultiprocessor = 1024;
 constexpr unsigned sharedPerBlock = 48 << 10, sharedPerBlockOptIn = 64 << 10;
 
 struct Stream;
 
 // A GPU and its primary context, the only kind that fanfold uses.
 struct Context {
-  int ordinal = 0, retains = 0, capability = 0;
+  int ordinal = 0, retains = 0, capability = 0, multiprocessors = 0;
   unsigned flags = 0;
   CUresult sticky = CUDA_SUCCESS;
   bool hung = false;
