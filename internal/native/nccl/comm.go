@@ -10,6 +10,7 @@ import (
 
 	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/dev/backend"
+	"github.com/fanfold/fanfold/internal/native"
 	"github.com/fanfold/fanfold/internal/native/cuda"
 )
 
@@ -46,6 +47,8 @@ func (l *Library) Join(ctx context.Context, id ID, size int, members ...Member) 
 }
 
 func (c *Comm) join(ctx context.Context, id ID, size int) (err error) {
+	defer native.KeepSignals()() // NCCL loads its network plug-ins now
+	defer c.mayBlock()()
 	if c.thread, err = startThread(c.members[0].Stream); err != nil {
 		return c.nameRank(0, err)
 	}
@@ -185,6 +188,15 @@ func (c *Comm) drain(ctx context.Context, failure error) error {
 	return failure
 }
 
+// mayBlock announces that NCCL will allocate, load or free on the members' GPUs.
+func (c *Comm) mayBlock() (done func()) {
+	contexts := make([]uintptr, len(c.members))
+	for i, m := range c.members {
+		contexts[i] = m.Stream.Device().Info().Context
+	}
+	return cuda.MayBlock(contexts...)
+}
+
 func (c *Comm) abort() error {
 	_, err := c.release(c.library.commAbort)
 	return err
@@ -197,12 +209,8 @@ func (c *Comm) release(f function) (returned bool, err error) {
 	if c.thread = nil; t == nil {
 		return true, nil
 	}
-	contexts := make([]uintptr, len(c.members))
-	for i, m := range c.members {
-		contexts[i] = m.Stream.Device().Info().Context
-	}
 	return t.stop(func() (err error) {
-		defer cuda.MayBlock(contexts...)()
+		defer c.mayBlock()()
 		for _, handle := range c.handles {
 			if handle != 0 {
 				err = errors.Join(err, c.library.call(f, handle))
@@ -219,6 +227,7 @@ func (c *Comm) Close() error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), backend.Grace())
 	defer cancel()
+	defer c.mayBlock()()
 	err := c.grouped(ctx, func() (err error) {
 		for _, handle := range c.handles {
 			err = errors.Join(err, c.library.call(c.library.commFinalize, handle))
