@@ -24,8 +24,9 @@ func (c *Compiler) remarkOptions() []string {
 }
 
 // remark matches a line of the vectoriser's. Under #line, clang gives the true place in a note after it.
+// gcc may go on in indented lines.
 var remark = regexp.MustCompile(`(?m)^(.*):(\d+):\d+: (?:optimized|missed|remark): +(.*?)(?: \[-Rpass.*)?$\n?` +
-	`(?:.*note: could not determine the original source location for (.*):(\d+):\d+$\n?)?`)
+	`(?:.*note: could not determine the original source location for (.*):(\d+):\d+$\n?)?(?: [a-z_]+: .*\n?)*`)
 
 // parseLoops reads a compiler's remarks. gcc gives a reason after its verdict, and clang before.
 func parseLoops(log string) (loops []Loop) {
