@@ -109,13 +109,7 @@ func (e *engine) compute(ctx context.Context, _ *dispatcher.Batch, b *Batch) (*B
 	if b.done == 0 {
 		return b, nil
 	}
-	if e.timeout == 0 {
-		return b, b.compute(ctx, nil)
-	}
-	limited, expire := context.WithCancelCause(ctx)
-	defer expire(nil)
-	err := b.compute(limited, expire)
-	return b, cmp.Or(err, context.Cause(limited))
+	return b, b.compute(ctx)
 }
 
 func (e *engine) write(_ context.Context, _ *dispatcher.Batch, b *Batch) (struct{}, error) {

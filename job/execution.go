@@ -166,7 +166,7 @@ func (x *execution) advance(ctx context.Context, p *checkpoint.Point, deadline t
 	}
 	switch {
 	case err != nil && sound && ctx.Err() == nil:
-		x.saveAfterFailure(p)
+		x.saveAfterFailure(p, err)
 	case err == nil && p.Done.Count() == x.items:
 		x.store.finish(p)
 		err = x.engine.writeTallies(p)
@@ -175,14 +175,14 @@ func (x *execution) advance(ctx context.Context, p *checkpoint.Point, deadline t
 }
 
 // saveAfterFailure keeps the work that was finished before an item or a device failed.
-func (x *execution) saveAfterFailure(failed *checkpoint.Point) {
+func (x *execution) saveAfterFailure(failed *checkpoint.Point, failure error) {
 	if len(failed.Done) == 0 {
 		x.store.forget(failed)
 	}
 	if x.checkpoint == 0 || x.store.done() == x.meter.report.Resumed {
 		return
 	}
-	x.store.disposable = !x.store.area.HasCheckpoint() && time.Since(x.meter.start) < defaultCheckpoint
+	x.store.disposable = !errors.Is(failure, ErrStopped) && !x.store.area.HasCheckpoint() && time.Since(x.meter.start) < defaultCheckpoint
 	if err := x.saveCheckpoint(); err != nil {
 		x.options.warn(fmt.Sprintf("the work since the last checkpoint is not saved: %v", err))
 	}

@@ -26,14 +26,19 @@ func newRound(o Options, deadline time.Time) *round {
 	return &round{deadline: deadline, stop: o.Stop, save: o.Save, cut: make(chan struct{})}
 }
 
-// ending reports whether the round should start no more batches.
-func (r *round) ending() bool {
+// saving reports whether a checkpoint has been asked for.
+func (r *round) saving() bool {
 	select {
 	case _, open := <-r.save:
 		r.saveAsked.CompareAndSwap(false, open)
 	default:
 	}
-	return r.saveAsked.Load() || r.endedElsewhere.Load() || closed(r.stop) || !r.deadline.IsZero() && !time.Now().Before(r.deadline)
+	return r.saveAsked.Load()
+}
+
+// ending reports whether the round should start no more batches.
+func (r *round) ending() bool {
+	return r.saving() || r.endedElsewhere.Load() || closed(r.stop) || !r.deadline.IsZero() && !time.Now().Before(r.deadline)
 }
 
 func (r *round) finish(items ranges.Range) {
@@ -48,7 +53,7 @@ type roundResult struct {
 	Stop, Save bool // whether they were asked for
 }
 
-func (r *round) result() roundResult { return roundResult{r.done, closed(r.stop), r.saveAsked.Load()} }
+func (r *round) result() roundResult { return roundResult{r.done, closed(r.stop), r.saving()} }
 
 func mergeResults(all []roundResult) (whole roundResult) {
 	for _, r := range all {

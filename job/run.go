@@ -18,7 +18,7 @@ type Options struct {
 	// Restart discards the checkpoint. With neither, a run that finds one is refused.
 	Resume, Restart bool
 	// Stop, once closed, ends the run gently: running items finish, a checkpoint is saved, and
-	// Run returns ErrStopped.
+	// Run returns ErrStopped. An item of a C kernel that is still running 10 s later may be given up.
 	Stop <-chan struct{}
 	// Save has a checkpoint saved for each value that it gives, and the run go on.
 	Save <-chan struct{}

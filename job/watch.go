@@ -1,11 +1,13 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
 	"time"
 
+	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/ranges"
 	"github.com/fanfold/fanfold/internal/ranks/liveness"
 	"github.com/fanfold/fanfold/internal/ranks/spread"
@@ -18,7 +20,12 @@ const (
 	cutAfter = 400 * time.Millisecond
 	// An item is slow once it has run for slowAfter, and for slowFactor times the mean.
 	slowAfter, slowFactor = 3 * time.Second, 20
+	// A longer wait between two looks means that the process was suspended, which is no item's doing.
+	longestWatchStep = 10 * watchInterval
 )
+
+// giveUpAfter is how long a stop waits for an item. A batch system kills the job soon after its signal.
+var giveUpAfter = 10 * time.Second
 
 // An activity is what a lane is computing, as the watch sees it.
 type activity struct {
@@ -29,10 +36,10 @@ type activity struct {
 // A computation is a batch in the hands of a worker. It is zero between batches.
 type computation struct {
 	ctx     context.Context
-	expire  context.CancelCauseFunc // nil if the job has no timeout
+	expire  context.CancelCauseFunc
 	batch   ranges.Range
 	items   ranges.Range  // that were running when the watch last looked
-	since   time.Time     // when it first saw them
+	elapsed time.Duration // since it first saw them
 	overdue time.Duration // since ctx ended
 }
 
@@ -43,10 +50,12 @@ func (a *activity) set(to computation) {
 }
 
 // compute has the worker run the batch where the watch can see it.
-func (b *Batch) compute(ctx context.Context, expire context.CancelCauseFunc) error {
+func (b *Batch) compute(ctx context.Context) error {
+	ctx, expire := context.WithCancelCause(ctx)
+	defer expire(nil)
 	b.activity.set(computation{ctx: ctx, expire: expire, batch: ranges.Sized(b.first, b.Len)})
 	defer b.activity.set(computation{})
-	return b.worker.run(ctx, b)
+	return cmp.Or(b.worker.run(ctx, b), context.Cause(ctx))
 }
 
 // A sighting is items that a lane has been running for some time.
@@ -57,24 +66,29 @@ type sighting struct {
 	ignored error
 }
 
-// sight looks at the batch, and fails it if its present items have passed the timeout.
-func (b *Batch) sight(timeout time.Duration) (s sighting) {
-	a, now := &b.activity, time.Now()
+// sight looks at the batch, a step after the last time. It fails the batch if its present items have passed
+// the timeout, or if giveUp is set and they are on the host.
+func (b *Batch) sight(step, timeout time.Duration, giveUp bool) (s sighting) {
+	a := &b.activity
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.ctx == nil {
 		return s
 	}
 	if s.items = b.worker.running(a.batch); s.items != a.items {
-		a.items, a.since = s.items, now
+		a.items, a.elapsed = s.items, 0
+	} else {
+		a.elapsed += step
 	}
 	if a.ctx.Err() != nil {
 		if a.overdue += watchInterval; a.overdue == slowAfter {
 			s.ignored = context.Cause(a.ctx)
 		}
 	}
-	if s.elapsed = now.Sub(a.since); a.expire != nil && s.elapsed > timeout {
+	if s.elapsed = a.elapsed; timeout > 0 && s.elapsed > timeout {
 		a.expire(fmt.Errorf("%s ran for longer than the timeout of %v", s.subject(), timeout))
+	} else if giveUp && dev.Of(b.device).Info().HostAddressable {
+		a.expire(ErrStopped)
 	}
 	return s
 }
@@ -91,11 +105,19 @@ func (e *engine) watch(r *round, ended <-chan struct{}) {
 	defer e.slow.Store(nil)
 	ticks := time.NewTicker(watchInterval)
 	defer ticks.Stop()
-	for ending := time.Duration(0); ; {
+	// Giving up fails a batch, which must not cost the others' work.
+	mayGiveUp := e.kind.abandonsItems && (e.isolates() || e.checkpoint == 0)
+	var ending, stopping time.Duration
+	for last := time.Now(); ; {
 		select {
 		case <-ended:
 			return
 		case <-ticks.C:
+		}
+		step := min(time.Since(last), longestWatchStep)
+		last = time.Now()
+		if closed(r.stop) {
+			stopping += step
 		}
 		if r.ending() {
 			if ending += watchInterval; ending == cutAfter {
@@ -104,7 +126,7 @@ func (e *engine) watch(r *round, ended <-chan struct{}) {
 		}
 		var longest sighting
 		for _, b := range e.laneBatches() {
-			s := b.sight(e.timeout)
+			s := b.sight(step, e.timeout, mayGiveUp && stopping > giveUpAfter)
 			if s.ignored != nil {
 				e.warn(fmt.Sprintf("waiting for %s to return, after this error: %v", s.subject(), s.ignored))
 			}

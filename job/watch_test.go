@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/fanfold/fanfold/internal/testenv/need"
 )
@@ -44,6 +45,33 @@ func TestAStopAndACheckpointCutALongBatchShort(t *testing.T) {
 		t.Fatalf("%v after %d items", err, report.Ran)
 	}
 	wantResumed(t, text, items, report.Ran)
+}
+
+func TestAStopGivesUpAnItemThatNeverEnds(t *testing.T) {
+	defer func(usual time.Duration) { giveUpAfter = usual }(giveUpAfter)
+	giveUpAfter = 0
+	const text = inC + "batch: 50\nlanes: 1"
+	enterWithDeed(t, testItems, `if (it.index == 777) for (link("armed", "stuck"); !access("armed", F_OK););`)
+	stop := make(chan struct{})
+	stopOnceStuck := sync.OnceFunc(func() { close(stop) })
+	if _, err := run(t, text, Options{Stop: stop, OnProgress: func(Progress) {
+		if _, err := os.Lstat("stuck"); err == nil {
+			stopOnceStuck()
+		}
+	}}); !errors.Is(err, ErrStopped) {
+		t.Fatal(err)
+	}
+	_, err := run(t, text, Options{})
+	wantRefusal(t, err, "an unfinished run left the checkpoint")
+	wantResumed(t, text, testItems, 750)
+}
+
+func TestARoundOfOneBatchNoticesASave(t *testing.T) {
+	save := make(chan struct{}, 1)
+	save <- struct{}{}
+	if !newRound(Options{Save: save}, time.Time{}).result().Save {
+		t.Error("the request was not seen")
+	}
 }
 
 func TestAFailedRunSavesItsFinishedWork(t *testing.T) {

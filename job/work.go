@@ -29,6 +29,8 @@ type workKind struct {
 	hasMathModes bool
 	// exactSums is set if the work adds floats to a sum tally through the planes of package exact.
 	exactSums bool
+	// abandonsItems is set if the work can leave an item half done on the host, when its context ends.
+	abandonsItems bool
 }
 
 func findWorkKind(key string) *workKind {

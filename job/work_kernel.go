@@ -18,7 +18,7 @@ import (
 )
 
 var kernelKind = &workKind{
-	key: "kernel", noun: "a C kernel", autoDevices: "auto", hasMathModes: true, exactSums: true,
+	key: "kernel", noun: "a C kernel", autoDevices: "auto", hasMathModes: true, exactSums: true, abandonsItems: true,
 	parse: func(p parser, e yamltree.Entry) (workSource, error) {
 		path, err := p.filePath(e)
 		return kernelFile(path), err
@@ -132,7 +132,7 @@ func (w *kernelWorker) run(ctx context.Context, b *Batch) error {
 	w.monitor.Stop = b.cut
 	err := w.Run(ctx, w.lane, b.Offset, b.Len, w.args...)
 	if b.done = w.monitor.Item() - b.Offset; errors.Is(err, kernel.ErrCrashed) && !w.plan.debug {
-		return fmt.Errorf("%w\nWith --debug, indexes are checked and the line is named.", err) //nolint:staticcheck // it is printed as it is
+		return fmt.Errorf("%w\nWith --debug --resume, indexes are checked and the line is named.", err) //nolint:staticcheck // it is printed as it is
 	}
 	return err
 }
