@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fanfold/fanfold/cluster"
+	"github.com/fanfold/fanfold/internal/guard"
 	"github.com/fanfold/fanfold/internal/ranks/liveness"
 	"github.com/fanfold/fanfold/internal/rlimit"
 	"github.com/fanfold/fanfold/internal/sentinel"
@@ -31,6 +32,7 @@ const (
 // and SIGTERM: the first ends a run at a checkpoint, and a second ends the process at once.
 func Main() {
 	keepOwnAccess()
+	guard.OwnsProcess = true
 	a := &app{stdout: os.Stdout, stderr: os.Stderr}
 	if warning := rlimit.Fit(); warning != "" {
 		a.warn(warning)

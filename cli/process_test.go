@@ -236,3 +236,19 @@ func TestKernelCrashIsAFailedRun(t *testing.T) {
 		}
 	}
 }
+
+func TestTheWorstCrashesStillNameTheItem(t *testing.T) {
+	need.Program(t, "cc")
+	enterFolder(t, "kernel: k.c\nitems: 1000\ndevices: cpu\noutputs: {y: {file: y.npy, shape: [3]}}\n")
+	for _, deed := range []string{
+		"for (volatile long i = 0;; i--) it.y[i] = 1.5",
+		"for (volatile long i = 0; i < 100000; i++) it.y[i] = 1.5",
+		"thrd_exit(0)",
+	} {
+		write(t, "k.c", "#include <threads.h>\nFF_FN void item(ff_item it) { if (it.index == 77) "+deed+"; }")
+		c := command(t, "run job.yaml")
+		if out, _ := c.CombinedOutput(); c.ProcessState.ExitCode() != 1 || !strings.Contains(string(out), "k.c: item 77 crashed") {
+			t.Errorf("%s: exit %d:\n%s", deed, c.ProcessState.ExitCode(), out)
+		}
+	}
+}

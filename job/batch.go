@@ -26,10 +26,23 @@ type Batch struct {
 	done            int // the items that the worker has finished, which are fewer than Len only after cut
 	cut             <-chan struct{}
 	activity        activity
-	memory          []*device.Pinned[uint64] // the last is in use, and the rest were outgrown
-	maxLen          int                      // the most items that the lane has room for
-	inputs, outputs [][]byte                 // in memory
-	bins            [][]byte                 // of the tallies that a Func asked for
+	memory          []rowMemory // the last is in use, and the rest were outgrown
+	maxLen          int         // the most items that the lane has room for
+	inputs, outputs [][]byte    // in memory
+	bins            [][]byte    // of the tallies that a Func asked for
+}
+
+// A rowMemory holds the rows of a lane's batch.
+type rowMemory interface {
+	Slice() []uint64
+	Free() error
+}
+
+func allocRows(d device.Device, words int) (rowMemory, error) {
+	if dev.Of(d).Info().HostAddressable {
+		return allocHostRows(d, words)
+	}
+	return device.AllocPinned[uint64](d, words)
 }
 
 const (
@@ -94,10 +107,10 @@ func (b *Batch) reserve(p *plan) ([]uint64, error) {
 	for items/4 >= b.Len && p.rowWords(items/4) >= leastWords {
 		items /= 4
 	}
-	memory, err := device.AllocPinned[uint64](b.device, p.rowWords(items))
+	memory, err := allocRows(b.device, p.rowWords(items))
 	if errors.Is(err, device.ErrOutOfMemory) {
 		if err = b.release(); err == nil {
-			memory, err = device.AllocPinned[uint64](b.device, words)
+			memory, err = allocRows(b.device, words)
 		}
 	}
 	if err != nil {

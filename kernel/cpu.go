@@ -9,6 +9,7 @@ import (
 
 	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/dev/backend"
+	"github.com/fanfold/fanfold/internal/guard"
 	"github.com/fanfold/fanfold/internal/lanes"
 	"github.com/fanfold/fanfold/internal/native"
 	"github.com/fanfold/fanfold/kernel/internal/cache"
@@ -20,6 +21,7 @@ const maxPiece = 1 << 29
 
 type cpuProgram struct {
 	path     string
+	name     *byte // for trap.Call
 	trap     *trap.Functions
 	entry    uintptr
 	measure  uintptr // ff_measure, if the code needs measures
@@ -34,6 +36,9 @@ func (k *Kernel) loadCPU(ctx context.Context, _ *dev.Device) (program, error) {
 		return nil, err
 	}
 	p := &cpuProgram{path: k.path}
+	if guard.OwnsProcess {
+		p.name = unsafe.StringData(k.path + "\x00")
+	}
 	if p.trap, err = trap.Load(ctx, compiler.Compiler); err != nil {
 		return nil, k.blame(ctx, compiler, err)
 	}
@@ -156,6 +161,7 @@ func (c *call) enter(p *cpuProgram, entry uintptr, lo, n int) trap.Outcome {
 	c.monitor.control.interrupt.Store(0)
 	t := &c.watchdog.trapped
 	t.Entry, t.Argument = entry, uintptr(unsafe.Pointer(&c.words[0]))
+	t.Name, t.Item = p.name, &c.monitor.control.item
 	return p.trap.Run(t)
 }
 

@@ -54,6 +54,8 @@ func (p *cpuProgram) cause(c *call, outcome trap.Outcome) string {
 		return fmt.Sprintf("it overflowed its stack of %s; end its recursion, or take large arrays from malloc", units.Bytes(int64(t.StackBytes)))
 	case t.Signal == syscall.SIGFPE:
 		return "an integer was divided by zero, or the quotient overflowed"
+	case (t.Signal == syscall.SIGSEGV || t.Signal == syscall.SIGBUS) && t.Address == 0: // an impossible address is not reported
+		return "segmentation fault, from a null pointer or a wild index"
 	case t.Signal == syscall.SIGSEGV || t.Signal == syscall.SIGBUS:
 		return fmt.Sprintf("%v at address %#x, from a bad index or pointer", t.Signal, t.Address)
 	case t.Signal == syscall.SIGILL || t.Signal == syscall.SIGTRAP:

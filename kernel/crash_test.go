@@ -42,12 +42,13 @@ func wantCrash(t *testing.T, deed string, err error, want string) {
 
 func TestCrashesAreErrors(t *testing.T) {
 	for deed, want := range map[string]string{
-		"if (bad) *(volatile int *)8 = 1":                     "segmentation fault at address 0x8",
-		"it.y[1] = it.w[(int64_t)bad << 40]":                  "segmentation fault", // in a vector of items
-		"if (bad) exit(0)":                                    "it called exit(0)",
-		"assert(!bad)":                                        "k.c:7: assert(!bad) failed",
-		"if (bad) it.y[1] = deep(1 << 30)":                    "it overflowed its stack of ",
-		"volatile char big[bad << 29 | 9]; big[it.w_len] = 1": "it overflowed its stack of ",
+		"if (bad) *(volatile int *)8 = 1":                        "segmentation fault at address 0x8",
+		"it.y[1] = it.w[(int64_t)bad << 40]":                     "segmentation fault", // in a vector of items
+		"if (bad) exit(0)":                                       "it called exit(0)",
+		"void errx(int, const char *, ...); if (bad) errx(0, 0)": "a function that it called ended the program",
+		"assert(!bad)":                                           "k.c:7: assert(!bad) failed",
+		"if (bad) it.y[1] = deep(1 << 30)":                       "it overflowed its stack of ",
+		"volatile char big[bad << 29 | 9]; big[it.w_len] = 1":    "it overflowed its stack of ",
 	} {
 		_, err := runDeed(t, false, deed)
 		wantCrash(t, deed, err, "k.c: item 77 crashed: "+want)

@@ -15,6 +15,9 @@ var ErrGoexit = errors.New("runtime.Goexit was called")
 
 func init() { sentinel.Register(ErrGoexit) }
 
+// OwnsProcess is set at the start of the fanfold command, which may be ended as a last resort.
+var OwnsProcess bool
+
 // A Crash is a function that did not return.
 type Crash struct {
 	// Cause wraps the panic's value if that is an error.

@@ -8,6 +8,7 @@ import (
 	_ "embed"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"unsafe"
 
@@ -86,6 +87,8 @@ const (
 // A Call is a call of Entry(Argument), as c/trap.c declares it. It must be on the heap.
 type Call struct {
 	Entry, Argument           uintptr
+	Name                      *byte // of the kernel, ending in 0; set only if a process that a crash has wedged may be ended
+	Item                      *atomic.Int64
 	_, abandonFrom, abandonTo uintptr
 	Result                    uintptr
 	Signal                    syscall.Signal

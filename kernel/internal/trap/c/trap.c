@@ -7,6 +7,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -14,12 +15,14 @@
 #include <unistd.h>
 
 #define EXPORT __attribute__((visibility("default")))
-enum { LEAST_STACK = 16 << 20, GUARD = 1 << 20 };
+enum { LEAST_STACK = 16 << 20, GUARD = 1 << 20, LAST_RESORT_SECONDS = 30 };
 
 /* trap.go mirrors these two. */
 enum { RETURNED, SIGNALLED, OVERFLOWED, REPORTED, ABANDONED, NO_STACK };
 typedef struct {
   uintptr_t entry, argument;
+  const char *name; /* of the kernel, if a process that its crash has wedged may be ended */
+  const int64_t *item;
   volatile uintptr_t thread, abandon_from, abandon_to;
   uintptr_t result, signal, address, place, stack_bytes;
   char text[512];
@@ -87,9 +90,40 @@ static void intercept(int signal) {
   sigaction(signal, &action, 0);
 }
 
-static void end_thread(void *t) {
-  munmap(((thread *)t)->stack, GUARD + stack_bytes);
-  free(t);
+static char last_words[1024];
+
+/* Needs neither Go nor a lock. */
+static void end_process(int signal) { _exit((write(STDERR_FILENO, last_words, strlen(last_words)), 1)); }
+
+static void prepare_last_words(const call *c, const char *cause) {
+  snprintf(last_words, sizeof last_words, "fanfold: %.800s: item %lld %s\n", c->name ? c->name : "a kernel", (long long)*c->item, cause);
+}
+
+/* A thread that left the C library by a jump may hold the allocator's lock, and then even Go cannot start a thread. */
+static void end_process_if_wedged(const call *c) {
+  static int armed;
+  if (!c->name || __atomic_exchange_n(&armed, 1, __ATOMIC_RELAXED)) return;
+  prepare_last_words(c, "crashed inside the C library, and the process cannot go on");
+  sigaction(SIGALRM, &(struct sigaction){.sa_handler = end_process, .sa_flags = SA_ONSTACK}, 0);
+  alarm(LAST_RESORT_SECONDS);
+}
+
+/* A thread's record is in its stack's mapping, past a second guard, so that making one needs no malloc. */
+static size_t mapping_bytes(void) { return GUARD + stack_bytes + GUARD + sizeof(thread); }
+
+static void end_thread(void *untyped) {
+  thread *t = untyped;
+  if (t->running) prepare_last_words(t->running, "crashed: it ended its thread"), end_process(0);
+  munmap(t->stack, mapping_bytes());
+}
+
+/* Catches the exit that another library calls, as errx does. Each thread that may use one up adds one. */
+static void intercept_exit(void) {
+  thread *t = pthread_getspecific(threads);
+  if (!t || !t->running) return;
+  atexit(intercept_exit);
+  strcpy(t->running->text, "a function that it called ended the program");
+  leave(t, REPORTED, 0, (uintptr_t)__builtin_frame_address(0));
 }
 
 EXPORT int ff_trap_start(void) {
@@ -102,16 +136,16 @@ EXPORT int ff_trap_start(void) {
 }
 
 static thread *start_thread(void) {
-  thread *t = calloc(1, sizeof *t);
-  if (!t) return 0;
-  t->id = syscall(SYS_gettid);
-  t->stack = mmap(0, GUARD + stack_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
-  if (t->stack != MAP_FAILED && !mprotect(t->stack + GUARD, stack_bytes, PROT_READ | PROT_WRITE) && !pthread_setspecific(threads, t)) {
-    madvise(t->stack, GUARD + stack_bytes, MADV_NOHUGEPAGE); /* or each lane would keep 2 MiB resident */
-    return t;
-  }
-  end_thread(t);
-  return 0;
+  char *stack = mmap(0, mapping_bytes(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+  if (stack == MAP_FAILED) return 0;
+  thread *t = (thread *)(stack + mapping_bytes()) - 1;
+  const int writable = PROT_READ | PROT_WRITE;
+  if (mprotect(stack + GUARD, stack_bytes, writable) || mprotect(t, sizeof *t, writable) || pthread_setspecific(threads, t))
+    return munmap(stack, mapping_bytes()), (thread *)0;
+  madvise(stack, mapping_bytes(), MADV_NOHUGEPAGE); /* or each lane would keep 2 MiB resident */
+  t->stack = stack, t->id = syscall(SYS_gettid);
+  atexit(intercept_exit);
+  return t;
 }
 
 /* The executable segment that holds an address, and where its library is loaded. */
@@ -137,8 +171,7 @@ static segment segment_of(uintptr_t address) {
 
 /* Returns the offset in the kernel's library of the instruction that it stopped at or, if that is in
    another library, of the call whose return address is the nearest on the stack. */
-static uintptr_t place_of(const thread *t, const call *c) {
-  segment code = segment_of(c->entry);
+static uintptr_t place_of(const thread *t, segment code) {
   if (code.from <= t->pc && t->pc < code.to) return t->pc - code.base;
   uintptr_t bottom = (uintptr_t)t->stack + GUARD;
   for (uintptr_t at = t->sp & -8; at - bottom < stack_bytes; at += 8)
@@ -150,7 +183,11 @@ EXPORT uintptr_t ff_trap_call(call *c) {
   thread *volatile t = pthread_getspecific(threads);
   c->stack_bytes = stack_bytes;
   if (!t && !(t = start_thread())) return NO_STACK;
-  if (sigsetjmp(t->back, 0)) return c->place = place_of(t, c), t->outcome;
+  if (sigsetjmp(t->back, 0)) {
+    segment code = segment_of(c->entry);
+    if (t->outcome == SIGNALLED && t->pc - code.from >= code.to - code.from) end_process_if_wedged(c);
+    return c->place = place_of(t, code), t->outcome;
+  }
   t->caller_frame = __builtin_frame_address(0);
   c->thread = t->id, t->running = c;
   c->result = on_stack(c->argument, 0, c->entry, t->stack + GUARD + stack_bytes);
