@@ -19,7 +19,7 @@ var hostsScript string
 
 // isolated returns a command line that runs in namespaces of its own. All its processes end with it.
 func isolated(command ...string) []string {
-	unshare := strings.Fields("unshare --net --mount --uts --pid --fork --mount-proc --kill-child")
+	unshare := strings.Fields("unshare --net --mount --uts --ipc --pid --fork --mount-proc --kill-child")
 	if os.Geteuid() != 0 {
 		unshare = append(unshare, "--map-root-user")
 	}

@@ -3,6 +3,7 @@
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
 mount -t tmpfs tmpfs /run
+mount -t tmpfs tmpfs /dev/shm # its files are named by process numbers, which other launches have too
 echo 127.0.0.1 localhost >"$0/hosts"
 ip link add switch up type bridge
 for n in 1 2 3; do
