@@ -2,7 +2,6 @@ package device_test
 
 import (
 	"fmt"
-	"log/slog"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -12,7 +11,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/fanfold/fanfold/device"
+	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/dev/backend/cuda"
+	"github.com/fanfold/fanfold/internal/notice"
 	"github.com/fanfold/fanfold/internal/testenv/gputest"
 )
 
@@ -106,8 +107,7 @@ func TestGPUOpen(t *testing.T) {
 func TestGPUAutoLeavesOutWhatIsTooOld(t *testing.T) {
 	driver := gputest.Standin(t)
 	var log strings.Builder
-	defer slog.SetDefault(slog.Default())
-	slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))
+	ctx := notice.To(t.Context(), func(message string) { fmt.Fprintln(&log, message) })
 	driver.SetCapability(3, 61)
 	if got := fmt.Sprint(gputest.Devices(t, "auto")); got != "[cpu cuda:0 cuda:1 cuda:2]" || driver.Retains(3) != 0 {
 		t.Errorf("auto opened %s", got)
@@ -116,7 +116,9 @@ func TestGPUAutoLeavesOutWhatIsTooOld(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "compute capability 6.1") {
 		t.Errorf("loading newer code on the GPU, opened by name, gave %v", err)
 	}
+	dev.ExpandAuto(ctx, "auto")
 	driver.SetVersion(11080)
+	dev.ExpandAuto(ctx, "auto")
 	if got := fmt.Sprint(gputest.Devices(t, "auto")); got != "[cpu]" {
 		t.Errorf("under an old driver, auto opened %s", got)
 	}

@@ -59,7 +59,7 @@ func (l *Library) importSlots(names ...string) (slots []uintptr, err error) {
 		}
 		return tags[tag]
 	}
-	for start, size := range map[elf.DynTag]elf.DynTag{elf.DT_JMPREL: elf.DT_PLTRELSZ, elf.DT_RELA: elf.DT_RELASZ} {
+	for start, size := range map[elf.DynTag]elf.DynTag{elf.DT_JMPREL: elf.DT_PLTRELSZ, elf.DT_RELA: elf.DT_RELASZ} { //nolint:misspell // ELF's name
 		for _, r := range unsafe.Slice(element[elf.Rela64](table(start), 0), tags[size]/unsafe.Sizeof(elf.Rela64{})) {
 			number := uintptr(elf.R_SYM64(r.Info))
 			if number == 0 {
