@@ -284,6 +284,21 @@ func TestPathsAreExpanded(t *testing.T) {
 	wantResults(t, 10, false)
 }
 
+func TestNamesWithDollarsAndTildesAreReadAndWritten(t *testing.T) {
+	for _, prefix := range []string{"cost$", "$", "$a/", "~/", "$OLD/"} {
+		enterFolder(t, 10)
+		for _, folder := range []string{"~", "$OLD", "$a"} {
+			must(t, os.Mkdir(folder, 0o777))
+		}
+		t.Setenv("y", "variable")
+		t.Setenv("HOME", t.TempDir())
+		must(t, os.Rename("x.npy", prefix+"x.npy"))
+		mustRun(t, strings.NewReplacer("x.npy", prefix+"x.npy", "y.npy", prefix+"y.npy").Replace(inGo), Options{})
+		must(t, os.Rename(prefix+"y.npy", "y.npy"))
+		wantResults(t, 10, false)
+	}
+}
+
 func TestRemovedPartialFileFailsTheRun(t *testing.T) {
 	enterFolder(t, 10)
 	mustRun(t, inGo, Options{})

@@ -18,77 +18,79 @@ const maxBytes = 4095
 
 var (
 	home     = regexp.MustCompile(`^~([\w.-]*)(/|$)`)
-	variable = regexp.MustCompile(`(^|/)?\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})`)
+	variable = regexp.MustCompile(`\$(?:[A-Za-z_]\w*|\{[A-Za-z_]\w*\})`)
+
+	// Only another program can follow these. Taken as they are, they would name an odd new folder or file.
+	url             = regexp.MustCompile(`^[a-z][a-z0-9]+://`)
+	substitution    = regexp.MustCompile("(\\$[({]|^`).*/")
+	windowsVariable = regexp.MustCompile(`^%\w+%[/\\]`)
+	windowsPath     = regexp.MustCompile(`^([A-Za-z]:[/\\]|(\.\.?|~|\\)\\)`)
 )
 
-// foreign matches what only another program can follow. Taken as it is, it would name an odd new folder or file.
-var foreign = []struct {
-	form  *regexp.Regexp
-	cause string
-}{
-	{regexp.MustCompile(`^[a-z][a-z0-9]+://`), "is a URL; give the path of a file"},
-	{regexp.MustCompile("(\\$[({]|`)[^/]*/"), "needs a shell; only ~, $NAME and ${NAME} are expanded"},
-	{regexp.MustCompile(`^%\w+%[/\\]`), "has a variable in Windows' form; write $NAME"},
-}
-
-var windowsPath = regexp.MustCompile(`^([A-Za-z]:[/\\]|(\.\.?|~|\\)\\)`)
-
-// Expand replaces a leading ~ or ~user, and each $NAME or ${NAME}. Apart from the ~, a path stays as it is if
-// it names a file that exists, as seen from dir.
-func Expand(dir, path string) (_ string, err error) {
+// Expand replaces a leading ~ or ~user, and variables. The name of a file or folder that exists, as seen
+// from dir, stays as it is.
+func Expand(dir, path string) (string, error) {
 	if len(path) > maxBytes {
 		return "", fmt.Errorf("%.80s... is longer than a path can be", path)
 	}
-	var start string
-	if m := home.FindStringSubmatch(path); m != nil {
-		if start, err = homeOf(m[1]); err == nil {
-			path = path[1+len(m[1]):]
+	var done strings.Builder
+	for name := range strings.SplitAfterSeq(path, "/") {
+		expanded, err := expandVariables(name)
+		if done.Len() == 0 && err == nil {
+			expanded, err = expandStart(path, expanded)
+		}
+		if (err != nil || expanded != name) && exists(dir, done.String()+name) {
+			expanded, err = name, nil
+		}
+		if done.WriteString(expanded); done.Len() > maxBytes {
+			err = errors.New("expands to more than a path can hold")
+		}
+		if err != nil {
+			return "", fmt.Errorf("%.200s %w", path, err)
+		}
+	}
+	return done.String(), nil
+}
+
+// expandVariables takes one name of a path, with its slash if it is a folder's. Names such as $a.npy and
+// US$D.npy are a user's to choose, so a variable without braces must be set, and be in capitals or a whole folder.
+func expandVariables(name string) (expanded string, err error) {
+	if substitution.MatchString(variable.ReplaceAllString(name, "x")) {
+		return "", errors.New("needs a shell; only ~, $NAME and ${NAME} are expanded")
+	}
+	expanded = variable.ReplaceAllStringFunc(name, func(written string) string {
+		key := strings.Trim(written, "${}")
+		braced, folder := written[1] == '{', written+"/" == name
+		capitals := key == strings.ToUpper(key) && key != strings.ToLower(key)
+		switch value := os.Getenv(key); {
+		case value != "" && (braced || folder || capitals):
+			return value[:min(len(value), maxBytes+1)]
+		case braced, folder && capitals:
+			err = fmt.Errorf("needs the variable %.80s, which is not set", key)
+		}
+		return written
+	})
+	return expanded, err
+}
+
+// expandStart takes the first name of a path, whose variables are expanded.
+func expandStart(path, name string) (string, error) {
+	switch m := home.FindStringSubmatch(path); {
+	case m != nil:
+		folder, err := homeOf(m[1])
+		if err == nil {
+			return folder + m[2], nil
 		} else if m[1] == "" || m[2] != "" { // and not a name such as ~draft.npy
-			return "", fmt.Errorf("cannot expand ~%s: %w; write the full path", m[1], err)
+			return "", fmt.Errorf("starts with a home folder that is not known: %w; write the full path, or ./ before it", err)
 		}
+	case url.MatchString(path), url.MatchString(name):
+		return "", errors.New("is a URL; give the path of a file")
+	case windowsVariable.MatchString(name):
+		return "", errors.New("has a variable in Windows' form; write $NAME")
+	case runtime.GOOS != "windows" && windowsPath.MatchString(name):
+		return "", errors.New("is a path on Windows; write one of this machine, with /")
 	}
-	expanded, err := expandVariables(path)
-	if err == nil {
-		err = checkForm(start + expanded)
-	}
-	if (err != nil || expanded != path) && exists(dir, start+path) {
-		return start + path, nil
-	} else if err != nil {
-		return "", fmt.Errorf("%.200s %w", start+path, err)
-	}
-	return start + expanded, nil
-}
-
-// expandVariables leaves a dollar sign, as in a$b.npy, that is unlikely to have been meant for a variable.
-func expandVariables(path string) (string, error) {
-	var expanded strings.Builder
-	last := 0
-	for _, m := range variable.FindAllStringSubmatchIndex(path, -1) {
-		from, startsName, braced := max(m[0], m[3]), m[2] >= 0, m[6] >= 0
-		name := strings.Trim(path[from:m[1]], "${}")
-		if value := os.Getenv(name); value != "" {
-			expanded.WriteString(path[last:from] + value)
-			last = m[1]
-		} else if startsName || braced || name == strings.ToUpper(name) {
-			return "", fmt.Errorf("needs the variable %.80s, which is not set", name)
-		}
-		if expanded.Len() > maxBytes {
-			return "", errors.New("expands to more than a path can hold")
-		}
-	}
-	return expanded.String() + path[last:], nil
-}
-
-func checkForm(path string) error {
-	if runtime.GOOS != "windows" && windowsPath.MatchString(path) {
-		return errors.New("is a path on Windows; write one of this machine, with /")
-	}
-	for _, f := range foreign {
-		if f.form.MatchString(path) {
-			return errors.New(f.cause)
-		}
-	}
-	return nil
+	return name, nil
 }
 
 func homeOf(name string) (string, error) {
