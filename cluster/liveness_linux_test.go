@@ -58,6 +58,15 @@ var hopelessWaits = map[string]func(rank){
 			r.fails(r.recv(r.c, 0), cluster.ErrMismatch, "rank 0 has finished")
 		}
 	},
+	"finished, and main waits for the receiver": func(r rank) {
+		if r.id == 0 {
+			ctx, cancel := context.WithCancel(r.ctx)
+			defer cancel()
+			received := make(chan error)
+			go func() { received <- errorOf(r.c.Probe(ctx, 1, 0)) }()
+			r.fails(<-received, cluster.ErrMismatch, "rank 1 has finished")
+		}
+	},
 	"crossed collectives": func(r rank) {
 		r.fails(crossBarriers(r), cluster.ErrMismatch, "they wait for each other: rank 0 in Barrier; rank 1 in Barrier")
 	},
@@ -91,6 +100,20 @@ func TestLongWaitsSucceed(t *testing.T) {
 			}
 			waiting.Wait()
 			r.ok(err)
+		},
+		"listeners outlast the other ranks": func(r rank) {
+			if r.id != 0 {
+				return
+			}
+			timed, cancel := context.WithTimeout(r.ctx, longWait)
+			defer cancel()
+			received := make(chan error)
+			go func() { received <- r.recv(r.c, cluster.AnySource) }()
+			go func() { received <- errorOf(r.c.Probe(timed, 1, 0)) }()
+			time.Sleep(longWait)
+			r.fails(<-received, context.DeadlineExceeded, "")
+			r.ok(cluster.Send(r.ctx, r.c, []int64{1}, 0, 0))
+			r.ok(<-received)
 		},
 		"all listen": func(r rank) {
 			if r.id == 1 {

@@ -3,7 +3,6 @@ package liveness
 import (
 	"regexp"
 	"runtime"
-	"slices"
 	"strings"
 
 	"github.com/fanfold/fanfold/internal/hint"
@@ -24,19 +23,22 @@ var (
 	// untimed has the functions whose channels are not a timer's, as anyone else's may be.
 	untimed     = regexp.MustCompile(`^(testing\.|os/signal\.|context\.|` + framework + `)`)
 	inFramework = regexp.MustCompile(`(?m)^(created by )?` + framework)
+	inNet       = regexp.MustCompile(`(?m)^net\.`)
 	// housekeeping has the goroutines that keep running, but start nothing.
 	housekeeping = regexp.MustCompile(`(?m)^(created by )?(os/signal\.loop|github\.com/panjf2000/ants/v2\.\(\*poolCommon\)\.go|` + module +
 		`(cluster\.\(\*requestPoller\)\.add|internal/ranks/spread\.\(\*Run\)\.pollInBackground|internal/ranks/liveness\.HurryOn))`)
 )
+
+const idle = isBlocked | isDormant | isQuiet
 
 func ownGoroutine() string {
 	stack := make([]byte, 64)
 	return strings.Fields(string(stack[:runtime.Stack(stack, false)]))[1]
 }
 
-// idleness returns whichever of isBlocked and isDormant hold for every goroutine but the caller.
-// Those in waiting count as blocked.
-func idleness(waiting []string) flags {
+// idleness returns whichever of isBlocked, isDormant and isQuiet hold for every goroutine but the caller.
+// waiting has the answer for those in long waits.
+func idleness(waiting map[string]flags) flags {
 	if hint.TimerPending() {
 		return 0
 	}
@@ -48,31 +50,37 @@ func idleness(waiting []string) flags {
 		}
 		stacks = make([]byte, 4*n)
 	}
-	common := isBlocked | isDormant
+	common := idle
 	for _, stack := range strings.Split(string(stacks[:n]), "\n\n")[1:] {
 		common &= classify(stack, waiting)
 	}
 	return common
 }
 
-func classify(stack string, waiting []string) (f flags) {
+func classify(stack string, waiting map[string]flags) (f flags) {
 	head := goroutineHead.FindStringSubmatch(stack)
 	if head == nil {
 		return 0
 	}
 	number, state, function := head[1], head[2], head[3]
+	if f, waits := waiting[number]; waits {
+		return f
+	}
 	locked := strings.HasPrefix(state, "sync.") || strings.HasPrefix(state, "coroutine")
 	onChannel := strings.HasPrefix(state, "chan ") || strings.HasPrefix(state, "select")
-	if slices.Contains(waiting, number) || (locked || onChannel) && untimed.MatchString(function) || housekeeping.MatchString(stack) {
-		return isBlocked | isDormant
+	if (locked || onChannel) && untimed.MatchString(function) || housekeeping.MatchString(stack) {
+		return idle
 	}
 	if locked {
 		f |= isBlocked
 	}
-	// A ticker or a server sleeps on the side. The main goroutine or a batch sleeps in order to go on.
+	if locked || onChannel {
+		f |= isQuiet
+	}
+	// A ticker or a server sleeps on the side. The main goroutine, a batch or a pipe's reader does in order to go on.
 	onTheSide := number != "1" && !inFramework.MatchString(stack)
-	if onTheSide && (locked || onChannel || state == "sleep" || state == "IO wait") {
-		f |= isDormant
+	if onTheSide && (locked || onChannel || state == "sleep" || state == "IO wait" && inNet.MatchString(stack)) {
+		f |= isDormant | isQuiet
 	}
 	return f
 }

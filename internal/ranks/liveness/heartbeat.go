@@ -26,6 +26,7 @@ const (
 	isJoining                       // in one that is more than a receive, which may just be listening
 	isBlocked                       // and nothing else in the process can run
 	isDormant                       // or only what sleeps on the side, such as a ticker or a server
+	isQuiet                         // or what waits on a channel or a lock, which a timer may release
 	isFinished                      // its only wait is in Finalize
 	isHurried                       // it has been told to stop
 	isLeaving                       // it is ready to end the watch

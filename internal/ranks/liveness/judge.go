@@ -66,7 +66,8 @@ func (j *judge) review(all []heartbeat, elapsed time.Duration, ruling *heartbeat
 		past := &j.ranks[rank]
 		past.unchanged = extend(past.unchanged, elapsed, h.Epoch == past.epoch && h.has(isWaiting))
 		past.epoch, past.awake = h.Epoch, extend(past.awake, elapsed, !h.has(isDormant))
-		if h.has(isFinished) && past.unchanged >= settleAfter {
+		// A goroutine that is still at work may be about to answer.
+		if h.has(isFinished) && (h.has(isQuiet) && past.unchanged >= settleAfter || past.unchanged >= ruling.Timeout) {
 			finished.SetBit(&finished, rank, 1)
 		}
 		common, stalled, awake = common&h.Flags, min(stalled, past.unchanged), max(awake, past.awake)
@@ -75,23 +76,24 @@ func (j *judge) review(all []heartbeat, elapsed time.Duration, ruling *heartbeat
 	if settled {
 		ruling.Flags |= wantsIdleness
 	}
+	joining := common&isJoining != 0
 	j.blocked = extend(j.blocked, elapsed, settled && common&isBlocked != 0)
 	// A ticker is sometimes caught awake.
-	j.dormant = extend(j.dormant, elapsed, settled && common&isJoining != 0 && awake < settleAfter)
+	j.dormant = extend(j.dormant, elapsed, j.blocked > 0 || settled && joining && awake < settleAfter)
 	switch {
-	case j.blocked >= settleAfter:
+	case j.blocked >= settleAfter && joining: // a receive may be for a time.AfterFunc, which no goroutine shows
 		j.declare("they wait for each other: " + listWaits(all))
 	case j.dormant >= ruling.Timeout:
 		j.declare(fmt.Sprintf("they have waited for each other for %s=%v: %s", timeoutVariable, ruling.Timeout, listWaits(all)))
 	}
 	ruling.Finished, ruling.Deadlocks, ruling.Text = finished.Bytes(), j.deadlocks, j.verdict
 
-	suspect := stalled >= warnAfter && j.dormant > 0
+	suspect := j.blocked >= settleAfter || stalled >= warnAfter && j.dormant > 0
 	if suspect && !j.warned {
 		warning = fmt.Sprintf("all ranks have waited for %v, perhaps for each other; the calls fail if that reaches %s=%v: %s",
-			warnAfter, timeoutVariable, ruling.Timeout, listWaits(all))
+			stalled.Truncate(time.Second), timeoutVariable, ruling.Timeout, listWaits(all))
 	}
-	j.warned = stalled >= warnAfter && (j.warned || suspect)
+	j.warned = settled && (j.warned || suspect)
 	return warning
 }
 

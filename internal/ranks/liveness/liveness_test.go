@@ -26,7 +26,7 @@ func TestHeartbeatsSurviveEncoding(t *testing.T) {
 func TestJudge(t *testing.T) {
 	const (
 		waiting = isWaiting | isJoining
-		blocked = waiting | isBlocked | isDormant
+		blocked = waiting | idle
 		never   = time.Duration(0)
 	)
 	always := func(f flags) func(int) heartbeat { return func(int) heartbeat { return heartbeat{Flags: f} } }
@@ -36,7 +36,10 @@ func TestJudge(t *testing.T) {
 		finished        bool
 	}{
 		"blocked":         {other: always(blocked), verdict: 2500 * time.Millisecond},
-		"finished":        {other: always(waiting | isFinished), finished: true},
+		"finished":        {other: always(waiting | isFinished | isQuiet), finished: true},
+		"still answers":   {other: func(beat int) heartbeat { return heartbeat{Flags: waiting | isFinished, Epoch: beat / 100} }},
+		"leaks a worker":  {other: always(waiting | isFinished), finished: true},
+		"only receives":   {other: always(isWaiting | idle), verdict: 61 * time.Second, warned: 2500 * time.Millisecond},
 		"computing":       {other: always(0)},
 		"waits, computes": {other: always(waiting)},
 		"gets on":         {other: func(beat int) heartbeat { return heartbeat{Flags: blocked, Epoch: beat / 4} }},
@@ -60,6 +63,42 @@ func TestJudge(t *testing.T) {
 		}
 		if finished := new(big.Int).SetBytes(ruling.Finished).Int64(); verdict != c.verdict || warned != c.warned || finished == 0b10 != c.finished {
 			t.Errorf("%s: a verdict at %v, a warning at %v, and the finished ranks %b", name, verdict, warned, finished)
+		}
+	}
+}
+
+func TestOnlyAServersWaitForInputIsDormant(t *testing.T) {
+	for reader, want := range map[string]flags{"net.(*netFD).accept": isDormant | isQuiet, "os.(*File).read": 0} {
+		stack := "goroutine 7 [IO wait, 3 minutes]:\ninternal/poll.runtime_pollWait(0x1)\n\tnetpoll.go:351\n" + reader + "(0x2)\n\tfile.go:1\n"
+		if got := classify(stack, nil); got != want {
+			t.Errorf("%s is %b", reader, got)
+		}
+	}
+}
+
+func TestADesertedReceive(t *testing.T) {
+	const never = time.Duration(0)
+	for name, c := range map[string]struct {
+		wait  *longWait
+		state flags
+		fails time.Duration
+	}{
+		"from one rank":        {&longWait{needsAll: true}, 0, beatInterval},
+		"from any, alone":      {&longWait{}, idle, beatInterval},
+		"from any, with work":  {&longWait{}, 0, never},
+		"cancellable":          {&longWait{needsAll: true, cancellable: true}, idle, 10 * time.Second},
+		"cancellable, at work": {&longWait{needsAll: true, cancellable: true}, 0, never},
+		"with a deadline":      {&longWait{needsAll: true, cancellable: true, timed: true}, isQuiet, never},
+	} {
+		c.wait.call, c.wait.ranks = Receive, []int{1}
+		w, fails := &watch{timeout: 10 * time.Second, waits: []*longWait{c.wait}}, never
+		for now := beatInterval; now < time.Minute && fails == never; now += beatInterval {
+			if w.obey(heartbeat{Finished: []byte{0b10}}, c.state, beatInterval); c.wait.verdict.Load() != nil {
+				fails = now
+			}
+		}
+		if fails != c.fails {
+			t.Errorf("%s: it fails at %v", name, fails)
 		}
 	}
 }

@@ -37,14 +37,20 @@ type Wait struct {
 
 	since time.Time
 	long  *longWait
+	ruled bool // the verdict has been seen
 }
 
 type longWait struct {
-	call      string
-	ranks     []int // of the world, without this one
-	needsAll  bool
-	goroutine string // empty if the wait has a deadline, and so ends by itself
-	verdict   atomic.Pointer[error]
+	call               string
+	ranks              []int // of the world, without this one
+	needsAll           bool
+	cancellable, timed bool
+	goroutine          string
+	verdict            atomic.Pointer[error]
+
+	// The watch's goroutine alone has these.
+	deserted bool          // the ranks that it waits for have finished
+	quiet    time.Duration // for how long this rank has since been so
 }
 
 // Check returns an error if the wait can never end. Call it between polls, and call End afterwards.
@@ -55,17 +61,19 @@ func (wait *Wait) Check(ctx context.Context) error {
 	case w.lost.Err() != nil:
 		return context.Cause(w.lost)
 	case wait.long != nil:
-		if err := wait.long.verdict.Load(); err != nil {
+		// The caller polls once more, in case it was suspended since its last poll.
+		if err := wait.long.verdict.Load(); err != nil && wait.ruled {
 			return *err
+		} else if err != nil {
+			wait.ruled = true
 		}
 	case wait.Call == "":
 	case wait.since.IsZero():
 		wait.since = time.Now()
 	case time.Since(wait.since) > longAfter:
-		long := &longWait{call: wait.Call, ranks: w.worldRanks(wait.Comm, wait.For), needsAll: wait.For != AnyRank}
-		if _, ends := ctx.Deadline(); !ends {
-			long.goroutine = ownGoroutine()
-		}
+		long := &longWait{call: wait.Call, ranks: w.worldRanks(wait.Comm, wait.For), needsAll: wait.For != AnyRank,
+			cancellable: ctx.Done() != nil, goroutine: ownGoroutine()}
+		_, long.timed = ctx.Deadline()
 		wait.long = long
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -118,7 +126,8 @@ func (w *watch) describe() heartbeat {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	h := heartbeat{Epoch: w.epoch, Host: w.host}
-	var calls, goroutines []string
+	var calls []string
+	goroutines, deserted := map[string]flags{}, false
 	for _, l := range w.waits {
 		if h.Flags |= isWaiting; l.call != Receive {
 			h.Flags |= isJoining
@@ -126,13 +135,16 @@ func (w *watch) describe() heartbeat {
 		if call := l.String(); len(calls) < callsShown && !slices.Contains(calls, call) {
 			calls = append(calls, call)
 		}
-		goroutines = append(goroutines, l.goroutine)
+		if goroutines[l.goroutine] = idle; l.timed { // it ends by itself
+			goroutines[l.goroutine] = isQuiet
+		}
+		deserted = deserted || l.deserted
 	}
 	h.Text = strings.Join(calls, " and ")
 	if len(w.waits) == 1 && w.waits[0].call == Finalize {
 		h.Flags |= isFinished
 	}
-	if h.has(isWaiting) && w.ruling.has(wantsIdleness) {
+	if deserted || h.has(isFinished) || h.has(isWaiting) && w.ruling.has(wantsIdleness) {
 		h.Flags |= idleness(goroutines)
 	}
 	if hurried.Load() > 0 {
@@ -144,8 +156,8 @@ func (w *watch) describe() heartbeat {
 	return h
 }
 
-// obey ends the waits that a heartbeat of rank 0 shows to be hopeless.
-func (w *watch) obey(ruling heartbeat) {
+// obey ends the waits that a heartbeat of rank 0 shows to be hopeless. state is from this rank's own.
+func (w *watch) obey(ruling heartbeat, state flags, elapsed time.Duration) {
 	deadlocked := ruling.Deadlocks > w.ruling.Deadlocks
 	if w.ruling = ruling; ruling.has(hasLost) {
 		w.giveUp(ruling.Text)
@@ -156,15 +168,33 @@ func (w *watch) obey(ruling heartbeat) {
 	defer w.mu.Unlock()
 	for _, l := range w.waits {
 		gone := slices.IndexFunc(l.ranks, finished)
+		l.deserted = gone >= 0 && (l.needsAll || !slices.ContainsFunc(l.ranks, func(rank int) bool { return !finished(rank) }))
 		switch {
-		case gone >= 0 && l.needsAll:
-			l.fail(fmt.Sprintf("rank %d has finished, and rank %d still waits for it", l.ranks[gone], w.Rank))
-		case gone >= 0 && !slices.ContainsFunc(l.ranks, func(rank int) bool { return !finished(rank) }):
-			l.fail(fmt.Sprintf("rank %d waits for a message, and all ranks that could send it have finished", w.Rank))
-		case deadlocked:
+		case l.deserted && l.needsAll:
+			w.abandon(l, state, elapsed, fmt.Sprintf("rank %d has finished, and rank %d still waits for it", l.ranks[gone], w.Rank))
+		case l.deserted:
+			w.abandon(l, state, elapsed, fmt.Sprintf("rank %d waits for a message, and all ranks that could send it have finished", w.Rank))
+		}
+		if deadlocked {
 			l.fail(ruling.Text)
 		}
 	}
 }
 
-func (l *longWait) fail(why string) { l.verdict.Store(new(fmt.Errorf("%w: %s", ErrMismatch, why))) }
+// abandon ends a deserted wait, unless it may be a listener that its own rank will yet cancel or send to.
+func (w *watch) abandon(l *longWait, state flags, elapsed time.Duration, why string) {
+	switch {
+	case l.call != Receive, !l.cancellable && (l.needsAll || state&isBlocked != 0):
+		l.fail(why)
+	case !l.timed && state&isQuiet != 0:
+		if l.quiet += elapsed; l.quiet >= w.timeout {
+			l.fail(why)
+		} else if l.quiet >= warnAfter && l.quiet-elapsed < warnAfter {
+			w.warn(fmt.Sprintf("%s; the call fails after %s=%v", why, timeoutVariable, w.timeout))
+		}
+	}
+}
+
+func (l *longWait) fail(why string) {
+	l.verdict.CompareAndSwap(nil, new(fmt.Errorf("%w: %s", ErrMismatch, why)))
+}

@@ -211,7 +211,7 @@ func (w *watch) run(ctx context.Context) {
 // beat takes stock, and tells the peers.
 func (w *watch) beat(elapsed time.Duration) {
 	own := w.describe()
-	w.engaged = w.engaged || w.private.Load() != 0 || w.heard.Load() || own.has(isWaiting) && w.Checked()
+	w.engaged = w.engaged || w.private.Load() != 0 || w.heard.Load() || own.has(isLeaving) || own.has(isWaiting) && w.Checked()
 	if !w.engaged {
 		return
 	}
@@ -221,11 +221,11 @@ func (w *watch) beat(elapsed time.Duration) {
 	if w.allWatched() {
 		w.checkSilence(elapsed, own)
 	}
-	if w.Rank == 0 {
+	if state := own.Flags; w.Rank == 0 {
 		own = w.rule(own, elapsed)
-		w.obey(own)
+		w.obey(own, state, elapsed)
 	} else {
-		w.obey(w.peers[0].latest)
+		w.obey(w.peers[0].latest, state, elapsed)
 	}
 	for _, p := range w.peers {
 		// Heartbeats must not pile up for a rank that takes none.
