@@ -45,18 +45,26 @@ func launcherPath(process string) (path string, ok bool) {
 	return path, err == nil && (mpirunProgram.MatchString(name) || daemonProgram.MatchString(name))
 }
 
+func environment(process string) []string {
+	environ, _ := os.ReadFile(process + "/environ")
+	return strings.Split(string(environ), "\x00")
+}
+
 // ownMpirun returns the ancestor that the user started this job with, or "" if that is on another host.
-func ownMpirun() string {
+// variable is the launcher's. A wrapper script has it too, but a scheduler that was itself started by
+// some mpirun, as Flux can be, does not: that mpirun has other jobs.
+func ownMpirun(variable string) string {
+	setting := variable + "=" + os.Getenv(variable)
 	behindProxy := false
 	for process := range ancestors() {
 		path, isLauncher := launcherPath(process)
 		switch name := filepath.Base(path); {
 		case isLauncher && mpirunProgram.MatchString(name):
 			return process
-		case behindProxy || isLauncher && name != "hydra_pmi_proxy":
+		case !behindProxy && name == "hydra_pmi_proxy":
+			behindProxy = true
+		case behindProxy || isLauncher || !slices.Contains(environment(process), setting):
 			return ""
-		default:
-			behindProxy = isLauncher
 		}
 	}
 	return ""
@@ -67,8 +75,7 @@ func ownMpirun() string {
 func descendsFromRank(variable string) bool {
 	setting := variable + "=" + os.Getenv(variable)
 	for process := range ancestors() {
-		environ, _ := os.ReadFile(process + "/environ")
-		env := strings.Split(string(environ), "\x00")
+		env := environment(process)
 		if _, isLauncher := launcherPath(process); isLauncher || !slices.Contains(env, setting) {
 			return false
 		}

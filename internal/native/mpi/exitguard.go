@@ -77,7 +77,11 @@ done`
 // EndLauncherSoon sees to it that the mpirun which started this process ends within ten seconds, if it
 // runs on this host. It is for the moment before an abort.
 func EndLauncherSoon() {
-	if process := ownMpirun(); process != "" {
+	launch, _ := Detect() // it has succeeded before
+	if launch == nil {
+		return
+	}
+	if process := ownMpirun(launch.Variable); process != "" {
 		shell := exec.Command("/bin/sh", "-c", endLauncherScript, filepath.Base(process))
 		shell.Dir, shell.Env, shell.SysProcAttr = process, []string{"PATH=/usr/bin:/bin"}, ownSession()
 		_ = shell.Start() // the launcher then ends in its own time
