@@ -33,21 +33,12 @@ func (l *Library) DenySignals() error {
 	return nil
 }
 
-// linkMap is the start of struct link_map in link.h.
-type linkMap struct{ base, _, dynamic uintptr }
-
 // importSlots returns the places where the loader has written the addresses of the named functions.
 func (l *Library) importSlots(names ...string) (slots []uintptr, err error) {
-	dlinfo, err := l.Symbol("dlinfo")
+	loaded, err := l.linkMap()
 	if err != nil {
 		return nil, err
 	}
-	const askLinkMap = 2 // RTLD_DI_LINKMAP
-	var address uintptr
-	if int32(Call(dlinfo, l.handle, askLinkMap, uintptr(unsafe.Pointer(&address)))) != 0 {
-		return nil, fmt.Errorf("the loader does not describe %s", l.Path)
-	}
-	loaded := (*linkMap)(Pointer(address))
 	tags := map[elf.DynTag]uintptr{}
 	for i := uintptr(0); element[elf.Dyn64](loaded.dynamic, i).Tag != int64(elf.DT_NULL); i++ {
 		entry := element[elf.Dyn64](loaded.dynamic, i)

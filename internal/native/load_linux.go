@@ -2,6 +2,7 @@ package native
 
 import (
 	"fmt"
+	"unsafe"
 
 	"github.com/ebitengine/purego"
 )
@@ -26,6 +27,32 @@ func (l *Library) Symbol(name string) (uintptr, error) {
 		return 0, fmt.Errorf("%s has no %s: %w", l.Path, name, err)
 	}
 	return address, nil
+}
+
+// File returns the path at which the loader found the library, or else Path.
+func (l *Library) File() string {
+	loaded, err := l.linkMap()
+	if err != nil {
+		return l.Path
+	}
+	return String(loaded.name)
+}
+
+// linkMap is the start of struct link_map in link.h.
+type linkMap struct{ base, name, dynamic uintptr }
+
+func (l *Library) linkMap() (*linkMap, error) {
+	// Before glibc 2.34, only some libraries bring dlinfo with them.
+	dlinfo, err := purego.Dlsym(purego.RTLD_DEFAULT, "dlinfo")
+	if err != nil {
+		return nil, err
+	}
+	const askLinkMap = 2 // RTLD_DI_LINKMAP
+	var address uintptr
+	if int32(Call(dlinfo, l.handle, askLinkMap, uintptr(unsafe.Pointer(&address)))) != 0 {
+		return nil, fmt.Errorf("the loader does not describe %s", l.Path)
+	}
+	return (*linkMap)(Pointer(address)), nil
 }
 
 // Call calls a C function whose arguments and result are integers or pointers.

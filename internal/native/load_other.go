@@ -11,6 +11,9 @@ func open(string, bool) (*Library, error) { return nil, errLinuxOnly }
 // Symbol fails on this system.
 func (l *Library) Symbol(string) (uintptr, error) { return l.handle, errLinuxOnly }
 
+// File returns Path.
+func (l *Library) File() string { return l.Path }
+
 // Call is unreachable on this system, where no function can be looked up.
 func Call(uintptr, ...uintptr) uintptr { panic(errLinuxOnly) }
 

@@ -20,8 +20,7 @@ func openHeader(t *testing.T) *headertest.Header {
 
 // loadReal loads NVIDIA's library, which needs no driver until a communicator is made.
 func loadReal(t *testing.T) *Library {
-	t.Setenv("FANFOLD_LIBNCCL", need.Toolkit(t, 13, "lib/libnccl.so.2"))
-	l, err := Load()
+	l, err := open(need.Toolkit(t, 13, "lib/libnccl.so.2"), "13.0")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -5,9 +5,11 @@
 package nccl
 
 import (
+	"errors"
 	"fmt"
 	"unsafe"
 
+	"github.com/fanfold/fanfold/internal/dev/backend/cuda"
 	"github.com/fanfold/fanfold/internal/native"
 )
 
@@ -38,12 +40,31 @@ type Library struct {
 	initRank initRankFunc
 }
 
-// Load finds NCCL at $FANFOLD_LIBNCCL, or else on the loader's path or in [native.CUDAPlaces]. The system
-// loads a file only once.
+// Load returns the NCCL at $FANFOLD_LIBNCCL, or else the first on the loader's path or in [native.CUDAPlaces]
+// that can run under the driver. The system loads a file only once.
 func Load() (*Library, error) {
-	shared, err := native.Search{Variable: "FANFOLD_LIBNCCL", Sonames: []string{"libnccl.so.2"}, After: native.CUDAPlaces()}.Load()
+	search := native.Search{Variable: "FANFOLD_LIBNCCL", Sonames: []string{"libnccl.so.2"}, After: native.CUDAPlaces()}
+	var causes []error
+	for _, name := range search.Candidates() {
+		l, err := open(name, cuda.DriverVersion())
+		if err == nil {
+			return l, nil
+		}
+		causes = append(causes, err)
+	}
+	return nil, search.Failure(errors.Join(causes...))
+}
+
+// open takes the driver's CUDA release, such as "12.4", or "" without a driver.
+func open(name, driver string) (*Library, error) {
+	shared, err := native.Open(name)
 	if err != nil {
 		return nil, err
+	}
+	// Such an NCCL loads, and fails only when it connects.
+	if built := builtFor(shared.File()); driver != "" && major(built) > major(driver) {
+		return nil, fmt.Errorf("%s was built for CUDA %s, and the driver is for %s: update that, or install NCCL for CUDA %d",
+			shared.File(), built, driver, major(driver))
 	}
 	return bind(shared)
 }

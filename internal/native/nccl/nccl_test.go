@@ -16,9 +16,11 @@ import (
 	"github.com/fanfold/fanfold/internal/dev/bridge"
 	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/fold/vec"
+	"github.com/fanfold/fanfold/internal/native"
 	"github.com/fanfold/fanfold/internal/native/nccl"
 	"github.com/fanfold/fanfold/internal/testenv/gputest"
 	"github.com/fanfold/fanfold/internal/testenv/nccltest"
+	"github.com/fanfold/fanfold/internal/testenv/need"
 )
 
 func must(t *testing.T, err error) {
@@ -38,6 +40,29 @@ func TestMissingLibraryIsNamed(t *testing.T) {
 	t.Setenv("FANFOLD_LIBNCCL", filepath.Join(t.TempDir(), "absent.so"))
 	if _, err := nccl.Load(); err == nil || !strings.Contains(err.Error(), "absent.so") {
 		t.Fatalf("got %v", err)
+	}
+}
+
+// NVIDIA's library comes first in the search, and is for CUDA 13. The stand-in says that it is for 12.9.
+func TestGPUNCCLMustSuitTheDriver(t *testing.T) {
+	driver, newer, older := gputest.Standin(t), need.Toolkit(t, 13, "lib/libnccl.so.2"), t.TempDir()
+	must(t, os.Mkdir(filepath.Join(older, "lib"), 0o755))
+	must(t, os.Symlink(nccltest.Require(t).Path, filepath.Join(older, "lib/libnccl.so.2")))
+	t.Setenv("FANFOLD_LIBNCCL", "")
+	t.Setenv("CUDA_HOME", filepath.Dir(filepath.Dir(newer)))
+	t.Setenv("CUDA_PATH", older)
+	for _, version := range []int{13000, 12000} {
+		driver.SetVersion(version)
+		l, err := nccl.Load() // the machine may have its own on the loader's path
+		must(t, err)
+		chosen, err := native.Open(l.Path)
+		if must(t, err); version == 12000 && chosen.File() == newer {
+			t.Errorf("a driver for CUDA 12 got %s", newer)
+		}
+	}
+	t.Setenv("FANFOLD_LIBNCCL", newer)
+	if _, err := nccl.Load(); err == nil || !strings.Contains(err.Error(), "and the driver is for 12.0") {
+		t.Errorf("got %v", err)
 	}
 }
 

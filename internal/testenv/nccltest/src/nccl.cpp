@@ -247,6 +247,7 @@ int standinAborts() { LOCK; return abortCount; }
 int standinStrays() { LOCK; return strayCount; }
 int standinRanks() { LOCK; return live.size(); }
 
+const char *standinBanner() { return "NCCL version 2.28.3+cuda12.9"; }
 int ncclGetVersion(int *version) { *version = 22803; return Success; }
 const char *ncclGetLastError(Comm *) { return ""; }
 const char *ncclGetErrorString(int result) {
