@@ -2,9 +2,12 @@ package job
 
 import (
 	"runtime"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/fanfold/fanfold/dispatcher"
+	"github.com/fanfold/fanfold/internal/dev/backend"
 	"github.com/fanfold/fanfold/internal/elem"
 	"github.com/fanfold/fanfold/internal/testenv/gputest"
 	"github.com/fanfold/fanfold/internal/testenv/need"
@@ -57,5 +60,23 @@ func TestGPULanesGrowWithoutFreeing(t *testing.T) {
 	mustRun(t, text, Options{Observers: []dispatcher.Observer{watch}}) // batches start from one item
 	if pins := driver.Calls("cuMemHostRegister"); pins < 2 || frees != 0 {
 		t.Errorf("%d pins and %d frees during the run", pins, frees)
+	}
+}
+
+// A fixed batch is stuck in its Sync. Growing ones may be stuck in an allocation instead.
+func TestGPULostToTheTimeoutNamesIt(t *testing.T) {
+	need.NVRTC(t)
+	for _, settings := range []string{"batch: 10", "lanes: 1", "lanes: 3"} {
+		t.Run(settings, func(t *testing.T) {
+			driver := gputest.Standin(t)
+			defer backend.SetGrace(50 * time.Millisecond)()
+			enterFolder(t, 1)
+			write(t, "test.c", "FF_FN void item(ff_item it) { it.y[0] = it.index; }")
+			const text = "kernel: test.c\nitems: 100000\noutputs: {y: {file: y.npy, dtype: int64}}\ndevices: cuda:0\ntimeout: 300ms\n"
+			_, err := run(t, text+settings, Options{Observers: afterBatches(1, func() { driver.Hang(0) })})
+			if err == nil || !strings.Contains(err.Error(), "ran for longer than the timeout of 300ms") {
+				t.Error(err)
+			}
+		})
 	}
 }

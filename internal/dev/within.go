@@ -21,8 +21,8 @@ func Within[T any](ctx context.Context, d *Device, f func() (T, error)) (T, erro
 		select {
 		case <-returned:
 		case <-time.After(backend.Grace()):
-			// The context's error is only quoted: as a cause it would make other runs look cancelled.
-			d.Lose(fmt.Errorf("the GPU was still busy %v after a wait ended (%s)", backend.Grace(), ctx.Err().Error()))
+			// The context's cause is only quoted: wrapped, it would make other runs look cancelled.
+			d.Lose(fmt.Errorf("the GPU was still busy %v after a wait ended (%s)", backend.Grace(), context.Cause(ctx).Error()))
 		}
 	})()
 	return f()

@@ -198,15 +198,25 @@ func (h *hardware) destroyStream(s cuda.Stream) error {
 	return h.context.DestroyStream(s)
 }
 
-// hasCancelledWork reports whether a stream may be busy although the context that it watches has ended.
-func (h *hardware) hasCancelledWork() bool {
+// cancelledWork returns why a stream's context has ended, if such a stream may still be busy.
+func (h *hardware) cancelledWork() (cause error) {
 	cancelled := func(q *queue) bool { return q != nil && q.cancelled() }
-	return len(h.streamsOf(cancelled)) > 0 && h.briefly(func() error {
+	h.mu.Lock()
+	for _, q := range h.streams {
+		if cause == nil && cancelled(q) {
+			cause = context.Cause(q.watchedContext())
+		}
+	}
+	h.mu.Unlock()
+	if cause == nil || h.briefly(func() error {
 		if h.anyBusy(cancelled) {
 			return cuda.NotReady
 		}
 		return nil
-	}) != nil
+	}) == nil {
+		return nil
+	}
+	return cause
 }
 
 func (h *hardware) streamsOf(counts func(*queue) bool) (streams []cuda.Stream) {

@@ -29,19 +29,8 @@ func (timer *graceTimer) expired(h *hardware) error {
 	if err := h.health.Err(); err != nil {
 		return err
 	}
-	var reason string
-	switch {
-	case timer.ctx.Err() != nil:
-		// The context's error is only quoted: as a cause it would make other runs look cancelled.
-		reason = "a wait ended (" + timer.ctx.Err().Error() + ")"
-	case timer.interrupted != nil && timer.interrupted.Load():
-		reason = "its stream was closed"
-	case timer.interrupted == nil && h.hasCancelledWork():
-		// The caller may be the lane that queued that work, and so never reach its own Sync.
-		reason = "the context of its work ended"
-	case stranded() && !h.answers():
-		reason = "a call that waits for a lost GPU held up the driver"
-	default:
+	reason := timer.reasonToEnd(h)
+	if reason == "" {
 		timer.endedAt = time.Time{}
 		return nil
 	}
@@ -52,6 +41,26 @@ func (timer *graceTimer) expired(h *hardware) error {
 		return h.health.Lose(fmt.Errorf("the GPU was still busy %v after %s", grace, reason))
 	}
 	return nil
+}
+
+// reasonToEnd returns why the wait is in its grace period, or "". A context's cause is only quoted:
+// wrapped, it would make other runs look cancelled.
+func (timer *graceTimer) reasonToEnd(h *hardware) string {
+	switch {
+	case timer.ctx.Err() != nil:
+		return fmt.Sprintf("a wait ended (%v)", context.Cause(timer.ctx))
+	case timer.interrupted == nil:
+		// The caller may be the lane that queued that work, and so never reach its own Sync.
+		if cause := h.cancelledWork(); cause != nil {
+			return fmt.Sprintf("the context of its work ended (%v)", cause)
+		}
+	case timer.interrupted.Load():
+		return "its stream was closed"
+	}
+	if stranded() && !h.answers() {
+		return "a call that waits for a lost GPU held up the driver"
+	}
+	return ""
 }
 
 // poll waits until done says so. If it fails the GPU is lost, since work may still be running.
