@@ -81,6 +81,30 @@ func TestGPUTalliesOfManyItemsAThreadAreTheCPUs(t *testing.T) {
 	}
 }
 
+// On hardware, every multiprocessor races for the one word in host memory.
+func TestGPUNamesTheLowestOfManyFailures(t *testing.T) {
+	ds, n := gpus(t, "cuda:0"), 2000
+	if gputest.OnHardware() {
+		n = 1 << 22
+	}
+	k := newKernel(t, Spec{Params: []Param{{"from", Int64}}, Outputs: doubles("y")}, "FF_FN void item(ff_item it) { if (it.index >= it.from) ff_fail(&it, 1); }")
+	for from, y := 0, make([]float64, n); from < n; from += n/7 + 1 {
+		wantError(t, once(t, ds, k, 0, n, Value("from", int64(from)), Slice("y", y)), fmt.Sprintf("item %d failed", from))
+	}
+}
+
+// A block can declare 48 KiB in all.
+func TestGPUTilesLeaveAKernelItsOwnSharedMemory(t *testing.T) {
+	k := newKernel(t, Spec{Inputs: []Field{{"x", Float64, []int{16}}}, Outputs: doubles("y")}, `FF_FN void item(ff_item it) {
+#if FF_GPU
+  __shared__ volatile double own[256][16];
+  for (int j = 0; j < 16; j++) own[threadIdx.x][j] = it.x[j];
+  it.y[0] = own[threadIdx.x][it.index % 16];
+#endif
+}`)
+	check(t, k.compileGPU(need.NVRTC(t), true, 90, func([]byte) {}))
+}
+
 func TestGPUABatchIsOneLaunchOfAFewWaves(t *testing.T) {
 	driver := gputest.Standin(t)
 	ds, count := gpus(t, "cuda:0"), newReducer[int64](t, collective.Sum, 1)
@@ -105,6 +129,7 @@ func TestMachineCodeHasNativeAtomicsAndWideLoads(t *testing.T) {
 		has, lacks string
 	}{
 		"sums":       {sums, `ATOMS\.ADD`, `ATOM\S*\.CAST|ATOM\.E`},
+		"failures":   {sums, `MIN\.S64\.STRONG\.GPU`, `(ATOM|RED)\S*\.SYS`}, // PCIe has no atomic minimum
 		"tiled rows": {sumOfRowKernel(t, Float64, 12), `LDG\S+ R\d+, \S+\+0x100\]`, `LDG\S+ R\d+, \S+\+0x[18]0?\]`},
 		"wide rows":  {sumOfRowKernel(t, Float32, 1000), `LDG\.E\.128`, `LDG\.E\.CONSTANT`},
 	} {

@@ -60,8 +60,8 @@ func (l layout) view() view {
 	return v
 }
 
-// globalOnly matches what may need a pointer to global memory, such as __ldg.
-var globalOnly = regexp.MustCompile(`\b(__ld(g|ca|cg|cs|lu|cv)|asm|__asm__|__cvta_\w+)\b`)
+// rulesOutTiles matches what may need a pointer to global memory, such as __ldg, or the shared memory itself.
+var rulesOutTiles = regexp.MustCompile(`\b(__ld(g|ca|cg|cs|lu|cv)|asm|__asm__|__cvta_\w+|__shared__)\b`)
 
 // gpuView adds to the view how the code reads its input rows.
 func (l layout) gpuView(code string) view {
@@ -69,7 +69,7 @@ func (l layout) gpuView(code string) view {
 	for _, t := range v.Tallies {
 		free -= t.Slots*l.slotBytes(t.field) + 16 // with a sum's window, and padding
 	}
-	if free = min(free, tileBytes); globalOnly.MatchString(code) {
+	if free = min(free, tileBytes); rulesOutTiles.MatchString(code) {
 		free = 0
 	}
 	for i := range v.Fields {
