@@ -142,9 +142,6 @@ func (c *Controls) Calls(entryPoint string) int { return int(c.counter(entryPoin
 // Blocks returns the number of blocks launched.
 func (c *Controls) Blocks() int { return int(c.counter("blocks")) }
 
-// AllCalls returns the number of driver calls.
-func (c *Controls) AllCalls() int { return int(c.counter("calls")) }
-
 // Refusals returns how many calls have failed, and the reason for the last.
 func (c *Controls) Refusals() (count int, last string) {
 	text := make([]byte, 1024)

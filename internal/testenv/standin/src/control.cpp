@@ -43,7 +43,6 @@ CUresult enter(const char *name, const std::function<void()> &body) {
   while (driver.holders && !depth) letOthersIn();
   Counted inside(depth);
   driver.counters[call]++;
-  driver.counters["calls"]++;
   try {
     inject(call);
     require(driver.initialised || call == "cuInit" || call == "cuDriverGetVersion", CUDA_ERROR_NOT_INITIALIZED,
