@@ -88,6 +88,7 @@ func TestLimitOnMemory(t *testing.T) {
 	}
 	const limit = "export GOMAXPROCS=2; ulimit -s 8192 -v 3000000; "
 	condition{limit, runJob + " --batch 1 --set lanes=1000", 0, "ulimit -v leaves room for only"}.check(t)
+	condition{limit, runJob + " --batch 1 --devices cpu@200", 0, "of the 200 devices: ulimit -v"}.check(t)
 	// The table is a hole in its file.
 	condition{limit + `printf '\x93NUMPY\x01\x00\x76\x00%-117s\n' "{'descr': '|u1', 'fortran_order': False, 'shape': (2500000000,)}" > t.npy
 		truncate -s 2500000128 t.npy; echo 'tables: {t: t.npy}' >> job.yaml`, runJob, 2, "table t: it needs 2.33 GiB of memory"}.check(t)

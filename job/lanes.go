@@ -39,13 +39,18 @@ func (p *plan) affordableLanes() int { return bufferBytes / max(1, p.itemBytes()
 
 // affordableDevices leaves out the logical devices that could not have a lane. Each piece of hardware keeps its first.
 func (p *plan) affordableDevices(ds []device.Device, warn func(string)) []device.Device {
+	room, cause := p.affordableLanes(), fmt.Sprintf("each needs room for an item of %s, and all share %s", units.Bytes(p.itemBytes()), units.Bytes(bufferBytes))
+	if len(ds) > 1 {
+		if threads, limit := rlimit.Threads(len(ds)); threads < min(room, len(ds)) {
+			room, cause = threads, limit+" leaves room for no more threads"
+		}
+	}
 	kept := ds
-	for most := len(ds) - 1; len(kept) > p.affordableLanes() && most > 0; most-- {
+	for most := len(ds) - 1; len(kept) > room && most > 0; most-- {
 		kept = slices.DeleteFunc(slices.Clone(kept), func(d device.Device) bool { return dev.Of(d).Index >= most })
 	}
 	if len(kept) < len(ds) {
-		warn(fmt.Sprintf("using %d of the %d devices: each needs room for an item of %s, and all share %s",
-			len(kept), len(ds), units.Bytes(p.itemBytes()), units.Bytes(bufferBytes)))
+		warn(fmt.Sprintf("using %d of the %d devices: %s", len(kept), len(ds), cause))
 	}
 	return kept
 }
@@ -85,9 +90,6 @@ func (p *plan) layOutLanes(ds []device.Device, s Settings, warn func(string)) (l
 	}
 	allowed := affordable
 	if threads, limit := rlimit.Threads(affordable); threads < affordable && !s.Sync {
-		if threads < len(ds) {
-			return layout, fmt.Errorf("%s leaves room for %s, and there are %d devices: raise it, or use fewer", limit, units.Plural(threads, "lane"), len(ds))
-		}
 		warn(fmt.Sprintf("%s leaves room for only %d of the %d lanes", limit, threads, affordable))
 		allowed = threads
 	}

@@ -20,30 +20,29 @@ const (
 	valueBytes = 64
 	// maxPathBytes bounds the paths, such as $.sweep.rate[12], that the parser keeps for all tokens together.
 	maxPathBytes = 16 << 20
-	maxRepeats   = 128
+	// maxRereadBytes bounds what the lexer reads again.
+	maxRereadBytes = 32 << 20
+	maxBlankLines  = 128
 )
 
-var (
-	blockHeader = regexp.MustCompile(`[|>][-+\d]*[ \t]*(#.*)?\n`)
-	longAngles  = strings.Repeat("<", maxRepeats+1)
-)
+var blockHeader = regexp.MustCompile(`[|>][-+\d]*[ \t]*(#.*)?\n`)
 
 // checkRepeats runs before the lexer, which reads the rest of a line again for each quoted tab and each <, and
 // copies a block of text for each blank line at its end.
 func checkRepeats(text string) error {
 	var number, blanks int
+	var reread int64
 	var afterBlock bool
 	for line := range strings.Lines(text) {
 		if number, blanks = number+1, blanks+1; strings.TrimSpace(line) != "" {
 			blanks = 0
 		}
+		reread += int64(strings.Count(line, "\t")+strings.Count(line, "<")) * int64(len(line))
 		switch afterBlock = afterBlock || blockHeader.MatchString(line); {
-		case strings.Count(line, "\t") > maxRepeats:
-			return errorAt(number, "there are more than %d tabs on this line", maxRepeats)
-		case strings.Contains(line, longAngles):
-			return errorAt(number, "there are more than %d < in a row", maxRepeats)
-		case afterBlock && blanks > maxRepeats:
-			return errorAt(number, "there are more than %d blank lines in a row", maxRepeats)
+		case reread > maxRereadBytes:
+			return errorAt(number, "there are too many tabs or < on long lines; use spaces, or shorter lines")
+		case afterBlock && blanks > maxBlankLines:
+			return errorAt(number, "there are more than %d blank lines in a row", maxBlankLines)
 		}
 	}
 	return nil
