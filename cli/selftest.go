@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,6 +16,7 @@ import (
 	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/distribute"
+	"github.com/fanfold/fanfold/internal/dev/backend/cuda"
 	"github.com/fanfold/fanfold/internal/units"
 	"github.com/fanfold/fanfold/job"
 )
@@ -69,7 +73,15 @@ func (a *app) selftest(ctx context.Context, spec string, asText bool, report *se
 		fmt.Fprintln(a.stdout, "fanfold", report.Version)
 		own.write(a.stdout, world.Size())
 	}
+	record := func(c selftest.Check) {
+		if own.Checks = append(own.Checks, c); live {
+			writeCheck(a.stdout, c)
+		}
+	}
 	if failure == nil {
+		if why := whyAutoHasNoGPU(spec, devices); why != nil {
+			record(selftest.Check{Name: "every check", Devices: "cuda", Status: selftest.Skipped, Detail: why.Error()})
+		}
 		untilStop, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
 		go func() {
@@ -79,11 +91,7 @@ func (a *app) selftest(ctx context.Context, spec string, asText bool, report *se
 			case <-untilStop.Done():
 			}
 		}()
-		failure = selftest.Run(untilStop, world, devices, selftestSizes, func(c selftest.Check) {
-			if own.Checks = append(own.Checks, c); live {
-				writeCheck(a.stdout, c)
-			}
-		})
+		failure = selftest.Run(untilStop, world, devices, selftestSizes, record)
 		if failure == nil {
 			failure = world.Agree(ctx, context.Cause(untilStop))
 		}
@@ -101,4 +109,14 @@ func (a *app) selftest(ctx context.Context, spec string, asText bool, report *se
 		failure = errors.Join(failure, fmt.Errorf("%s failed", units.Plural(failed, "check")))
 	}
 	return errors.Join(failure, err)
+}
+
+// whyAutoHasNoGPU returns nil unless a machine that has a driver was left with just its CPU.
+func whyAutoHasNoGPU(spec string, devices []device.Device) error {
+	isGPU := func(d device.Device) bool { return d.Kind() == device.CUDA }
+	if !strings.EqualFold(strings.TrimSpace(spec), "auto") || slices.ContainsFunc(devices, isGPU) || cuda.DriverVersion() == "" {
+		return nil
+	}
+	_, err := cuda.Count()
+	return cmp.Or(err, errors.New("the GPUs or their driver are too old"))
 }

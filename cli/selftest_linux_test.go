@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/fanfold/fanfold/cli/internal/selftest"
+	"github.com/fanfold/fanfold/internal/native/nvrtc"
 	"github.com/fanfold/fanfold/internal/testenv/gputest"
 	"github.com/fanfold/fanfold/internal/testenv/mpitest"
 	"github.com/fanfold/fanfold/internal/testenv/nccltest"
@@ -130,7 +131,13 @@ func TestGPUSelftest(t *testing.T) {
 	needCompilers(t)
 	nccltest.Require(t)
 	r := selftestProcess(t, "cpu,cuda:0", 0)
-	wantChecks(t, r.Ranks[0], selftest.OK, "", slices.Concat(checksOn("cpu"), checksOn("cuda:0"), []string{
+	onGPU := checksOn("cuda:0")
+	if gputest.OnHardware() {
+		onGPU = slices.Insert(onGPU, 1, "machine code on cuda:0")
+	} else {
+		wantChecks(t, r.Ranks[0], selftest.Skipped, "the driver refuses", "machine code on cuda:0")
+	}
+	wantChecks(t, r.Ranks[0], selftest.OK, "", slices.Concat(checksOn("cpu"), onGPU, []string{
 		"copies between on cpu,cuda:0", "exact tallies on cpu,cuda:0", "collectives, host on cpu@3",
 		"collectives, fused on cuda:0@3", "collectives, staged on cuda:0@3", "collectives, nccl on cuda:0", "collectives, staged on cpu,cuda:0",
 	})...)
@@ -143,17 +150,33 @@ func TestGPUSelftest(t *testing.T) {
 func TestSelftestSaysWhatItSkips(t *testing.T) {
 	gputest.Standin(t)
 	r := selftestProcess(t, "cuda:2,cuda:3", 0, "FANFOLD_NVRTC=/absent/nvrtc", "FANFOLD_LIBNCCL=/absent/nccl")
-	wantChecks(t, r.Ranks[0], selftest.Skipped, ": ", slices.Concat(checksOn("cuda:2")[1:], checksOn("cuda:3")[1:], []string{
+	compiledOn := func(gpu string) []string { return append([]string{"machine code on " + gpu}, checksOn(gpu)[1:]...) }
+	wantChecks(t, r.Ranks[0], selftest.Skipped, ": ", slices.Concat(compiledOn("cuda:2"), compiledOn("cuda:3"), []string{
 		"exact tallies on cuda:2,cuda:3", "collectives, fused on cuda:2,cuda:3", "collectives, nccl on cuda:2,cuda:3",
 	})...)
+}
+
+func TestSelftestCountsADriverWithNoGPUAsASkip(t *testing.T) {
+	need.Program(t, "cc")
+	gputest.Standin(t)
+	r := selftestProcess(t, "auto", 0, "FANFOLD_STANDIN_GPUS=0")
+	wantChecks(t, r.Ranks[0], selftest.Skipped, "CUDA_ERROR_NO_DEVICE", "every check on cuda")
+	wantChecks(t, selftestProcess(t, "auto", 0, "FANFOLD_LIBCUDA=/absent/libcuda.so.1").Ranks[0], selftest.Skipped, "")
+}
+
+// probe returns the setting that has the shim accept selftest's cubin, and run its like as PTX.
+func probe(t *testing.T) string {
+	ptx, _, err := need.NVRTC(t).PTX(nvrtc.Program{Name: "probe.cu", Source: `extern "C" __global__ void ff_probe(unsigned *y, unsigned x) { *y = ~x; }`}, 75)
+	must(t, err)
+	return "SHIM_PROBE=" + string(ptx)
 }
 
 func TestEverySelftestCheckCatchesAWrongByte(t *testing.T) {
 	needCompilers(t)
 	driver := shim(t)
 	nccltest.Require(t)
-	r := selftestProcess(t, "cuda:0,cuda:1", 1, driver, "SHIM_DOWNLOADS=1")
-	if r.Status != "failed" || len(r.Ranks[0].Checks) != 17 {
+	r := selftestProcess(t, "cuda:0,cuda:1", 1, driver, probe(t), "SHIM_DOWNLOADS=1")
+	if r.Status != "failed" || len(r.Ranks[0].Checks) != 19 {
 		t.Errorf("%s, after %d checks", r.Status, len(r.Ranks[0].Checks))
 	}
 	for _, c := range r.Ranks[0].Checks {
@@ -201,6 +224,8 @@ func TestSelftestNamesTheRankWithAWrongValue(t *testing.T) {
 	nccltest.Require(t)
 	// A launcher may put a line of standard error in the middle of the report, so that goes to a file.
 	t.Chdir(t.TempDir())
+	name, ptx, _ := strings.Cut(probe(t), "=")
+	t.Setenv(name, ptx)
 	write(t, "capture.sh", `exec "$@" >>report.json`)
 	report := func() selftestReport {
 		text, err := os.ReadFile("report.json")
@@ -210,7 +235,7 @@ func TestSelftestNamesTheRankWithAWrongValue(t *testing.T) {
 	l, line := mpitest.Launchers(t)[0], "sh capture.sh FANFOLD selftest --json --devices cuda:0,cuda:1"
 	across := []string{"collectives, mpi on 2 ranks", "exact tallies on 2 ranks", "collectives, nccl on 2 ranks"}
 	ofGPU := func(gpu string) []string {
-		return append(checksOn(gpu), "collectives, fused on "+gpu+"@3", "collectives, staged on "+gpu+"@3", "collectives, nccl on "+gpu)
+		return append(slices.Insert(checksOn(gpu), 1, "machine code on "+gpu), "collectives, fused on "+gpu+"@3", "collectives, staged on "+gpu+"@3", "collectives, nccl on "+gpu)
 	}
 	launch(t, l, 2, line, 0, "", driver)
 	r := report()

@@ -128,6 +128,15 @@ func TestOnlySkipsThatNothingCanCurePass(t *testing.T) {
 	b.run("ranks kernels", 3, "MISSING  team: 1 skipped", "INCOMPLETE: ranks kernels")
 }
 
+// The libraries may all be there, and yet not suit the GPU.
+func TestSelftestsSkipsAreMissing(t *testing.T) {
+	for line, code := range map[string]int{"new kernel cuda:0": 3, "collectives, fused cuda:0,cuda:1": 0} {
+		t.Run(line, func(t *testing.T) {
+			newBundle(t, map[string]string{"bin/fanfold": "echo 'skipped  " + line + "'"}).run("selftest", code, line)
+		})
+	}
+}
+
 func TestAFailureSparesTheRest(t *testing.T) {
 	b := newBundle(t, map[string]string{"job/gpu.test": binary("TestGPU", "echo first; yes | head -c 3000000; echo '--- FAIL: TestGPUOdd'; exit 1")})
 	b.run("kernels ranks", 1, "FAIL: TestGPUOdd", "FAILED   job: exit code 1", "ok       kernel", "PASS     ranks", "FAIL: kernels ranks")

@@ -23,23 +23,23 @@ func checkCopies(f *fixture, d device.Device, n int) {
 		}
 	}
 	a, b := zeros[uint32](f, d, n), zeros[uint32](f, d, n)
-	expect(f, "new memory", a, make([]uint32, n))
+	pageable, want := make([]uint32, n), make([]uint32, n) // used again, since every rank of a node has its own
+	expectVia(f, "new memory", a, setWords(pageable, 2), want)
 	pinned := hold(f, "pin memory", func() (*device.Pinned[uint32], error) { return device.AllocPinned[uint32](d, n) }, (*device.Pinned[uint32]).Free)
 	if f.err != nil {
 		return
 	}
-	var want []uint32
-	for i, host := range [][]uint32{pinned.Slice(), make([]uint32, n)} {
+	for i, host := range [][]uint32{pinned.Slice(), pageable} {
 		memory := [...]string{"pinned", "pageable"}[i]
-		want = words(i, n)
-		copy(host, want)
+		copy(host, setWords(want, i))
 		timed(memory+" upload", func(s *device.Stream) error { return device.Upload(s, a, host) })
 		clear(host)
 		timed(memory+" download", func(s *device.Stream) error { return device.Download(s, host, a) })
 		f.do(memory+" upload and download", func() error { return sameBits(host, want) })
 	}
 	timed("memory copy", func(s *device.Stream) error { return device.Copy(s, b, a) })
-	expect(f, "memory copy", b, want)
+	clear(pageable)
+	expectVia(f, "memory copy", b, pageable, want)
 
 	checkFill[uint8](f, d)
 	checkFill[uint16](f, d)

@@ -74,10 +74,16 @@ func slice[T any](f *fixture, b device.Buffer[T], lo, hi int) (part device.Buffe
 
 // expect is a step that compares a buffer with what the operation should have left there.
 func expect[T any](f *fixture, operation string, b device.Buffer[T], want []T) {
+	if f.err == nil {
+		expectVia(f, operation, b, make([]T, len(want)), want)
+	}
+}
+
+// expectVia is expect, with the memory to download into.
+func expectVia[T any](f *fixture, operation string, b device.Buffer[T], got, want []T) {
 	if f.err != nil {
 		return
 	}
-	got := make([]T, len(want))
 	f.on(b.Device(), operation, func(s *device.Stream) error { return device.Download(s, got, b) })
 	f.do(fmt.Sprintf("%s, on %v", operation, b.Device()), func() error { return sameBits(got, want) })
 }
@@ -106,7 +112,10 @@ func noise(stream, i int) uint64 {
 }
 
 func words(stream, n int) []uint32 {
-	xs := make([]uint32, n)
+	return setWords(make([]uint32, n), stream)
+}
+
+func setWords(xs []uint32, stream int) []uint32 {
 	for i := range xs {
 		xs[i] = uint32(noise(stream, i))
 	}

@@ -70,6 +70,9 @@ func Run(ctx context.Context, world *cluster.Comm, devices []device.Device, size
 	defer ks.close()
 	for _, d := range devices {
 		s.check("copies", d.String(), func(f *fixture) { checkCopies(f, d, s.CopyWords/logicalOn(devices, d)|1) })
+		if d.Kind() == device.CUDA {
+			s.check("machine code", d.String(), func(f *fixture) { checkCubin(f, d) })
+		}
 		s.check("new kernel", d.String(), func(f *fixture) { ks.checkFresh(f, d) })
 		s.check("math functions", d.String(), func(f *fixture) { ks.checkMath(f, d) })
 		s.check("exact tallies", d.String(), func(f *fixture) { ks.checkTallies(f, cluster.Self(), []device.Device{d}) })

@@ -4,6 +4,7 @@
 //   SHIM_PTX         holds pairs "old=new", apart by spaces, to replace in all PTX
 //   SHIM_CAPABILITY  is the compute capability to report, such as 90
 //   SHIM_HANG        if not empty, stops GPU 0 at the first launch, as a kernel that spins would
+//   SHIM_PROBE       holds the PTX to run in place of selftest's cubin
 //   SHIM_IMAGES      names a folder that gets the last job's kernel as kernel.ptx or kernel.cubin. Once it
 //                    has twin.ptx, a cubin loads, and that runs in its place.
 #include <dlfcn.h>
@@ -71,6 +72,7 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const char *image, unsigned count,
     std::ofstream(string(folder) + (cubin ? "/kernel.cubin" : "/kernel.ptx")) << text;
     if (std::ifstream twin(string(folder) + "/twin.ptx"); cubin && twin) getline(twin, text, '\0');
   }
+  if (const char *ptx = getenv("SHIM_PROBE"); ptx && cubin && text.find("ff_probe") != string::npos) text = ptx;
   if (const char *pairs = getenv("SHIM_PTX"); pairs && !cubin) text = rewritten(text, pairs);
   return NEXT(cuModuleLoadDataEx)(module, text.c_str(), count, options, values);
 }
