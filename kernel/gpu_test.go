@@ -55,6 +55,31 @@ func TestGPUWideRows(t *testing.T) {
 	}
 }
 
+// A misaligned load is a fault on a GPU, so a tile must keep the alignment that rows have in global memory.
+func TestGPUTiledRowsCanBeReadInWiderWords(t *testing.T) {
+	const n = 70
+	ds := gpus(t, "cuda:0")
+	for width, word := range map[int]int{36: 4, 40: 8, 64: 16} {
+		k := newKernel(t, Spec{Inputs: []Field{{"x", Uint8, []int{width}}}, Outputs: doubles("y")}, fmt.Sprintf(`
+typedef struct __align__(%[1]d) { uint32_t part[%[1]d / 4]; } word;
+FF_FN void item(ff_item it) {
+  word w = ((const word *)it.x)[it.index %% 2];
+  for (int j = 0; j < %[1]d / 4; j++) it.y[0] += w.part[j] >> 24;
+}`, word))
+		x, y, want := make([]uint8, n*width), make([]float64, n), make([]float64, n)
+		for i := range x {
+			x[i] = uint8(i % 251)
+			if item, at := i/width, i%width; at/word == item%2 && at%4 == 3 {
+				want[item] += float64(x[i])
+			}
+		}
+		check(t, once(t, ds, k, 0, n, Slice("x", x), Slice("y", y)))
+		if !slices.Equal(y, want) {
+			t.Errorf("rows of %d give %v, want %v", width, y, want)
+		}
+	}
+}
+
 // Threads take several items, whose terms carry between the halves of shared words and fill digits.
 func TestGPUTalliesOfManyItemsAThreadAreTheCPUs(t *testing.T) {
 	const n = 20_000

@@ -74,7 +74,7 @@ func (l layout) gpuView(code string) view {
 	}
 	for i := range v.Fields {
 		f := &v.Fields[i]
-		pitch := f.length | 1 // odd, so that the rows start in different banks
+		pitch := f.tilePitch()
 		if f.role == roleInput && !f.dynamic && f.length*f.typ.Size() > sectorBytes && pitch <= free/threadsPerBlock/f.typ.Size() {
 			f.Pitch, free = pitch, free-threadsPerBlock*pitch*f.typ.Size()
 			v.Tiled = append(v.Tiled, *f)
@@ -82,6 +82,16 @@ func (l layout) gpuView(code string) view {
 		f.aligned = f.readsVectors()
 	}
 	return v
+}
+
+// tilePitch returns the elements from one row of a tile to the next. A kernel may read a row in wider words, so it
+// stays as aligned as in global memory. An odd number of such words spreads the rows over the banks.
+func (f field) tilePitch() int {
+	word := 1
+	for f.length%(2*word) == 0 && 2*word*f.typ.Size() <= vectorBytes {
+		word *= 2
+	}
+	return (f.length/word | 1) * word
 }
 
 // readsVectors reports whether a GPU's code may take every row to start at a multiple of vectorBytes.
