@@ -2,6 +2,7 @@ package nvrtc
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -38,17 +39,21 @@ func Choose(gpu GPU) (best Choice, err error) {
 	return best, err
 }
 
+// tegra lists the architectures whose machine code runs on no other, and which run no other's.
+var tegra = []int{53, 62, 72, 87, 101, 110}
+
 // suit applies CUDA's rules. Machine code runs on later GPUs of its generation, under any driver of its
 // major release. PTX runs on all later GPUs, but only under a driver as new as the compiler.
 func (c *Compiler) suit(gpu GPU) (choice Choice, refusal string) {
 	nearest := 0
 	for _, a := range c.Architectures {
-		if a <= gpu.Capability {
+		if a == gpu.Capability || a < gpu.Capability && !slices.Contains(tegra, a) {
 			nearest = a
 		}
 	}
 	choice.Compiler = c
-	if nearest/10 == gpu.Capability/10 && c.Major <= gpu.Driver/1000 {
+	related := nearest/10 == gpu.Capability/10 && !slices.Contains(tegra, gpu.Capability)
+	if (nearest == gpu.Capability || related) && c.Major <= gpu.Driver/1000 {
 		choice.CubinFor = nearest
 	}
 	if 1000*c.Major+10*c.Minor <= gpu.Driver {
