@@ -10,7 +10,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const zfsMagic = 0x2fc12fc1
+const (
+	zfsMagic = 0x2fc12fc1
+	// A file system that grows on demand, such as Amazon's EFS, claims 8 EiB, at which a count of bytes overflows.
+	boundlessBytes = 1 << 62
+)
 
 func mayWriteIn(folder string) error {
 	// Other errors say only that the question cannot be asked, as under a filter of system calls.
@@ -44,6 +48,9 @@ func diskOf(folder string) (Disk, bool) {
 	free := system.Bavail
 	if os.Geteuid() == 0 {
 		free = system.Bfree
+	}
+	if system.Frsize <= 0 || free > boundlessBytes/uint64(system.Frsize) {
+		return Disk{}, false
 	}
 	compresses := system.Type == zfsMagic || uint32(system.Type) == unix.BTRFS_SUPER_MAGIC
 	return Disk{ID: file.Dev, Free: int64(free) * system.Frsize}, !compresses
