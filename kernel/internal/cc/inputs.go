@@ -33,7 +33,7 @@ func (c *Compiler) Inputs(ctx context.Context, source string) (Inputs, error) {
 		s.find(name, append([]string{"."}, c.folders(true)...), false)
 	}
 	s.scan(source, ".")
-	if s.computed && c.command != nil {
+	if (s.computed || c.prefixed) && c.command != nil {
 		// If this fails, so will the compilation, with a better message.
 		rule, _, _ := c.run(ctx, invocation{args: slices.Concat(Options(), []string{"-M", "-x", "c", "-"}), stdin: source})
 		for _, path := range prerequisite.FindAllString(rule, -1) {

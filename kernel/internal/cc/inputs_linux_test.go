@@ -55,6 +55,7 @@ func TestEditedFileChangesTheInputs(t *testing.T) {
 			"-isystem":       {cc + " -isystem inc", "", plain, "inc/m.h"},
 			"-idirafter":     {cc + " -idirafter inc", "", plain, "inc/m.h"},
 			"-iquote":        {cc + " -iquote inc", "", `#include "m.h"`, "inc/m.h"},
+			"-iwithprefix":   {cc + " -iprefix ./ -iwithprefix inc", "", plain, "inc/m.h"},
 			"-include":       {cc + " -include inc/m.h", "", "", "inc/m.h"},
 			"-Wp":            {cc + " -Wp,-Iinc", "", plain, "inc/m.h"},
 			"response file":  {cc + " @options", "", plain, "inc/m.h"},

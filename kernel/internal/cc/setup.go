@@ -31,6 +31,7 @@ type setup struct {
 	macros        map[string]string
 	forced        []string // headers that are read first
 	quoted, paths []string // folders for "headers" only, and for all
+	prefixed      bool     // -iwithprefix adds folders, which only the compiler can name
 	dialect       []string
 	unsafeMath    string
 	linked        []string
@@ -46,6 +47,7 @@ func newSetup(written, effective []string) setup {
 	s := setup{macros: map[string]string{}}
 	folders := map[string][]string{}
 	for i := 0; i < len(effective); i++ {
+		s.prefixed = s.prefixed || strings.HasPrefix(effective[i], "-iwithprefix")
 		m := valued.FindStringSubmatch(effective[i])
 		if m == nil {
 			continue
