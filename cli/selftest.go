@@ -1,13 +1,10 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,7 +13,9 @@ import (
 	"github.com/fanfold/fanfold/cluster"
 	"github.com/fanfold/fanfold/device"
 	"github.com/fanfold/fanfold/distribute"
+	"github.com/fanfold/fanfold/internal/dev"
 	"github.com/fanfold/fanfold/internal/dev/backend/cuda"
+	"github.com/fanfold/fanfold/internal/notice"
 	"github.com/fanfold/fanfold/internal/units"
 	"github.com/fanfold/fanfold/job"
 )
@@ -63,6 +62,7 @@ func (a *app) selftest(ctx context.Context, spec string, asText bool, report *se
 	if err != nil {
 		return err
 	}
+	spec, leftOut := expandForSelftest(ctx, spec)
 	devices, failure := distribute.Devices(ctx, world, spec)
 	defer device.CloseAll(devices)
 	if errors.Is(failure, device.ErrInvalid) {
@@ -79,8 +79,8 @@ func (a *app) selftest(ctx context.Context, spec string, asText bool, report *se
 		}
 	}
 	if failure == nil {
-		if why := whyAutoHasNoGPU(spec, devices); why != nil {
-			record(selftest.Check{Name: "every check", Devices: "cuda", Status: selftest.Skipped, Detail: why.Error()})
+		for _, why := range leftOut {
+			record(selftest.Check{Name: "every check", Devices: "cuda", Status: selftest.Skipped, Detail: why})
 		}
 		untilStop, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
@@ -111,12 +111,13 @@ func (a *app) selftest(ctx context.Context, spec string, asText bool, report *se
 	return errors.Join(failure, err)
 }
 
-// whyAutoHasNoGPU returns nil unless a machine that has a driver was left with just its CPU.
-func whyAutoHasNoGPU(spec string, devices []device.Device) error {
-	isGPU := func(d device.Device) bool { return d.Kind() == device.CUDA }
-	if !strings.EqualFold(strings.TrimSpace(spec), "auto") || slices.ContainsFunc(devices, isGPU) || cuda.DriverVersion() == "" {
-		return nil
+// expandForSelftest replaces "auto" by its devices, and says why that lacks some GPUs, or all those of a driver.
+func expandForSelftest(ctx context.Context, spec string) (expanded string, leftOut []string) {
+	expanded = dev.ExpandAuto(notice.To(ctx, func(why string) { leftOut = append(leftOut, why) }), spec)
+	if expanded != spec && leftOut == nil && cuda.DriverVersion() != "" {
+		if _, err := cuda.Count(); err != nil {
+			leftOut = []string{err.Error()}
+		}
 	}
-	_, err := cuda.Count()
-	return cmp.Or(err, errors.New("the GPUs or their driver are too old"))
+	return expanded, leftOut
 }

@@ -132,10 +132,10 @@ func TestGPUSelftest(t *testing.T) {
 	nccltest.Require(t)
 	r := selftestProcess(t, "cpu,cuda:0", 0)
 	onGPU := checksOn("cuda:0")
-	if gputest.OnHardware() {
-		onGPU = slices.Insert(onGPU, 1, "machine code on cuda:0")
-	} else {
+	if !gputest.OnHardware() {
 		wantChecks(t, r.Ranks[0], selftest.Skipped, "the driver refuses", "machine code on cuda:0")
+	} else if !strings.Contains(r.Ranks[0].Checks[5].Detail, "makes none for this GPU") { // as when that is newer than NVRTC
+		onGPU = slices.Insert(onGPU, 1, "machine code on cuda:0")
 	}
 	wantChecks(t, r.Ranks[0], selftest.OK, "", slices.Concat(checksOn("cpu"), onGPU, []string{
 		"copies between on cpu,cuda:0", "exact tallies on cpu,cuda:0", "collectives, host on cpu@3",
@@ -156,10 +156,11 @@ func TestSelftestSaysWhatItSkips(t *testing.T) {
 	})...)
 }
 
-func TestSelftestCountsADriverWithNoGPUAsASkip(t *testing.T) {
+func TestSelftestCountsWhatAutoLeavesOutAsSkips(t *testing.T) {
 	need.Program(t, "cc")
-	gputest.Standin(t)
-	r := selftestProcess(t, "auto", 0, "FANFOLD_STANDIN_GPUS=0")
+	r := selftestProcess(t, "auto", 0, shim(t), "SHIM_CAPABILITY=61", "FANFOLD_STANDIN_GPUS=2")
+	wantChecks(t, r.Ranks[0], selftest.Skipped, "it has compute capability 6.1", "every check on cuda", "every check on cuda")
+	r = selftestProcess(t, "auto", 0, "FANFOLD_STANDIN_GPUS=0")
 	wantChecks(t, r.Ranks[0], selftest.Skipped, "CUDA_ERROR_NO_DEVICE", "every check on cuda")
 	wantChecks(t, selftestProcess(t, "auto", 0, "FANFOLD_LIBCUDA=/absent/libcuda.so.1").Ranks[0], selftest.Skipped, "")
 }
