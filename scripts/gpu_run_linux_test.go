@@ -146,6 +146,10 @@ func TestAFailureSparesTheRest(t *testing.T) {
 	b.run("--only=^kernel$", 0, "(only ^kernel$)")
 }
 
+func TestABinaryThatDiesSilentlyIsNotLeftOut(t *testing.T) {
+	newBundle(t, map[string]string{"job/gpu.test": "exit 137"}).run("kernels", 1, "FAILED   job: exit code 137", "ok       kernel")
+}
+
 func TestAStageEndsAtItsDeadline(t *testing.T) {
 	hangs := binary("TestGPU", "exec sleep 600")
 	b := newBundle(t, map[string]string{"examples/a/gpu.test": hangs, "job/gpu.test": hangs})
