@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -114,11 +115,16 @@ func TestResumeAfterKill(t *testing.T) {
 }
 
 func TestInterruptDrainsAndCheckpoints(t *testing.T) {
-	for _, signal := range []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP} {
+	// Under nohup the command would inherit an ignored SIGHUP. A handled signal is not inherited.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+
+	for _, interrupt := range []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP} {
 		enterFolder(t, squareJob+"batch: 100\nlanes: 1\ncheckpoint: 1h\n")
 		p := start(t, "run job.yaml", "350")
 		p.await("paused")
-		must(t, p.Process.Signal(signal))
+		must(t, p.Process.Signal(interrupt))
 		p.await("stopping")
 		must(t, p.input.Close())
 		p.await("continue with --resume")
@@ -129,15 +135,15 @@ func TestInterruptDrainsAndCheckpoints(t *testing.T) {
 }
 
 func TestWarningSignalsSaveAndGoOn(t *testing.T) {
-	for _, signal := range saveSignals {
+	for _, warning := range saveSignals {
 		enterFolder(t, squareJob+"lanes: 1\ncheckpoint: 1h\n")
 		p := start(t, "run job.yaml --set items=2e6 --batch 1", "350")
 		p.await("paused")
-		must(t, p.Process.Signal(signal))
+		must(t, p.Process.Signal(warning))
 		must(t, p.input.Close())
 		for _, err := os.Stat("sum.npy.checkpoint"); err != nil; _, err = os.Stat("sum.npy.checkpoint") {
 			if _, err := os.Stat("y.npy"); err == nil {
-				t.Fatalf("%v saved no checkpoint", signal)
+				t.Fatalf("%v saved no checkpoint", warning)
 			}
 			time.Sleep(time.Millisecond)
 		}
