@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -62,13 +63,29 @@ func (a *app) selftest(ctx context.Context, spec string, asText bool, report *se
 	if err != nil {
 		return err
 	}
-	spec, leftOut := expandForSelftest(ctx, spec)
-	devices, failure := distribute.Devices(ctx, world, spec)
-	defer device.CloseAll(devices)
+	var (
+		leftOut []string
+		devices []device.Device
+		failure error
+		own     rankReport
+	)
+	if err := selftest.Within(ctx, selftestSizes.Deadline, func(ctx context.Context) {
+		spec, leftOut = expandForSelftest(ctx, spec)
+		devices, failure = distribute.Devices(ctx, world, spec)
+		own = describeRank(ctx, world, devices)
+		failure = cmp.Or(failure, world.Barrier(ctx)) // so that all ranks give up if one does
+	}); err != nil {
+		return fmt.Errorf("open the devices and find the libraries: %w", err)
+	}
+	defer func() {
+		if !errors.Is(failure, selftest.ErrStuck) {
+			_ = device.CloseAll(devices) // it fails only on a device that a check found lost
+		}
+	}()
 	if errors.Is(failure, device.ErrInvalid) {
 		return usageError{failure}
 	}
-	own, live := describeRank(ctx, world, devices), asText && world.Rank() == 0
+	live := asText && world.Rank() == 0
 	if live {
 		fmt.Fprintln(a.stdout, "fanfold", report.Version)
 		own.write(a.stdout, world.Size())
@@ -92,9 +109,6 @@ func (a *app) selftest(ctx context.Context, spec string, asText bool, report *se
 			}
 		}()
 		failure = selftest.Run(untilStop, world, devices, selftestSizes, record)
-		if failure == nil {
-			failure = world.Agree(ctx, context.Cause(untilStop))
-		}
 	}
 	ranks, err := cluster.AllGatherValues(ctx, world, own)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/fanfold/fanfold/cli/internal/selftest"
 	"github.com/fanfold/fanfold/internal/native/nvrtc"
@@ -21,7 +22,10 @@ import (
 
 func init() {
 	if !need.RealGPU() {
-		selftestSizes = selftest.Sizes{CopyWords: 10_007, CollectiveWords: 20_011, MathItems: 300, TallyItems: 1500}
+		selftestSizes = selftest.Sizes{CopyWords: 10_007, CollectiveWords: 20_011, MathItems: 300, TallyItems: 1500, Deadline: selftest.Full.Deadline}
+	}
+	if deadline, err := time.ParseDuration(os.Getenv("TEST_SELFTEST_DEADLINE")); err == nil {
+		selftestSizes.Deadline = deadline
 	}
 }
 
@@ -203,6 +207,19 @@ func TestSelftestCatchesWrongArithmetic(t *testing.T) {
 
 	r = selftestProcess(t, "cuda:0", 1, append(wrong, "CC=/absent/cc")...).Ranks[0]
 	failed("math functions", "against the recorded bits: wrong values")
+}
+
+func TestSelftestEndsWhenTheDriverDoesNot(t *testing.T) {
+	env := []string{shim(t), "FANFOLD_NVRTC=/absent/nvrtc", "FANFOLD_LIBNCCL=/absent/nccl", "CC=/absent/cc", "TEST_SELFTEST_DEADLINE=3s"}
+	r := selftestProcess(t, "auto", 1, append(env, "SHIM_STUCK=cuInit")...)
+	if !strings.Contains(r.Error, "open the devices and find the libraries: no answer in 3s") {
+		t.Errorf("stuck in cuInit: %+v", r)
+	}
+	r = selftestProcess(t, "cuda:0", 1, append(env, "SHIM_STUCK=cuMemAlloc_v2")...)
+	wantChecks(t, r.Ranks[0], selftest.Failed, "no answer in 3s", "copies on cuda:0")
+
+	l, line := mpitest.Launchers(t)[0], "FANFOLD selftest --devices cuda:0"
+	launch(t, l, 1, line+" : -n 1 env SHIM_STUCK=cuMemAlloc_v2 "+strings.Join(env, " ")+" "+asCommand+"=1 "+line, 1, "FAILED   copies", env...)
 }
 
 func TestSelftestOnRanks(t *testing.T) {

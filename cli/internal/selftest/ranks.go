@@ -37,19 +37,19 @@ func (s *suite) checkRanks(world *cluster.Comm, devices []device.Device, ks *ker
 		steps = append(steps, step{"collectives, nccl", func(f *fixture, c *cluster.Comm) { checkLink(f, c, d, true, s.CollectiveWords) }})
 	}
 	for _, step := range steps {
-		if err := world.Agree(ctx, context.Cause(s.ctx)); err != nil {
+		if err := world.Agree(ctx, s.ended()); err != nil {
 			return err
 		}
 		comm, err := world.Dup(ctx)
 		if err != nil {
 			return err
 		}
-		s.report(attempt(ctx, step.name, fmt.Sprint(world.Size(), " ranks"), func(f *fixture) {
+		s.report(s.attempt(ctx, step.name, fmt.Sprint(world.Size(), " ranks"), func(f *fixture) {
 			f.releases = append(f.releases, comm.Close)
 			step.body(f, comm)
 		}))
 	}
-	return nil
+	return world.Agree(ctx, s.ended())
 }
 
 // checkLink checks every collective on device memory across ranks, with short and long messages.

@@ -44,30 +44,43 @@ type Rate struct {
 // Sizes say how much work the checks do. Odd ones leave a tail after any vector or block.
 type Sizes struct {
 	CopyWords, CollectiveWords, MathItems, TallyItems int
+	// Deadline ends a check that hangs.
+	Deadline time.Duration
 }
 
 // Full has copies and collectives go round their staging buffers, and kernels fill many blocks.
-var Full = Sizes{CopyWords: 16<<20 + 3, CollectiveWords: 1<<20 + 4099, MathItems: 32771, TallyItems: 100_003}
-
-// deadline ends a check that hangs. It leaves room for a cold compiler or NCCL's start on a busy machine.
-const deadline = 2 * time.Minute
+// Its deadline leaves room for a cold compiler or NCCL's start on a busy machine.
+var Full = Sizes{CopyWords: 16<<20 + 3, CollectiveWords: 1<<20 + 4099, MathItems: 32771, TallyItems: 100_003, Deadline: 2 * time.Minute}
 
 type suite struct {
 	Sizes
 	ctx    context.Context
 	report func(Check)
+	stuck  error // of the check that was left running, after which none starts
+}
+
+// ended returns why no more checks start.
+func (s *suite) ended() error {
+	if s.stuck != nil {
+		return s.stuck
+	}
+	return context.Cause(s.ctx)
 }
 
 // Run is a collective that checks this rank's devices, and then the links between the ranks. It calls
-// report after each check. Once ctx has ended, it leaves out the rest.
+// report after each check. Once ctx has ended or a check is stuck, it leaves out the rest, and fails on every rank.
 func Run(ctx context.Context, world *cluster.Comm, devices []device.Device, sizes Sizes, report func(Check)) error {
-	s := &suite{sizes, ctx, report}
+	s := &suite{Sizes: sizes, ctx: ctx, report: report}
 	devices = slices.SortedFunc(slices.Values(devices), device.Compare)
 	ks, err := newKernels(sizes)
 	if err := world.Agree(context.WithoutCancel(ctx), err); err != nil {
 		return err
 	}
-	defer ks.close()
+	defer func() {
+		if s.stuck == nil {
+			ks.close()
+		}
+	}()
 	for _, d := range devices {
 		s.check("copies", d.String(), func(f *fixture) { checkCopies(f, d, s.CopyWords/logicalOn(devices, d)|1) })
 		if d.Kind() == device.CUDA {
@@ -83,16 +96,16 @@ func Run(ctx context.Context, world *cluster.Comm, devices []device.Device, size
 	}
 	s.checkTransports(devices)
 	if world.Size() == 1 {
-		return nil
+		return s.ended()
 	}
 	return s.checkRanks(world, devices, ks)
 }
 
 func (s *suite) check(name, devices string, body func(*fixture)) {
-	if s.ctx.Err() != nil {
+	if s.ended() != nil {
 		return
 	}
-	if c := attempt(s.ctx, name, devices, body); s.ctx.Err() == nil {
+	if c := s.attempt(s.ctx, name, devices, body); s.ctx.Err() == nil {
 		s.report(c)
 	}
 }
@@ -100,14 +113,20 @@ func (s *suite) check(name, devices string, body func(*fixture)) {
 // A lack is why a check cannot run, where that is no fault of the machine.
 type lack struct{ error }
 
-func attempt(ctx context.Context, name, devices string, body func(*fixture)) Check {
-	ctx, cancel := context.WithTimeoutCause(ctx, deadline, fmt.Errorf("no answer in %v", deadline))
-	defer cancel()
-	f, start := &fixture{ctx: ctx, streams: map[device.Device]*device.Stream{}}, time.Now()
-	body(f)
-	f.close()
+func (s *suite) attempt(ctx context.Context, name, devices string, body func(*fixture)) Check {
+	f, start := &fixture{streams: map[device.Device]*device.Stream{}}, time.Now()
+	late := Within(ctx, s.Deadline, func(ctx context.Context) {
+		f.ctx = ctx
+		body(f)
+		f.close()
+	})
 	c := Check{Name: name, Devices: devices, Status: OK, Seconds: time.Since(start).Seconds()}
 	switch {
+	case errors.Is(late, ErrStuck):
+		s.stuck = fmt.Errorf("%s on %s: %w", name, devices, late)
+		c.Status, c.Detail = Failed, late.Error()+"\nthe remaining checks are left out"
+	case late != nil:
+		c.Status, c.Detail = Failed, errors.Join(late, f.err).Error()
 	case f.err == nil:
 		c.Rates = f.rates
 	case errors.As(f.err, new(lack)), errors.Is(f.err, kernel.ErrNoCompiler):

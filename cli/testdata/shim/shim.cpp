@@ -4,11 +4,13 @@
 //   SHIM_PTX         holds pairs "old=new", apart by spaces, to replace in all PTX
 //   SHIM_CAPABILITY  is the compute capability to report, such as 90
 //   SHIM_HANG        if not empty, stops GPU 0 at the first launch, as a kernel that spins would
+//   SHIM_STUCK       names a call that never returns: cuInit or cuMemAlloc_v2
 //   SHIM_PROBE       holds the PTX to run in place of selftest's cubin
 //   SHIM_IMAGES      names a folder that gets the last job's kernel as kernel.ptx or kernel.cubin. Once it
 //                    has twin.ptx, a cubin loads, and that runs in its place.
 #include <dlfcn.h>
 #include <elf.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -39,7 +41,21 @@ static string rewritten(string ptx, const char *pairs) {
   return ptx;
 }
 
+static void stickIn(const char *call) {
+  for (const char *stuck = getenv("SHIM_STUCK"); stuck && !strcmp(stuck, call);) pause();
+}
+
 extern "C" {
+
+CUresult cuInit(unsigned flags) {
+  stickIn(__func__);
+  return NEXT(cuInit)(flags);
+}
+
+CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size) {
+  stickIn(__func__);
+  return NEXT(cuMemAlloc_v2)(address, size);
+}
 
 CUresult cuStreamSynchronize(CUstream stream);
 
