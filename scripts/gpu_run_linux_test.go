@@ -137,6 +137,31 @@ func TestSelftestsSkipsAreMissing(t *testing.T) {
 	}
 }
 
+// Its tests skip as they do on a machine with fewer GPUs.
+func TestAnUnusableGPUIsMissing(t *testing.T) {
+	newBundle(t, map[string]string{"bin/fanfold": "echo 'cuda:1  unusable: it is busy'"}).run("kernels", 3, "MISSING  cuda:1: it is busy")
+}
+
+func TestWhatIsNotMeasuredIsMissing(t *testing.T) {
+	for _, c := range []struct {
+		program, row string
+		code         int
+	}{
+		{"bin/peers", "| sum | CuPy | not measured: No module named cupy | |", 3},
+		{"bin/fanfold", "copy  cuda:0  not measured: out of device memory", 3},
+		{"bin/fanfold", "all-reduce  cuda:0  not measured: it takes two devices", 0},
+	} {
+		t.Run(c.row, func(t *testing.T) {
+			newBundle(t, map[string]string{c.program: "echo '" + c.row + "'"}).run("peers", c.code)
+		})
+	}
+}
+
+func TestAFullDiskHidesNoFailure(t *testing.T) {
+	b := newBundle(t, map[string]string{"bin/tee": "cat; exit 1", "job/gpu.test": binary("TestGPU", "exit 1")})
+	b.run("kernels", 1, "FAIL: kernels")
+}
+
 func TestAFailureSparesTheRest(t *testing.T) {
 	b := newBundle(t, map[string]string{"job/gpu.test": binary("TestGPU", "echo first; yes | head -c 3000000; echo '--- FAIL: TestGPUOdd'; exit 1")})
 	b.run("kernels ranks", 1, "FAIL: TestGPUOdd", "FAILED   job: exit code 1", "ok       kernel", "PASS     ranks", "FAIL: kernels ranks")
