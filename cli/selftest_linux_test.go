@@ -100,7 +100,9 @@ func TestSelftestRefusals(t *testing.T) {
 		t.Errorf("with no driver: %+v", r)
 	}
 	gputest.Require(t, 1)
-	expect(t, "selftest --devices cuda:99", 1, "selftest failed")
+	if report := expect(t, "selftest --devices cuda:99", 1, "selftest failed"); !strings.Contains(report, `FAILED   open devices "cuda:99"`) {
+		t.Errorf("standard output does not say why:\n%s", report)
+	}
 }
 
 type cancelOnCheck struct {
@@ -207,6 +209,15 @@ func TestSelftestCatchesWrongArithmetic(t *testing.T) {
 
 	r = selftestProcess(t, "cuda:0", 1, append(wrong, "CC=/absent/cc")...).Ranks[0]
 	failed("math functions", "against the recorded bits: wrong values")
+}
+
+func TestSelftestSaysWhenTheCPUCannotJudgeAGPU(t *testing.T) {
+	need.NVRTC(t)
+	gputest.Standin(t)
+	c := selftestProcess(t, "cuda:0", 0, "CC=/absent/cc", "FANFOLD_LIBNCCL=/absent/nccl").Ranks[0].Checks[3]
+	if c.Status != selftest.OK || !strings.Contains(c.Detail, "only 256 of 300") || !strings.Contains(c.Detail, "/absent/cc") {
+		t.Errorf("%+v", c)
+	}
 }
 
 func TestSelftestEndsWhenTheDriverDoesNot(t *testing.T) {

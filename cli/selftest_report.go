@@ -136,6 +136,9 @@ func (r *selftestReport) writeVerdict(w io.Writer) {
 			}
 		}
 	}
+	if r.Status == "failed" && r.count(selftest.Failed) == 0 { // no check says why
+		fmt.Fprintf(w, "%-8s %s\n", "FAILED", r.Error)
+	}
 	where := ""
 	if len(checked) > 0 {
 		where = " on " + strings.Join(checked, ", ")

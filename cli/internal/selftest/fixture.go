@@ -16,6 +16,7 @@ type fixture struct {
 	ctx      context.Context
 	err      error
 	rates    []Rate
+	caveat   string // what a check that passes has left out
 	streams  map[device.Device]*device.Stream
 	releases []func() error
 }

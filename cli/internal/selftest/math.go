@@ -1,6 +1,7 @@
 package selftest
 
 import (
+	"context"
 	"crypto/sha256"
 	_ "embed"
 	"errors"
@@ -49,7 +50,10 @@ func (ks *kernels) checkMath(f *fixture, d device.Device) {
 		return
 	}
 	if ks.mathOnCPU == nil && d.Kind() != device.CPU {
-		ks.mathOnCPU = ks.reference(f)
+		var err error
+		if ks.mathOnCPU, err = ks.reference(f.ctx); err != nil {
+			f.caveat = fmt.Sprintf("only %d of %d arguments were checked, for want of the CPU's results: %v", recordedItems, ks.MathItems, err)
+		}
 	}
 	if ks.mathOnCPU != nil {
 		f.do("against the CPU", func() error { return sameColumns(got, ks.mathOnCPU) })
@@ -59,18 +63,21 @@ func (ks *kernels) checkMath(f *fixture, d device.Device) {
 	}
 }
 
-// reference returns the CPU's results, or nil if it has none that can be trusted.
-func (ks *kernels) reference(f *fixture) []float64 {
+// reference returns the CPU's results, if they can be trusted.
+func (ks *kernels) reference(ctx context.Context) ([]float64, error) {
 	cpu, err := device.Open("cpu")
 	if err != nil {
-		return nil
+		return nil, err
 	}
 	defer device.CloseAll(cpu)
 	y := make([]float64, ks.MathItems*columns)
-	if runOn(f.ctx, cpu[0], ks.math, ks.MathItems, kernel.Slice("y", y)) != nil || hasRecordedBits(y) != nil {
-		return nil
+	if err := runOn(ctx, cpu[0], ks.math, ks.MathItems, kernel.Slice("y", y)); err != nil {
+		return nil, err
 	}
-	return y
+	if err := hasRecordedBits(y); err != nil {
+		return nil, err
+	}
+	return y, nil
 }
 
 func hasRecordedBits(y []float64) error {

@@ -29,7 +29,7 @@ type Check struct {
 	Name    string `json:"name"`
 	Devices string `json:"devices"`
 	Status  Status `json:"status"`
-	// Detail is the first wrong value or error, or what a skipped check lacked.
+	// Detail is the first wrong value or error, what a skipped check lacked, or what one that passed left out.
 	Detail  string  `json:"detail,omitempty"`
 	Rates   []Rate  `json:"rates,omitempty"`
 	Seconds float64 `json:"seconds"`
@@ -128,7 +128,7 @@ func (s *suite) attempt(ctx context.Context, name, devices string, body func(*fi
 	case late != nil:
 		c.Status, c.Detail = Failed, errors.Join(late, f.err).Error()
 	case f.err == nil:
-		c.Rates = f.rates
+		c.Rates, c.Detail = f.rates, f.caveat
 	case errors.As(f.err, new(lack)), errors.Is(f.err, kernel.ErrNoCompiler):
 		c.Status, c.Detail = Skipped, f.err.Error()
 	default:
