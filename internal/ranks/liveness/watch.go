@@ -104,7 +104,18 @@ func NeedsComm() bool {
 }
 
 // UseComm gives the watch a duplicate of the world. All ranks must do so together.
-func UseComm(comm mpi.Handle) { current.Load().private.Store(comm) }
+func UseComm(comm mpi.Handle) {
+	w := current.Load()
+	w.private.Store(comm)
+	w.beatNow() // so that a rank that freezes early is already known by its host
+}
+
+func (w *watch) beatNow() {
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}
 
 // Lost returns a channel that is closed once a silent rank has been given up.
 func Lost() <-chan struct{} {
@@ -155,10 +166,7 @@ func Leave(ctx context.Context) (together bool, err error) {
 		return false, nil
 	}
 	w.leaving.Store(true)
-	select {
-	case w.wake <- struct{}{}:
-	default:
-	}
+	w.beatNow()
 	wait := Wait{Call: Finalize, For: Unknown}
 	defer wait.End()
 	for ticks := time.Tick(pollInterval); err == nil; {
@@ -188,10 +196,10 @@ func (w *watch) run(ctx context.Context) {
 	defer close(w.ended)
 	ticks := time.NewTicker(pollInterval)
 	defer ticks.Stop()
-	for last, leaving := time.Now(), false; ; {
+	for last, woken, leaving := time.Now(), false, false; ; {
 		w.exchange()
-		if elapsed := time.Since(last); elapsed >= beatInterval || w.leaving.Load() != leaving {
-			last, leaving = time.Now(), w.leaving.Load()
+		if elapsed := time.Since(last); elapsed >= beatInterval || woken {
+			last, woken, leaving = time.Now(), false, w.leaving.Load()
 			// Time for which this rank was itself suspended or starved does not count against the others.
 			w.beat(min(elapsed, 2*beatInterval))
 		}
@@ -201,7 +209,9 @@ func (w *watch) run(ctx context.Context) {
 		select {
 		case <-ticks.C:
 		case <-w.wake:
-			ticks.Reset(time.Millisecond)
+			if woken = true; w.leaving.Load() {
+				ticks.Reset(time.Millisecond)
+			}
 		case <-ctx.Done():
 			return
 		}
