@@ -59,7 +59,7 @@ func listDevices(w io.Writer) {
 		_ = device.CloseAll(ds) // nothing was made on it
 	}
 	if noGPU != nil && driver == "" { // the driver's own row says why
-		fmt.Fprintln(w, "cuda\tno GPU: there is no CUDA driver")
+		fmt.Fprintln(w, "cuda\tno GPU: there is no usable CUDA driver")
 	} else if noGPU != nil {
 		fmt.Fprintf(w, "cuda\tno GPU: %s\n", oneLine(noGPU))
 	}
