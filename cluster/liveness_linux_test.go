@@ -222,6 +222,31 @@ func TestFinalizeIsBounded(t *testing.T) {
 	})
 }
 
+func TestFinalizeIsBoundedWhenARankReachesHydrasBarrierLate(t *testing.T) {
+	mpitest.Program(func() {
+		var last bool
+		cluster.Main(context.Background(), func(_ context.Context, world *cluster.Comm) error {
+			last = world.Rank() == world.Size()-1
+			return nil
+		})
+		if last {
+			time.Sleep(time.Second)
+			fmt.Println("outlived the others")
+		}
+	})
+	t.Parallel()
+	mpitest.AtOnce(t, map[string]bool{"one host": false, "three hosts": true}, func(t *testing.T, l mpitest.Launcher, _ string, hosts bool) {
+		if l.Family == mpi.OpenMPI {
+			t.Skip("Hydra is MPICH's launcher")
+		}
+		if hosts {
+			l = l.OnHosts(t)
+		}
+		preload := "LD_PRELOAD=" + l.Compile(t, "-shared", "-fPIC", "testdata/late_barrier.c")
+		wantEnd(t, l.Exec(t, 3, []string{shortTimeout}, append([]string{"env", preload}, l.Self(t)...)...), 0, "outlived the others")
+	})
+}
+
 func TestChildOfARankRunsAlone(t *testing.T) {
 	mpitest.Program(func() {
 		cluster.Main(context.Background(), func(ctx context.Context, world *cluster.Comm) error {

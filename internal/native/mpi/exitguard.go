@@ -17,8 +17,9 @@ read -r order
 [ "$order" = dismiss ] && exit
 read -r _ # until the rank has gone
 if [ "$order" = finalize ]; then
+	sleep 2 # this exit may let another rank reach MPI_Finalize's barrier, which Hydra fails if a host has left
 	echo cmd=finalize >&3
-	read -r _ <&3
+	while read -r reply <&3 && [ "$reply" = cmd=barrier_out ]; do :; done
 else
 	sleep 0.2 # lets the launcher forward the rank's last words
 	echo cmd=abort exitcode=1 >&3
@@ -32,7 +33,14 @@ type exitGuard struct {
 
 // guardExit returns nil where no guard is needed, or none can start: the rank's death then shows as silence.
 var guardExit = sync.OnceValue(func() *exitGuard {
-	if !underHydra() || os.Getenv(hydraVariable) == os.Getenv("PMI_SIZE") {
+	if os.Getenv(hydraVariable) == os.Getenv("PMI_SIZE") {
+		return nil
+	}
+	return startGuard()
+})
+
+func startGuard() *exitGuard {
+	if !underHydra() {
 		return nil
 	}
 	socket := launcherSocket()
@@ -47,7 +55,7 @@ var guardExit = sync.OnceValue(func() *exitGuard {
 		return nil
 	}
 	return g
-})
+}
 
 // dismiss ends the guard, once MPI has taken its own leave of the launcher.
 func (g *exitGuard) dismiss() {
@@ -59,6 +67,9 @@ func (g *exitGuard) dismiss() {
 
 // finalizeAtExit has the guard tell the launcher that this rank has ended well.
 func (g *exitGuard) finalizeAtExit() {
+	if g == nil {
+		g = startGuard() // on one host, or Hydra would kill the other ranks when this one exits
+	}
 	if g != nil {
 		fmt.Fprintln(g.orders, "finalize")
 	}

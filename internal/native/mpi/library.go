@@ -147,6 +147,9 @@ func (l *Library) Finalize(limit time.Duration) error {
 		if l.Family != OpenMPI {
 			limit = min(limit, mpichFinalizeLimit)
 		}
+		if l.guard != nil { // MPICH on several hosts
+			time.Sleep(mpichQuietTime)
+		}
 		expired = time.After(limit)
 	}
 	result := make(chan error, 1)
@@ -167,8 +170,12 @@ func (l *Library) Finalize(limit time.Duration) error {
 }
 
 // Over TCP, MPICH's MPI_Finalize can wait for ever for a rank that has already closed its connections.
-// Every message has been delivered by then, so giving up on it is no failure.
-const mpichFinalizeLimit = 10 * time.Second
+const (
+	// mpichQuietTime makes that rare: a rank can only get so far ahead while the others still poll.
+	mpichQuietTime = 100 * time.Millisecond
+	// Every message has been delivered by mpichFinalizeLimit, so giving up then is no failure.
+	mpichFinalizeLimit = 10 * time.Second
+)
 
 func (l *Library) finalize() error {
 	if code := int32(native.Call(l.functions[fnFinalize])); code != 0 {
