@@ -17,7 +17,7 @@ func Broadcast[T Element](ctx context.Context, c *Comm, data []T, root int) erro
 
 func (r *round) broadcast(data []byte, root int) error {
 	for r.comm.size > 1 && len(data) > 0 {
-		n := min(len(data), mpi.Segment)
+		n := min(len(data), mpi.Segment())
 		if err := r.run(mpi.Collective{Pattern: mpi.Broadcast, Whole: data[:n], Count: n, Root: root}, n); err != nil {
 			return err
 		}

@@ -7,7 +7,7 @@ import "github.com/fanfold/fanfold/internal/native/mpi"
 
 func (r *round) exchangeEven(pattern mpi.Pattern, whole, own []byte, root int) error {
 	c, n := r.comm, len(own)
-	if c.size == 1 || n == 0 || n*c.size > mpi.Segment {
+	if c.size == 1 || n == 0 || n*c.size > mpi.Segment() {
 		r.lengths = resize(r.lengths, c.size)
 		for i := range r.lengths {
 			r.lengths[i] = n
@@ -46,8 +46,8 @@ func (r *round) exchange(pattern mpi.Pattern, whole, own []byte, lengths []int, 
 		copy(whole[start:], own)
 	}
 	r.counts, r.offsets = resize(r.counts, c.size), resize(r.offsets, c.size)
-	for lo := 0; lo < end && c.size > 1; lo += mpi.Segment {
-		hi, at := min(lo+mpi.Segment, end), 0
+	for lo := 0; lo < end && c.size > 1; lo += mpi.Segment() {
+		hi, at := min(lo+mpi.Segment(), end), 0
 		for i, length := range lengths {
 			from, to := min(max(at, lo), hi), min(max(at+length*width, lo), hi)
 			r.offsets[i], r.counts[i] = int32(from-lo), int32(to-from)

@@ -80,8 +80,8 @@ func (c *Comm) reduce(ctx context.Context, s signature, dst, src []byte) error {
 		if s.kind == kindReduce {
 			op.Pattern = mpi.Reduce
 		}
-		for lo := 0; lo < len(src); lo += mpi.Segment {
-			hi := min(lo+mpi.Segment, len(src))
+		for lo := 0; lo < len(src); lo += mpi.Segment() {
+			hi := min(lo+mpi.Segment(), len(src))
 			op.Own, op.Count = src[lo:hi], (hi-lo)/width
 			if dst != nil {
 				op.Whole = dst[lo:hi]

@@ -99,8 +99,8 @@ var checks = []struct {
 func runChecks(t *testing.T, world *cluster.Comm) {
 	run := func(name string, f func(rank), checking bool, segment int) {
 		passed := t.Run(name, func(t *testing.T) {
-			defer func(old int) { mpi.Segment = old }(mpi.Segment)
-			mpi.Segment = segment
+			defer mpi.SetSegment(mpi.Segment())
+			mpi.SetSegment(segment)
 			c, err := world.Dup(t.Context())
 			r := rank{t, t.Context(), c, world.Rank(), world.Size()}
 			r.ok(err)
@@ -116,9 +116,9 @@ func runChecks(t *testing.T, world *cluster.Comm) {
 		if world.Size() < check.minRanks {
 			continue
 		}
-		run(check.name, check.run, true, mpi.Segment)
+		run(check.name, check.run, true, mpi.Segment())
 		if check.variants {
-			run(check.name+" unchecked", check.run, false, mpi.Segment)
+			run(check.name+" unchecked", check.run, false, mpi.Segment())
 			run(check.name+" in segments", check.run, true, 48<<10)
 		}
 	}

@@ -1,8 +1,18 @@
 package mpi
 
-// Segment is the most bytes that one count describes, since MPI's counts have 32 bits. Tests shrink
-// it so that small inputs take the large paths. It is a multiple of every element's size.
-var Segment = 1 << 30
+import (
+	"cmp"
+	"sync/atomic"
+)
+
+var testSegment atomic.Int64 // heartbeats read it at any time
+
+// Segment is the most bytes that one count describes, since MPI's counts have 32 bits.
+// It is a multiple of every element's size.
+func Segment() int { return int(cmp.Or(testSegment.Load(), 1<<30)) }
+
+// SetSegment lets tests send small inputs down the large paths.
+func SetSegment(bytes int) { testSegment.Store(int64(bytes)) }
 
 // An Envelope describes a message that has arrived.
 type Envelope struct{ Source, Tag, Bytes int }
@@ -48,8 +58,8 @@ func (c *Call) Recv(comm Handle, data []byte, from, tag int) error {
 
 func (c *Call) startMessage(f function, comm Handle, data []byte, peer, tag int) (err error) {
 	count, datatype := len(data), c.lib.values[byteType]
-	if count > Segment {
-		if datatype, err = c.largeType(count); err != nil {
+	if size := Segment(); count > size {
+		if datatype, err = c.largeType(count, size); err != nil {
 			return err
 		}
 		defer c.freeType(datatype) // the request keeps it alive
@@ -58,11 +68,11 @@ func (c *Call) startMessage(f function, comm Handle, data []byte, peer, tag int)
 	return c.do(f, hold(c, data), uintptr(count), datatype, uintptr(peer), uintptr(tag), comm, address(&c.request))
 }
 
-// largeType describes n bytes as whole segments and a remainder. A large message so stays a single
+// largeType describes n bytes as segments of a size and a remainder. A large message so stays a single
 // message, which no other receive can take a part of.
-func (c *Call) largeType(n int) (Handle, error) {
+func (c *Call) largeType(n, size int) (Handle, error) {
 	oneByte := c.lib.values[byteType]
-	segment, err := c.ask(fnTypeContiguous, uintptr(Segment), oneByte)
+	segment, err := c.ask(fnTypeContiguous, uintptr(size), oneByte)
 	if err != nil {
 		return 0, err
 	}
@@ -72,7 +82,7 @@ func (c *Call) largeType(n int) (Handle, error) {
 		types = hold(c, []uint32{uint32(segment), uint32(oneByte)})
 	}
 	whole, err := c.ask(fnTypeCreateStruct, 2,
-		hold(c, []int32{int32(n / Segment), int32(n % Segment)}), hold(c, []int{0, n - n%Segment}), types)
+		hold(c, []int32{int32(n / size), int32(n % size)}), hold(c, []int{0, n - n%size}), types)
 	if err != nil {
 		return 0, err
 	}
