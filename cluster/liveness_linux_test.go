@@ -202,18 +202,26 @@ func TestARankOnAnotherHostEndsTheJob(t *testing.T) {
 	})
 }
 
+var acrossHosts = map[string]bool{"one host": false, "three hosts": true}
+
+// launchPreloaded runs the test on three ranks, with a C file's functions in place of MPI's.
+func launchPreloaded(t *testing.T, l mpitest.Launcher, hosts bool, source string) mpitest.Result {
+	t.Helper()
+	if hosts {
+		l = l.OnHosts(t)
+	}
+	preload := "LD_PRELOAD=" + l.Compile(t, "-shared", "-fPIC", source)
+	return l.Exec(t, 3, []string{shortTimeout}, append([]string{"env", preload}, l.Self(t)...)...)
+}
+
 func TestFinalizeIsBounded(t *testing.T) {
 	mpitest.Program(func() {
 		cluster.Main(context.Background(), func(context.Context, *cluster.Comm) error { return nil })
 		fmt.Println("finalized")
 	})
 	t.Parallel()
-	mpitest.AtOnce(t, map[string]bool{"one host": false, "three hosts": true}, func(t *testing.T, l mpitest.Launcher, _ string, hosts bool) {
-		if hosts {
-			l = l.OnHosts(t)
-		}
-		preload := "LD_PRELOAD=" + l.Compile(t, "-shared", "-fPIC", "testdata/stuck_finalize.c")
-		got := l.Exec(t, 3, []string{shortTimeout}, append([]string{"env", preload}, l.Self(t)...)...)
+	mpitest.AtOnce(t, acrossHosts, func(t *testing.T, l mpitest.Launcher, _ string, hosts bool) {
+		got := launchPreloaded(t, l, hosts, "testdata/stuck_finalize.c")
 		if l.Family == mpi.OpenMPI {
 			wantEnd(t, got, anyFailure, "MPI_Finalize did not return within 5s")
 		} else if got.Code != 0 || strings.Count(got.Output, "finalized") != 3 {
@@ -235,15 +243,11 @@ func TestFinalizeIsBoundedWhenARankReachesHydrasBarrierLate(t *testing.T) {
 		}
 	})
 	t.Parallel()
-	mpitest.AtOnce(t, map[string]bool{"one host": false, "three hosts": true}, func(t *testing.T, l mpitest.Launcher, _ string, hosts bool) {
+	mpitest.AtOnce(t, acrossHosts, func(t *testing.T, l mpitest.Launcher, _ string, hosts bool) {
 		if l.Family == mpi.OpenMPI {
 			t.Skip("Hydra is MPICH's launcher")
 		}
-		if hosts {
-			l = l.OnHosts(t)
-		}
-		preload := "LD_PRELOAD=" + l.Compile(t, "-shared", "-fPIC", "testdata/late_barrier.c")
-		wantEnd(t, l.Exec(t, 3, []string{shortTimeout}, append([]string{"env", preload}, l.Self(t)...)...), 0, "outlived the others")
+		wantEnd(t, launchPreloaded(t, l, hosts, "testdata/late_barrier.c"), 0, "outlived the others")
 	})
 }
 

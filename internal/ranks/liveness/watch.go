@@ -209,7 +209,8 @@ func (w *watch) run(ctx context.Context) {
 		select {
 		case <-ticks.C:
 		case <-w.wake:
-			if woken = true; w.leaving.Load() {
+			woken = true
+			if w.leaving.Load() {
 				ticks.Reset(time.Millisecond)
 			}
 		case <-ctx.Done():
