@@ -67,9 +67,6 @@ func (g *exitGuard) dismiss() {
 
 // finalizeAtExit has the guard tell the launcher that this rank has ended well.
 func (g *exitGuard) finalizeAtExit() {
-	if g == nil {
-		g = startGuard() // on one host, or Hydra would kill the other ranks when this one exits
-	}
 	if g != nil {
 		fmt.Fprintln(g.orders, "finalize")
 	}

@@ -142,13 +142,18 @@ func (l *Library) Finalize(limit time.Duration) error {
 		return nil
 	}
 	defer native.KeepSignals()()
+	if l.guard != nil { // MPICH on several hosts
+		time.Sleep(mpichQuietTime)
+	}
 	var expired <-chan time.Time
 	if limit > 0 {
 		if l.Family != OpenMPI {
 			limit = min(limit, mpichFinalizeLimit)
 		}
-		if l.guard != nil { // MPICH on several hosts
-			time.Sleep(mpichQuietTime)
+		// Even on one host, Hydra kills the other ranks when one gives up. The guard starts
+		// now because MPI_Finalize may close the launcher's socket.
+		if l.guard == nil {
+			l.guard = startGuard()
 		}
 		expired = time.After(limit)
 	}
