@@ -2,6 +2,7 @@
 package selftest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -98,7 +99,8 @@ func Run(ctx context.Context, world *cluster.Comm, devices []device.Device, size
 	if world.Size() == 1 {
 		return s.ended()
 	}
-	return s.checkRanks(world, devices, ks)
+	err = s.checkRanks(world, devices, ks)
+	return cmp.Or(s.stuck, err) // the caller must learn that a device is stuck, whatever else failed
 }
 
 func (s *suite) check(name, devices string, body func(*fixture)) {
